@@ -1,0 +1,175 @@
+// The API description: what the arguments of every function mean.
+//
+// It is one block of bytes without pointers, so the shim needs no relocation for it, and a trace
+// describes itself by holding a copy. The layout is therefore part of the trace format.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum api_library {
+    API_DRIVER,
+    API_RUNTIME,
+    API_CUBLAS,
+    API_CUBLASLT,
+    API_CUDNN,
+    API_CUFFT,
+    API_CURAND,
+    API_CUSOLVER,
+    API_CUSPARSE,
+    API_NCCL,
+    API_NVRTC,
+    API_NVJITLINK,
+    API_LIBRARY_COUNT
+};
+
+enum api_type_kind {
+    TYPE_VOID,
+    TYPE_SIGNED,
+    TYPE_UNSIGNED,
+    TYPE_FLOAT,
+    TYPE_CHAR,
+    TYPE_POINTER,
+    TYPE_HANDLE,  // names an object that a library made
+    TYPE_ENUM,    // members: name and value
+    TYPE_STATUS,  // an enum whose zero is success
+    TYPE_FLAGS,   // members: name and bits
+    TYPE_STRUCT,  // members: name, type and offset
+    TYPE_BYTES,   // a union, or a struct that only its library understands
+    TYPE_ARRAY,   // `count` elements of type `first`
+    TYPE_CHOICE,  // members: the type that goes with each value of another argument
+    TYPE_SCALAR,  // a factor such as alpha, whose type follows from a descriptor
+    TYPE_KIND_COUNT
+};
+
+struct api_type {
+    uint32_t name, size, first, count, kind;
+};
+
+struct api_member {
+    uint32_t name, type;
+    int64_t value;
+};
+
+struct api_param {
+    uint32_t name;
+    uint16_t type, size;
+    uint16_t offset; // among the recorded arguments
+    uint16_t slot;   // among the saved registers and stack
+};
+
+enum api_length {
+    LENGTH_FIXED,   // `length` elements
+    LENGTH_PARAM,   // the value of parameter `length`
+    LENGTH_OUTPUT,  // the 32-bit value that parameter `length` points at
+    LENGTH_FIELD,   // the 32-bit field at offset `length` of the same struct
+    LENGTH_TEXT,    // up to a NUL
+    LENGTH_TEXT_AT, // the text that the pointed-at pointer names
+    LENGTH_TEXTS,   // as many texts as parameter `length` says
+};
+
+// Memory behind a pointer argument that is recorded with the call.
+struct api_capture {
+    uint16_t type, length;
+    uint16_t field; // zero, or one more than the offset of a pointer inside the pointed-at struct
+    uint8_t param, length_kind;
+    uint8_t selector; // the parameter that decides a TYPE_CHOICE
+    uint8_t is_output;
+};
+
+enum api_function_flags {
+    FUNCTION_QUERY = 1,      // only counted when it succeeds
+    FUNCTION_INNER = 2,      // recorded inside another call too
+    FUNCTION_STACK = 4,      // recorded with its stack
+    FUNCTION_CALL_SITE = 8,  // recorded with enough of its stack to find the program's line
+    FUNCTION_ALLOCATES = 16, // recorded with the current device
+};
+
+// Work that the shim does after a call, beyond recording it.
+enum api_hook {
+    HOOK_NONE,
+    HOOK_LOOKUP,     // wrap the function that it returned
+    HOOK_INIT,       // describe the devices
+    HOOK_LAUNCH,     // `hook_params`: the kernel, its parameters
+    HOOK_LOAD,       // `hook_params`: the image
+    HOOK_UNLOAD,     // kernel handles may be reused from here on
+    HOOK_ERROR_TEXT, // give back the text that the shim took from cuDNN
+};
+
+struct api_function {
+    uint32_t symbol, name; // as exported, and as programs spell it
+    uint32_t majors;       // bit N: described for major version N of the library
+    uint32_t first_param, first_capture;
+    uint16_t result, args_size;
+    uint8_t library, flags, param_count, capture_count, stack_words, result_slot;
+    uint8_t hook, hook_params[2], unused[3];
+};
+
+// What cuGetProcAddress returns for a name from `version` on.
+struct api_lookup {
+    uint32_t name, version, function, per_thread;
+};
+
+enum api_section {
+    SECTION_FUNCTIONS, // sorted by symbol
+    SECTION_PARAMS,
+    SECTION_CAPTURES,
+    SECTION_TYPES,
+    SECTION_MEMBERS,
+    SECTION_LOOKUPS, // sorted by name, then version
+    SECTION_STRINGS,
+    SECTION_COUNT
+};
+
+struct api {
+    uint64_t hash, size;
+    struct {
+        uint32_t offset, count;
+    } sections[SECTION_COUNT];
+};
+
+// The description that this build was made with.
+extern const struct api *const api_built_in;
+
+#define API_ACCESSOR(type, name, section)                                                          \
+    static inline const type *name(const struct api *api, size_t index) {                          \
+        return (const type *)((const char *)api + api->sections[section].offset) + index;          \
+    }
+API_ACCESSOR(struct api_function, api_function, SECTION_FUNCTIONS)
+API_ACCESSOR(struct api_param, api_param, SECTION_PARAMS)
+API_ACCESSOR(struct api_capture, api_capture, SECTION_CAPTURES)
+API_ACCESSOR(struct api_type, api_type, SECTION_TYPES)
+API_ACCESSOR(struct api_member, api_member, SECTION_MEMBERS)
+API_ACCESSOR(struct api_lookup, api_lookup, SECTION_LOOKUPS)
+API_ACCESSOR(char, api_string, SECTION_STRINGS)
+#undef API_ACCESSOR
+
+static inline uint32_t api_count(const struct api *api, enum api_section section) {
+    return api->sections[section].count;
+}
+
+// "cudnn", as in JSON; and "cuDNN", as in prose.
+const char *api_library_name(enum api_library library);
+const char *api_library_title(enum api_library library);
+
+// Which library a file name or soname belongs to, and its major version (0 if it shows none).
+bool api_library_of_file(const char *path, enum api_library *library, unsigned *major);
+
+// Whether an exported symbol looks like part of the library's API, described or not.
+bool api_library_owns(enum api_library library, const char *symbol);
+
+// The described major version nearest to `major`.
+unsigned api_nearest_major(const struct api *api, enum api_library library, unsigned major);
+
+// These return a function's index, or -1.
+int api_find_function(const struct api *api, const char *symbol, enum api_library library,
+                      unsigned major);
+int api_find_lookup(const struct api *api, const char *name, unsigned version, bool per_thread);
+
+// The member of an enum or choice that has this value, or NULL.
+const struct api_member *api_find_member(const struct api *api, const struct api_type *type,
+                                         int64_t value);
+
+// An integer of 1, 2, 4 or 8 bytes.
+int64_t api_read_integer(const void *bytes, size_t size, bool is_signed);

@@ -1,0 +1,107 @@
+// What each function promises and requires, compiled from the annotations.
+//
+// Only analyzers link these tables. They are not stored in traces, so a newer cutrace checks an
+// older trace against all that it knows.
+#pragma once
+
+#include <stdint.h>
+
+enum operation {
+    OP_NONE,     // no value
+    OP_CONSTANT, // `value`
+    OP_ARGUMENT, // `size` bytes at offset `value` of the recorded arguments
+    OP_POINTEE,  // `size` bytes at offset `value` + b of what parameter a points at
+    OP_PROPERTY, // property b of the object that a names; `value` is the object's kind
+    OP_INDEX,    // of the enclosing fold
+    OP_SUM,      // folds: b, for each index below a
+    OP_PRODUCT,
+    OP_LEAST,
+    OP_IF, // a ? b : c
+    OP_AND,
+    OP_OR,
+    OP_ADD,
+    OP_SUBTRACT,
+    OP_MULTIPLY,
+    OP_DIVIDE,
+    OP_REMAINDER,
+    OP_BITS,
+    OP_MIN,
+    OP_MAX,
+    OP_EQUAL,
+    OP_UNEQUAL,
+    OP_LESS,
+    OP_AT_MOST,
+    OP_GREATER,
+    OP_AT_LEAST,
+};
+
+struct expression {
+    uint8_t operation, is_signed;
+    uint16_t size;
+    uint32_t a, b, c; // other expressions; zero is OP_NONE
+    int64_t value;
+};
+
+// The operands of each clause are those of its annotation; docs/api-description.md lists them.
+enum clause_kind {
+    CLAUSE_REQUIRE,
+    CLAUSE_LIMIT,
+    CLAUSE_DEVICE,
+    CLAUSE_HOST,
+    CLAUSE_MEMORY,
+    CLAUSE_ALLOCATES,
+    CLAUSE_FREES,
+    CLAUSE_CREATES,
+    CLAUSE_DESTROYS,
+    CLAUSE_USES,
+    CLAUSE_SET,
+    CLAUSE_LAUNCHES,
+    CLAUSE_WORKS,
+    CLAUSE_WAITS,
+    CLAUSE_MARKS,
+    CLAUSE_LOADS,
+    CLAUSE_NAMES,
+    CLAUSE_REGISTERS,
+    CLAUSE_SYMBOL,
+    CLAUSE_CAPTURES,
+    CLAUSE_CAPTURED,
+    CLAUSE_INSTANTIATES,
+    CLAUSE_REPLAYS,
+    CLAUSE_RESETS,
+    CLAUSE_TF32,
+    CLAUSE_BACKEND,
+    CLAUSE_LAST_ERROR,
+    CLAUSE_KIND_COUNT
+};
+
+enum memory_kind {
+    MEMORY_DEVICE,
+    MEMORY_MANAGED,
+    MEMORY_POOLED,   // stream-ordered
+    MEMORY_PHYSICAL, // from cuMemCreate; named by a handle
+    MEMORY_ARRAY,    // named by a handle
+    MEMORY_MAPPED,   // addresses for memory that is counted elsewhere
+    MEMORY_RESERVED, // addresses alone
+    MEMORY_PINNED,
+    MEMORY_KIND_COUNT
+};
+
+enum { CLAUSE_MAX_OPERANDS = 9 };
+
+struct clause {
+    enum clause_kind kind;
+    uint32_t when; // applies if this is nonzero; zero for always
+    uint32_t operands[CLAUSE_MAX_OPERANDS];
+    int64_t object_kind;         // of the first operand, where that is a handle
+    const char *subject, *basis; // the first two operands, as annotated
+};
+
+struct contract {
+    uint32_t first, count;
+};
+
+extern const struct expression contract_expressions[];
+extern const struct clause contract_clauses[];
+extern const uint32_t contract_clause_lists[];
+extern const struct contract contracts[]; // one for each function of api_built_in
+extern const char *const contract_object_kinds[];

@@ -1,0 +1,233 @@
+"""Compiles the annotations that analyzers check into the tables of contract.h."""
+
+import ast
+import json
+from dataclasses import dataclass, field
+
+from annotations import Annotations, Clause, NotApplicableError, pattern
+from description import CType, Function
+from recording import RECORDING_CLAUSES
+
+OPERATORS: dict[type, str] = {
+    ast.Add: "ADD",
+    ast.Sub: "SUBTRACT",
+    ast.Mult: "MULTIPLY",
+    ast.FloorDiv: "DIVIDE",
+    ast.Mod: "REMAINDER",
+    ast.BitAnd: "BITS",
+    ast.And: "AND",
+    ast.Or: "OR",
+    ast.Eq: "EQUAL",
+    ast.NotEq: "UNEQUAL",
+    ast.Lt: "LESS",
+    ast.LtE: "AT_MOST",
+    ast.Gt: "GREATER",
+    ast.GtE: "AT_LEAST",
+}
+FOLDS = {"sum": "SUM", "product": "PRODUCT", "least": "LEAST"}
+MEMORY_KINDS = ("device", "managed", "pooled", "physical", "array", "mapped", "reserved", "pinned")
+
+
+@dataclass
+class Tables:
+    """Each is a set that numbers its entries."""
+
+    expressions: dict[str, int] = field(default_factory=lambda: {"{OP_NONE,0,0,0,0,0,0}": 0})
+    clauses: dict[str, int] = field(default_factory=dict)
+    object_kinds: dict[str, int] = field(default_factory=lambda: {"": 0})
+    properties: dict[str, int] = field(default_factory=dict)
+
+    def object_kind(self, ctype: CType | None) -> int:
+        identity = ctype.identity if ctype and ctype.kind == "HANDLE" else ""
+        return self.object_kinds.setdefault(identity, len(self.object_kinds))
+
+
+@dataclass(frozen=True)
+class Place:
+    """A value among the arguments, or behind pointer parameter `param`."""
+
+    type: CType
+    offset: int
+    param: int | None = None
+    element: int = 0  # an expression: more bytes to skip
+
+
+class Substitute(ast.NodeTransformer):
+    def __init__(self, values: dict[str, ast.expr]) -> None:
+        self.values = values
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return self.values.get(node.id, node)
+
+
+@dataclass
+class Compiler:
+    function: Function
+    annotations: Annotations
+    tables: Tables
+
+    def node(self, op: str, *operands: int, value: int | str = 0, of: CType | None = None) -> int:
+        a, b, c = (*operands, 0, 0, 0)[:3]
+        signed = int(of is not None and of.kind in ("SIGNED", "ENUM", "STATUS"))
+        text = f"{{OP_{op},{signed},{of.size if of else 0},{a},{b},{c},{value}}}"
+        return self.tables.expressions.setdefault(text, len(self.tables.expressions))
+
+    def constant(self, value: int | str) -> int:
+        return self.node("CONSTANT", value=value)
+
+    def place(self, node: ast.expr) -> Place | None:
+        params = self.function.params
+        if isinstance(node, ast.Name) and node.id in params:
+            before = list(params)[: list(params).index(node.id)]
+            return Place(params[node.id], sum(params[name].size for name in before))
+        if not isinstance(node, ast.Attribute | ast.Subscript):
+            return None
+        outer = self.place(node.value)
+        if outer is None or outer.type.kind == "HANDLE":
+            return None
+        if isinstance(node.value, ast.Name) and (target := outer.type.target):
+            outer = Place(target, 0, list(params).index(node.value.id))
+            if isinstance(node, ast.Subscript):
+                skip = self.node("MULTIPLY", self.compile(node.slice), self.constant(target.size))
+                return Place(target, 0, outer.param, skip)
+        members = {member.name: member for member in outer.type.members}
+        if not isinstance(node, ast.Attribute) or node.attr not in members:
+            raise NotApplicableError
+        member = members[node.attr]
+        assert member.type
+        return Place(member.type, outer.offset + member.value, outer.param, outer.element)
+
+    def load(self, place: Place) -> int:
+        if place.param is None:
+            return self.node("ARGUMENT", value=place.offset, of=place.type)
+        element = place.element or self.constant(0)
+        return self.node("POINTEE", place.param, element, value=place.offset, of=place.type)
+
+    def property_of(self, node: ast.Attribute | ast.Subscript) -> tuple[int, int, int]:
+        """The object, the key and the object's kind. Keys below zero are annotations' names."""
+        owner = self.place(node.value)
+        if owner is None or owner.type.kind != "HANDLE":
+            raise NotApplicableError
+        if isinstance(node, ast.Subscript):
+            key = self.compile(node.slice)
+        else:
+            names = self.tables.properties
+            key = self.constant(-1 - names.setdefault(node.attr, len(names)))
+        return self.load(owner), key, self.tables.object_kind(owner.type)
+
+    def look_up(self, table: dict[str, str | int], key: ast.expr) -> int:
+        result, value = 0, self.compile(key)
+        for glob, entry in table.items():
+            for name, number in self.function.release.constants.items():
+                if pattern(glob).match(name):
+                    is_it = self.node("EQUAL", value, self.constant(number))
+                    result = self.node("IF", is_it, self.constant(entry), result)
+        return result
+
+    def call(self, name: str, args: list[ast.expr]) -> int:
+        if name in self.annotations.macros:
+            names, body = self.annotations.macros[name]
+            copy = ast.parse(ast.unparse(body), mode="eval").body
+            return self.compile(Substitute(dict(zip(names, args, strict=True))).visit(copy))
+        if name in self.annotations.tables:
+            return self.look_up(self.annotations.tables[name], args[0])
+        if name == "sizeof":
+            place = self.place(args[0])
+            if not place or not place.type.target or not place.type.target.size:
+                raise NotApplicableError
+            return self.constant(place.type.target.size)
+        if name == "first":
+            for arg in args[:-1]:
+                try:
+                    return self.compile(arg)
+                except NotApplicableError:
+                    continue
+            return self.compile(args[-1])
+        if name == "bytes":
+            place = self.place(args[0])
+            size = CType("SIGNED", "", ast.literal_eval(args[1]))
+            if not place:
+                raise NotApplicableError
+            param = list(self.function.params).index(ast.unparse(args[0]))
+            return self.load(Place(size, 0, param))
+        op = FOLDS.get(name) or {"min": "MIN", "max": "MAX"}[name]
+        return self.node(op, *map(self.compile, args))
+
+    def name(self, name: str) -> int:
+        if name == "i":
+            return self.node("INDEX")
+        if name in MEMORY_KINDS:
+            return self.constant(f"MEMORY_{name.upper()}")
+        if name not in self.function.release.constants:
+            raise NotApplicableError
+        return self.constant(self.function.release.constants[name])
+
+    def compile(self, node: ast.expr) -> int:
+        if place := self.place(node):
+            return self.load(place)
+        match node:
+            case ast.Constant(value=None):
+                return 0
+            case ast.Constant(value=int(value)):
+                return self.constant(int(value))
+            case ast.Name():
+                return self.name(node.id)
+            case ast.Attribute() | ast.Subscript():
+                owner, key, kind = self.property_of(node)
+                return self.node("PROPERTY", owner, key, value=kind)
+            case ast.Call():
+                return self.call(ast.unparse(node.func), node.args)
+            case ast.IfExp():
+                return self.node("IF", *map(self.compile, (node.test, node.body, node.orelse)))
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+                return self.node(OPERATORS[type(op)], self.compile(left), self.compile(right))
+            case ast.BoolOp(op, [first, *others]):
+                result = self.compile(first)
+                for other in others:
+                    result = self.node(OPERATORS[type(op)], result, self.compile(other))
+                return result
+        raise SyntaxError(ast.unparse(node))
+
+    def handles(self, behind_pointer: bool) -> list[ast.expr]:
+        """The function's handle arguments, or those that it writes through a pointer."""
+        found = []
+        for name, ctype in self.function.params.items():
+            handle = ctype.target if behind_pointer else ctype
+            if handle and handle.kind == "HANDLE":
+                found.append(ast.parse(name + "[0]" * behind_pointer, mode="eval").body)
+        return found
+
+    def clause(self, kind: str, args: list[ast.expr], when: ast.expr | None) -> int:
+        if kind in ("creates", "destroys") and not args:
+            args = self.handles(True)[:1] if kind == "creates" else self.handles(False)[-1:]
+            if not args:
+                raise NotApplicableError
+        labels = args
+        if kind == "set":
+            assert isinstance(args[0], ast.Attribute | ast.Subscript)
+            owner, key, object_kind = self.property_of(args[0])
+            operands = [owner, key, self.compile(args[1])]
+        else:
+            operands = [self.compile(arg) for arg in args]
+            place = self.place(args[0]) if args else None
+            object_kind = self.tables.object_kind(place.type if place else None)
+        if kind in ("require", "limit"):
+            assert isinstance(args[0], ast.Compare)
+            labels = [args[0].left, args[0].comparators[0]]
+        subject, basis = [*(json.dumps(ast.unparse(label)) for label in labels), '""', '""'][:2]
+        text = (
+            f"{{CLAUSE_{kind.upper()},{self.compile(when) if when else 0},"
+            f"{{{','.join(map(str, operands or [0]))}}},{object_kind},{subject},{basis}}}"
+        )
+        return self.tables.clauses.setdefault(text, len(self.tables.clauses))
+
+    def contract(self) -> list[int]:
+        compiled = [self.clause("uses", [handle], None) for handle in self.handles(False)]
+        clauses: list[Clause] = self.annotations.clauses_of(self.function)
+        for clause in (c for c in clauses if c.kind not in RECORDING_CLAUSES):
+            try:
+                compiled.append(self.clause(clause.kind, clause.call.args, clause.option("when")))
+                clause.used = True
+            except NotApplicableError:
+                pass
+        return list(dict.fromkeys(compiled))

@@ -1,0 +1,165 @@
+"""Turns the API description and its annotations into the C tables of api.h and contract.h.
+
+usage: generate.py API_DIR OUTPUT_DIR
+"""
+
+import hashlib
+import json
+import re
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import abi
+import annotations as annotations_module
+import contracts
+import description
+import recording
+from description import CType, Function
+
+
+def row(*values: object) -> str:
+    return "{" + ",".join(map(str, values)) + "}"
+
+
+@dataclass
+class Runs:
+    """A table in which equal runs of rows are stored once."""
+
+    rows: list[str] = field(default_factory=list)
+    starts: dict[tuple[str, ...], int] = field(default_factory=dict)
+
+    def add(self, rows: Iterable[str]) -> int:
+        run = tuple(rows)
+        if run not in self.starts:
+            self.starts[run] = len(self.rows)
+            self.rows += run
+        return self.starts[run]
+
+
+class Description:
+    def __init__(self) -> None:
+        self.params, self.captures, self.types, self.members = Runs(), Runs(), Runs(), Runs()
+        self.type_ids: dict[CType, int] = {}
+        self.strings: dict[str, int] = {}
+        self.strings_size = 0
+
+    def string(self, text: str) -> int:
+        if text not in self.strings:
+            self.strings[text] = self.strings_size
+            self.strings_size += len(text) + 1
+        return self.strings[text]
+
+    def type(self, ctype: CType) -> int:
+        """A type's parts always come before it, so readers need not look for cycles."""
+        if ctype not in self.type_ids:
+            if ctype.kind == "ARRAY" and ctype.target:
+                first, count = self.type(ctype.target), ctype.size // ctype.target.size
+            else:
+                count = len(ctype.members)
+                first = self.members.add(
+                    row(self.string(m.name), self.type(m.type) if m.type else 0, m.value)
+                    for m in ctype.members
+                )
+            text = row(self.string(ctype.name), ctype.size, first, count, f"TYPE_{ctype.kind}")
+            self.type_ids[ctype] = self.types.add([text])
+        return self.type_ids[ctype]
+
+    def function(self, function: Function, plan: recording.Plan) -> str:
+        """The function's row, with MAJORS left to fill in."""
+        slots, stack_words = abi.place_arguments(function)
+        params, size = [], 0
+        for (name, ctype), slot in zip(plan.params.items(), slots, strict=True):
+            params.append(row(self.string(name), self.type(ctype), ctype.size, size, slot))
+            size += ctype.size
+        captures = [
+            row(
+                *(self.type(c.type), c.length, c.field, c.param),
+                *(f"LENGTH_{c.length_kind}", c.selector, int(c.is_output)),
+            )
+            for c in plan.captures.values()
+        ]
+        result = function.result if function.result.size <= 16 else CType("VOID", "void", 0)
+        return row(
+            *(self.string(function.symbol), self.string(function.name), "MAJORS"),
+            *(self.params.add(params), self.captures.add(captures), self.type(result), size),
+            f"API_{function.release.library.upper()}",
+            "|".join(f"FUNCTION_{flag}" for flag in sorted(plan.flags)) or 0,
+            *(len(params), len(captures), stack_words, abi.result_slot(function)),
+            *(f"HOOK_{plan.hook}", row(*plan.hook_params or [0]), row(0)),
+        )
+
+
+def lookup_rows(driver: description.Release, symbols: list[str], out: Description) -> list[str]:
+    index = {symbol: at for at, symbol in enumerate(symbols)}
+    entries = []
+    for name, symbol in driver.lookups.items():
+        match = re.fullmatch(r"(\w+)_v(\d+)(_pt\w\w)?", name)
+        assert match
+        entries.append((match[1], int(match[2]), index[symbol], int(bool(match[3]))))
+    return [row(out.string(name), *rest) for name, *rest in sorted(entries)]
+
+
+def description_source(out: Description, functions: list[str], lookups: list[str]) -> str:
+    sections = {
+        "function": functions,
+        "param": out.params.rows,
+        "capture": out.captures.rows,
+        "type": out.types.rows,
+        "member": out.members.rows,
+        "lookup": lookups,
+    }
+    fields = [f"struct api_{name} {name}[{len(rows)}];" for name, rows in sections.items()]
+    counts = {name: len(rows) for name, rows in sections.items()} | {"text": out.strings_size}
+    places = [row(f"offsetof(struct block, {name})", count) for name, count in counts.items()]
+    strings = "\n".join(f'"{text}\\0"' for text in out.strings)
+    body = ",\n".join([*("{" + ",\n".join(rows) + "}" for rows in sections.values()), strings])
+    digest = hashlib.sha256(body.encode()).hexdigest()[:16]
+    return (
+        '#include "tracer/api/api.h"\n'
+        f"struct block {{ struct api api; {' '.join(fields)} char text[{out.strings_size + 1}]; }};\n"
+        f"static const struct block block = {{{{0x{digest}u, sizeof block, {row(*places)}}},\n"
+        f"{body}}};\nconst struct api *const api_built_in = &block.api;\n"
+    )
+
+
+def contract_source(tables: contracts.Tables, clause_lists: list[tuple[int, ...]]) -> str:
+    lists = Runs()
+    rows = [row(lists.add(map(str, clauses)), len(clauses)) for clauses in clause_lists]
+    arrays: dict[str, Iterable[str]] = {
+        "struct expression contract_expressions": tables.expressions,
+        "struct clause contract_clauses": tables.clauses,
+        "uint32_t contract_clause_lists": lists.rows,
+        "struct contract contracts": rows,
+        "char *const contract_object_kinds": map(json.dumps, tables.object_kinds),
+    }
+    parts = ("const " + name + "[] = {\n" + ",\n".join(v) + "};\n" for name, v in arrays.items())
+    return '#include "tracer/api/contract.h"\n' + "".join(parts)
+
+
+def main() -> None:
+    source, output = map(Path, sys.argv[1:])
+    releases = description.load(source / "description")
+    annotations = annotations_module.load(source / "annotations")
+    out, tables = Description(), contracts.Tables()
+    out.type(CType("VOID", "void", 0))
+    majors: dict[tuple[str, str, tuple[int, ...]], int] = {}
+    for release in releases:
+        for function in description.functions_of(release):
+            text = out.function(function, recording.plan_of(function, annotations))
+            clauses = contracts.Compiler(function, annotations, tables).contract()
+            key = (function.symbol, text, tuple(clauses))
+            majors[key] = majors.get(key, 0) | 1 << release.major
+    if unused := annotations.unused():
+        raise SystemExit("annotations that apply to no function:\n" + "\n".join(unused))
+    keys = sorted(majors)
+    functions = [key[1].replace("MAJORS", str(majors[key])) for key in keys]
+    driver = next(release for release in releases if release.library == "driver")
+    lookups = lookup_rows(driver, [key[0] for key in keys], out)
+    (output / "description.c").write_text(description_source(out, functions, lookups))
+    (output / "contracts.c").write_text(contract_source(tables, [key[2] for key in keys]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,152 @@
+"""Decides what is recorded of each function."""
+
+import ast
+import re
+from dataclasses import dataclass, field, replace
+
+from annotations import Annotations, Clause, NotApplicableError, pattern
+from description import CType, Function, Member
+
+# In these libraries a pointer to numbers is the user's data unless its name says otherwise.
+NUMERIC_LIBRARIES = ("cublas", "cufft", "curand", "cusolver", "cusparse")
+SETTING = re.compile(r"(?i)alpha$|beta$|lwork|.*(size|bytes|version|count|target).*|value$|niter")
+FACTOR = re.compile(r"(alpha|beta)(\d|DataDiff|ParamDiff)?$")
+LABEL = re.compile(r"(?i).*(name|path|file|name_expression|pciBusId)$|symbol$")
+
+FLAGS_OF_CLAUSE = {
+    "query": {"QUERY"},
+    "inner": {"INNER"},
+    "stack": {"STACK"},
+    "allocates": {"INNER", "STACK", "ALLOCATES"},
+    "frees": {"INNER", "STACK"},
+    "launches": {"INNER", "CALL_SITE"},
+    "replays": {"INNER", "CALL_SITE"},
+    "loads": {"INNER"},
+    "names": {"INNER"},
+    "works": {"CALL_SITE"},
+    "captures": {"STACK"},
+    "resets": {"STACK"},
+}
+RECORDING_CLAUSES = {"query", "inner", "stack", "record", "hide", "flags", "hook"}
+
+
+@dataclass(frozen=True)
+class Capture:
+    type: CType
+    param: int
+    is_output: bool
+    length_kind: str = "FIXED"
+    length: int = 1
+    field: int = 0
+    selector: int = 0
+
+
+@dataclass
+class Plan:
+    params: dict[str, CType]
+    captures: dict[str, Capture] = field(default_factory=dict)
+    flags: set[str] = field(default_factory=set)
+    hook: str = "NONE"
+    hook_params: tuple[int, ...] = ()
+
+
+def index_of(function: Function, node: ast.expr) -> int:
+    if ast.unparse(node) not in function.params:
+        raise NotApplicableError
+    return list(function.params).index(ast.unparse(node))
+
+
+def default_capture(function: Function, name: str) -> Capture | None:
+    ctype, at = function.params[name], list(function.params).index(name)
+    target, is_output = ctype.target, name not in function.constant
+    if ctype.kind != "POINTER" or target is None:
+        return None
+    if target.kind == "VOID":
+        is_factor = FACTOR.match(name)
+        return Capture(function.release.type("scalar"), at, False) if is_factor else None
+    if target.kind == "CHAR":
+        return Capture(target, at, is_output, "TEXT") if LABEL.match(name) else None
+    if target.target and target.target.kind == "CHAR":
+        is_label = LABEL.match(name) or name == "pStr"
+        return Capture(target.target, at, True, "TEXT_AT") if is_label else None
+    is_data = target.kind not in ("HANDLE", "ENUM") and not SETTING.fullmatch(name)
+    if is_data and function.release.library in NUMERIC_LIBRARIES:
+        return None
+    return Capture(target, at, is_output and not FACTOR.match(name))
+
+
+def choice(function: Function, selector: ast.expr, table: dict[str, str | int]) -> CType:
+    """The type that goes with each value of the selecting argument."""
+    release, members = function.release, []
+    values = function.params[ast.unparse(selector)].members
+    for glob, spelling in table.items():
+        matched = [v.value for v in values if pattern(glob).match(v.name)]
+        try:
+            ctype = release.type(str(spelling))
+        except KeyError:
+            del release.resolved[str(spelling)]
+            continue
+        members += [Member("", v, ctype) for v in ([int(glob)] if glob.isdigit() else matched)]
+    return CType("CHOICE", "choice", 0, tuple(members))
+
+
+def annotated_capture(function: Function, clause: Clause, annotations: Annotations) -> Capture:
+    subject, *length = clause.call.args
+    root = subject.value if isinstance(subject, ast.Attribute) else subject
+    at, name = index_of(function, root), ast.unparse(root)
+    target = function.params[name].target
+    if target is None:
+        raise NotApplicableError
+    is_input = name in function.constant or clause.option("input") is not None
+    capture = Capture(target, at, not is_input)
+    if isinstance(subject, ast.Attribute):
+        pointer, count = target.member(subject.attr), target.member(ast.unparse(length[0]))
+        assert pointer.type and pointer.type.target
+        return Capture(pointer.type.target, at, False, "FIELD", count.value, pointer.value + 1)
+    if isinstance(by := clause.option("by"), ast.Call):
+        selector = index_of(function, by.args[0])
+        ctype = choice(function, by.args[0], annotations.tables[ast.unparse(by.func)])
+        capture = replace(capture, type=ctype, selector=selector)
+    if not length:
+        return capture
+    if isinstance(length[0], ast.Subscript):
+        return replace(capture, length_kind="OUTPUT", length=index_of(function, length[0].value))
+    count_at = index_of(function, length[0])
+    if target.target and target.target.kind == "CHAR":
+        return Capture(target.target, at, False, "TEXTS", count_at)
+    return replace(capture, length_kind="PARAM", length=count_at)
+
+
+def apply(plan: Plan, function: Function, clause: Clause, annotations: Annotations) -> None:
+    args = clause.call.args
+    if clause.kind == "record":
+        plan.captures[ast.unparse(args[0])] = annotated_capture(function, clause, annotations)
+    elif clause.kind == "hide":
+        for arg in args:
+            plan.captures.pop(ast.unparse(arg), None)
+    elif clause.kind == "flags":
+        index_of(function, args[0])
+        name, names = ast.unparse(args[0]), pattern(ast.literal_eval(args[1]))
+        bits = [Member(n, v) for n, v in function.release.constants.items() if names.match(n)]
+        if not bits:
+            raise NotApplicableError
+        plan.params[name] = CType("FLAGS", "flags", plan.params[name].size, tuple(bits))
+    elif clause.kind == "hook":
+        plan.hook_params = tuple(index_of(function, arg) for arg in args[1:])
+        plan.hook = ast.unparse(args[0]).upper()
+
+
+def plan_of(function: Function, annotations: Annotations) -> Plan:
+    plan = Plan(dict(function.params))
+    for name in function.params:
+        if capture := default_capture(function, name):
+            plan.captures[name] = capture
+    for clause in annotations.clauses_of(function):
+        plan.flags |= FLAGS_OF_CLAUSE.get(clause.kind, set())
+        if clause.kind in RECORDING_CLAUSES:
+            try:
+                apply(plan, function, clause, annotations)
+                clause.used = True
+            except NotApplicableError:
+                pass
+    return plan
