@@ -1,6 +1,5 @@
 #include "tracer/api/api.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -62,7 +61,7 @@ bool api_library_owns(enum api_library library, const char *symbol) {
     const char *name = symbol + strspn(symbol, "_");
     size_t length = strlen(libraries[library].prefix);
     return strncmp(name, libraries[library].prefix, length) == 0 &&
-           isupper((unsigned char)name[length]);
+           name[length] >= 'A' && name[length] <= 'Z';
 }
 
 unsigned api_nearest_major(const struct api *api, enum api_library library, unsigned major) {
@@ -116,6 +115,14 @@ int api_find_lookup(const struct api *api, const char *name, unsigned version, b
         found[lookup->per_thread] = (int)lookup->function;
     }
     return per_thread && found[1] >= 0 ? found[1] : found[0];
+}
+
+unsigned api_newest_lookup(const struct api *api) {
+    unsigned newest = 0;
+    for (uint32_t i = 0; i < api_count(api, SECTION_LOOKUPS); i++)
+        if (api_lookup(api, i)->version > newest)
+            newest = api_lookup(api, i)->version;
+    return newest;
 }
 
 const struct api_member *api_find_member(const struct api *api, const struct api_type *type,

@@ -167,6 +167,9 @@ int api_find_function(const struct api *api, const char *symbol, enum api_librar
                       unsigned major);
 int api_find_lookup(const struct api *api, const char *name, unsigned version, bool per_thread);
 
+// The newest driver version at which a function changed.
+unsigned api_newest_lookup(const struct api *api);
+
 // The member of an enum or choice that has this value, or NULL.
 const struct api_member *api_find_member(const struct api *api, const struct api_type *type,
                                          int64_t value);

@@ -59,6 +59,7 @@ enum clause_kind {
     CLAUSE_WORKS,
     CLAUSE_WAITS,
     CLAUSE_MARKS,
+    CLAUSE_JOINS,
     CLAUSE_LOADS,
     CLAUSE_NAMES,
     CLAUSE_REGISTERS,

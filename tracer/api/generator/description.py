@@ -73,7 +73,8 @@ class Release:
         name = spelling.replace("const ", "")
         if name not in self.resolved:
             # A struct may point at itself.
-            self.resolved[name] = CType("VOID", name, 0)
+            if not name.endswith("*"):
+                self.resolved[name] = CType("VOID", name, 0)
             self.resolved[name] = self.resolve(name)
         return self.resolved[name]
 

@@ -1,0 +1,86 @@
+#include "analyzers/cli/cli.h"
+
+#include "analyzers/cli/program.h"
+#include "analyzers/text/text.h"
+
+#include <errno.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+void complain(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "cutrace: %s\n", text_safe(message));
+}
+
+void parse_options(int *argc, char **argv, const char *operands, const GOptionEntry *options) {
+    g_autoptr(GOptionContext) context = g_option_context_new(operands);
+    g_autoptr(GError) error = NULL;
+    bool is_run = strcmp(argv[0], "run") == 0;
+    g_set_prgname(is_run ? "cutrace" : text_format("cutrace %s", argv[0]));
+    g_option_context_add_main_entries(context, options, NULL);
+    g_option_context_set_summary(context, command_purpose(argv[0]));
+    if (is_run) {
+        // What follows the program's name is the program's.
+        g_option_context_set_strict_posix(context, TRUE);
+        g_option_context_set_description(context, command_list());
+    }
+    if (!g_option_context_parse(context, argc, &argv, &error)) {
+        complain("%s; see %s --help", error->message, g_get_prgname());
+        exit(EXIT_USAGE);
+    }
+    if (*argc > 1 && strcmp(argv[1], "--") == 0) {
+        memmove(argv + 1, argv + 2, (size_t)(*argc - 2) * sizeof *argv);
+        --*argc;
+    }
+    argv[*argc] = NULL;
+}
+
+void prepare_for_reading(void) {
+    // Each process of a trace keeps a file or two open.
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    // Or libdw would ask a server for debug information.
+    g_unsetenv("DEBUGINFOD_URLS");
+}
+
+struct trace *open_trace(int argc, char **argv) {
+    if (argc > 2) {
+        complain("%s takes one trace, and was also given %s", argv[0], argv[2]);
+        exit(EXIT_USAGE);
+    }
+    prepare_for_reading();
+    g_autofree char *path = argc > 1 ? g_strdup(argv[1]) : trace_find_newest(".");
+    g_autofree char *error = NULL;
+    struct trace *trace = path ? trace_open(path, &error) : NULL;
+    if (trace && !trace->processes->len && trace->problems->len)
+        error = g_strdup_printf("nothing in %s can be read: %s", path,
+                                (const char *)trace->problems->pdata[0]);
+    if (!trace || error) {
+        complain("%s", error ? error : "no trace in this directory; record one with: cutrace PROGRAM");
+        exit(EXIT_USAGE);
+    }
+    return trace;
+}
+
+int finish_command(struct trace *trace, int status) {
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        complain("cannot write the output: %s", strerror(errno));
+        status = EXIT_USAGE;
+    }
+    if (trace) {
+        FOR_EACH (const char, problem, trace->problems)
+            complain("the trace is incomplete: %s", problem);
+        trace_close(trace);
+    }
+    text_release();
+    return status;
+}
+
+bool wants_colour(FILE *stream) {
+    const char *refusal = g_getenv("NO_COLOR");
+    return isatty(fileno(stream)) && !(refusal && *refusal) && g_strcmp0(g_getenv("TERM"), "dumb");
+}

@@ -1,0 +1,39 @@
+// The commands, and what they share.
+#pragma once
+
+#include "tracer/read/trace.h"
+
+#include <stdio.h>
+
+// Each takes its own name as argv[0], and returns the exit status.
+int command_run(int argc, char **argv);
+int command_diagnose(int argc, char **argv);
+int command_show(int argc, char **argv);
+int command_summary(int argc, char **argv);
+int command_memory(int argc, char **argv);
+int command_libs(int argc, char **argv);
+int command_check(int argc, char **argv);
+int command_explain(int argc, char **argv);
+
+// For --help.
+const char *command_purpose(const char *name);
+const char *command_list(void);
+
+// "cutrace: ...", on stderr.
+void complain(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+// Takes the options out of `argv`, or exits: after --help, and with status 2 on bad usage.
+void parse_options(int *argc, char **argv, const char *operands, const GOptionEntry *options);
+
+// Changes limits and variables that a traced program must not inherit.
+void prepare_for_reading(void);
+
+// Opens the trace that the operands name, or the newest here; or exits with status 2.
+struct trace *open_trace(int argc, char **argv);
+
+// Says what was missing from the trace, closes it, and returns `status`, or 2 if stdout failed.
+int finish_command(struct trace *trace, int status);
+
+bool wants_colour(FILE *stream);
+
+#define JSON_OPTION(variable) {"json", 0, 0, G_OPTION_ARG_NONE, &(variable), "Print JSON", NULL}

@@ -1,0 +1,47 @@
+#include "analyzers/cli/cli.h"
+#include "analyzers/text/text.h"
+
+#include <locale.h>
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *purpose;
+} commands[] = {
+    {"run", command_run, "Runs a program, records its GPU calls, and says why it failed."},
+    {"diagnose", command_diagnose, "Findings, root cause first."},
+    {"show", command_show, "The calls, with named and decoded arguments."},
+    {"summary", command_summary, "Calls, errors and time by function and kernel."},
+    {"memory", command_memory, "Who held device memory at the peak or at a call; leaks."},
+    {"libs", command_libs, "Each GPU library loaded, and why that copy won."},
+    {"check", command_check, "Whether a file will load here, and has code for this GPU."},
+    {"explain", command_explain, "A rule, or a status by name or number (cudnn 8, cuda 13)."},
+};
+
+static const struct command *find_command(const char *name) {
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        if (strcmp(commands[i].name, name) == 0)
+            return &commands[i];
+    return NULL;
+}
+
+const char *command_purpose(const char *name) {
+    return find_command(name)->purpose;
+}
+
+const char *command_list(void) {
+    GString *list = g_string_new("Commands (cutrace COMMAND --help says more):\n");
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        g_string_append_printf(list, "  %-10s%s\n", commands[i].name, commands[i].purpose);
+    return text_take(g_string_free(list, FALSE));
+}
+
+int main(int argc, char **argv) {
+    setlocale(LC_CTYPE, "");
+    const struct command *command = argc > 1 ? find_command(argv[1]) : NULL;
+    if (command)
+        return command->run(argc - 1, argv + 1);
+    static char run[] = "run";
+    argv[0] = run;
+    return command_run(argc, argv);
+}

@@ -1,0 +1,225 @@
+#include "analyzers/cli/program.h"
+
+#include "analyzers/cli/cli.h"
+#include "analyzers/text/text.h"
+#include "tracer/format/directory.h"
+#include "tracer/read/files.h"
+#include "tracer/read/packer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/statfs.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    MAX_AUDIT_PATH = 254, // the loader silently ignores a longer one
+    SHORTEST_PAUSE_US = 100,
+    LONGEST_PAUSE_US = 20 * 1000,
+};
+
+static const int passed_on[] = {SIGHUP, SIGINT,  SIGQUIT, SIGTERM,
+                                SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU};
+
+static const char *find_shim(void) {
+    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *bin = g_path_get_dirname(self ? self : ".");
+    const char *shim = text_take(g_canonicalize_filename("../lib/libcutrace.so", bin));
+    if (access(shim, R_OK) != 0)
+        complain("cannot read %s: %s", shim, strerror(errno));
+    else if (strchr(shim, ':') || strlen(shim) > MAX_AUDIT_PATH)
+        complain("the loader cannot use %s: install cutrace where the path has no colon and at "
+                 "most %d bytes",
+                 shim, MAX_AUDIT_PATH);
+    else
+        return shim;
+    return NULL;
+}
+
+// Shared mappings of network files are slow, and are not coherent when a client dies.
+static bool is_on_network(const char *path) {
+    static const uint32_t kinds[] = {
+        0x6969 /* NFS */,        0x0bd00bd0 /* Lustre */, 0x47504653 /* GPFS */,
+        0x19830326 /* BeeGFS */, 0x00c36400 /* Ceph */,   0xff534d42 /* CIFS */,
+        0xfe534d42 /* SMB2 */,   0x65735546 /* FUSE */,   0xaad7aaea /* PanFS */,
+        0x18031977 /* Weka */,   0x01021997 /* 9P */,
+    };
+    struct statfs system;
+    if (statfs(path, &system) != 0)
+        return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
+        if ((uint32_t)system.f_type == kinds[i])
+            return true;
+    return false;
+}
+
+static const char *choose_ring_directory(const char *trace) {
+    const char *local = g_getenv("CUTRACE_LOCAL_DIR");
+    if (!local && !is_on_network(trace))
+        return trace;
+    if (!local)
+        local = is_on_network(g_get_tmp_dir()) ? "/dev/shm" : g_get_tmp_dir();
+    g_autofree char *absolute = g_canonicalize_filename(local, NULL);
+    char *rings = (char *)text_format("%s/cutrace-rings-XXXXXX", absolute);
+    return g_mkdtemp_full(rings, 0700) ? rings : trace;
+}
+
+static char **program_environment(const struct launch *launch, const char *shim, const char *rings,
+                                  const char *run) {
+    const char *auditors = g_getenv("LD_AUDIT");
+    if (auditors && *auditors)
+        shim = strstr(auditors, "libcutrace") ? auditors : text_format("%s:%s", shim, auditors);
+    const char *settings[][2] = {
+        {"LD_AUDIT", shim},
+        {"CUTRACE_OUTPUT", launch->trace},
+        {"CUTRACE_RINGS", rings},
+        {"CUTRACE_RUN", run},
+        {"CUTRACE_LAUNCHER", text_format("%d", getpid())},
+        {"CUTRACE_ALL", launch->records_all ? "1" : NULL},
+    };
+    char **environment = g_get_environ();
+    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
+        if (settings[i][1])
+            environment = g_environ_setenv(environment, settings[i][0], settings[i][1], TRUE);
+    return environment;
+}
+
+// The program gets the signal mask and the handling of SIGCHLD that cutrace was given.
+// Returns zero, or the errno of the exec.
+static int start(struct launch *launch, char **environment, const sigset_t *watched) {
+    sigset_t inherited;
+    int report[2];
+    int error = 0;
+    if (pipe2(report, O_CLOEXEC) != 0)
+        return errno;
+    sigprocmask(SIG_BLOCK, watched, &inherited);
+    sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+    launch->pid = fork();
+    if (launch->pid == 0) {
+        signal(SIGCHLD, on_child);
+        sigprocmask(SIG_SETMASK, &inherited, NULL);
+        int nowhere = launch->is_silenced ? open("/dev/null", O_WRONLY | O_CLOEXEC) : -1;
+        for (int stream = STDOUT_FILENO; nowhere >= 0 && stream <= STDERR_FILENO; stream++)
+            dup2(nowhere, stream);
+        execvpe(launch->arguments[0], launch->arguments, environment);
+        error = errno;
+        _exit(write(report[1], &error, sizeof error) < 0 ? EXIT_CANNOT_START : EXIT_CANNOT_RUN);
+    }
+    error = launch->pid < 0 ? errno : 0;
+    close(report[1]);
+    if (!error && read(report[0], &error, sizeof error) == sizeof error)
+        waitpid(launch->pid, NULL, 0);
+    close(report[0]);
+    return error;
+}
+
+static void supervise(struct launch *launch, struct packer *packer, const sigset_t *watched) {
+    long pause_us = LONGEST_PAUSE_US;
+    int status = 0;
+    while (waitpid(launch->pid, &status, WNOHANG) == 0) {
+        siginfo_t info;
+        int number = sigtimedwait(watched, &info, &(struct timespec){.tv_nsec = pause_us * 1000});
+        // The terminal signals the whole group, so the program has those already. Only a hangup
+        // goes to the leader of the session alone.
+        bool is_ours_alone = number > 0 && (info.si_code != SI_KERNEL ||
+                                            (number == SIGHUP && getsid(0) == getpid()));
+        if (is_ours_alone && number != SIGCHLD && info.si_pid != launch->pid)
+            kill(launch->pid, number);
+        unsigned waiting = packer_poll(packer);
+        pause_us = waiting > RING_CHUNKS / 2 - 1 ? pause_us / 4 : waiting ? pause_us : pause_us * 2;
+        pause_us = CLAMP(pause_us, SHORTEST_PAUSE_US, LONGEST_PAUSE_US);
+    }
+    launch->end_unix_ns = g_get_real_time() * 1000;
+    launch->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    launch->status = launch->signal ? 128 + launch->signal : WEXITSTATUS(status);
+}
+
+void program_remove_trace(const char *trace) {
+    static const char *const ours[] = {RUN_FILE,        API_PREFIX "*",  "*" RING_SUFFIX,
+                                       "*" RAW_SUFFIX,  "*" PACK_SUFFIX, "*" LAUNCH_SUFFIX};
+    g_autoptr(GDir) directory = g_dir_open(trace, 0, NULL);
+    for (const char *name; directory && (name = g_dir_read_name(directory));)
+        for (size_t i = 0; i < G_N_ELEMENTS(ours); i++)
+            if (g_pattern_match_simple(ours[i], name))
+                unlink(text_format("%s/%s", trace, name));
+    rmdir(trace);
+}
+
+int program_run(struct launch *launch) {
+    const char *shim = find_shim();
+    char run[RUN_ID_BYTES];
+    char trace[PATH_MAX];
+    if (!shim)
+        return EXIT_CANNOT_START;
+    run_identify(environ, run);
+    bool existed = launch->output && access(launch->output, F_OK) == 0;
+    int error = directory_claim(launch->output, launch->arguments[0], run, trace);
+    if (error) {
+        complain("cannot record into %s: %s", launch->output ? launch->output : "this directory",
+                 directory_problem(error));
+        return EXIT_CANNOT_START;
+    }
+    launch->trace = g_strdup(trace);
+    const char *rings = choose_ring_directory(launch->trace);
+    sigset_t watched;
+    sigemptyset(&watched);
+    sigaddset(&watched, SIGCHLD);
+    for (size_t i = 0; i < G_N_ELEMENTS(passed_on); i++)
+        sigaddset(&watched, passed_on[i]);
+    g_auto(GStrv) environment = program_environment(launch, shim, rings, run);
+    error = start(launch, environment, &watched);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
+    if (error) {
+        complain("%s: %s", launch->arguments[0], strerror(error));
+        unlink(text_format("%s/" RUN_FILE, trace));
+        if (!existed)
+            rmdir(trace);
+    } else {
+        struct packer *packer = packer_new(trace, rings);
+        supervise(launch, packer, &watched);
+        program_record_end(launch, NULL);
+        int packing_error = packer_finish(packer);
+        if (packing_error)
+            complain("cannot write to %s: %s", trace, strerror(packing_error));
+    }
+    if (rings != launch->trace)
+        rmdir(rings);
+    // One that came while the program was ending is not meant for the diagnosis.
+    while (sigtimedwait(&watched, NULL, &(struct timespec){0}) > 0)
+        ;
+    sigprocmask(SIG_UNBLOCK, &watched, NULL);
+    return error == ENOENT ? EXIT_NOT_FOUND : error ? EXIT_CANNOT_RUN : 0;
+}
+
+void program_record_end(const struct launch *launch, json_t *facts) {
+    struct utsname system;
+    uname(&system);
+    json_auto_t *end = json_pack("{ss si si si sI sO*}", "host", system.nodename, "pid", launch->pid,
+                                 "status", launch->status, "signal", launch->signal, "end_unix_ns",
+                                 (json_int_t)launch->end_unix_ns, "facts", facts);
+    char *text = json_dumps(end, JSON_COMPACT);
+    if (text)
+        file_replace(text_format("%s/%s-%d" LAUNCH_SUFFIX, launch->trace, system.nodename, launch->pid),
+                     text, strlen(text));
+    free(text);
+}
+
+void program_imitate_end(const struct launch *launch) {
+    fflush(NULL);
+    if (launch->signal) {
+        // A core file of cutrace's would overwrite the program's.
+        prctl(PR_SET_DUMPABLE, 0);
+        sigset_t fatal;
+        sigemptyset(&fatal);
+        sigaddset(&fatal, launch->signal);
+        signal(launch->signal, SIG_DFL);
+        sigprocmask(SIG_UNBLOCK, &fatal, NULL);
+        raise(launch->signal);
+    }
+    exit(launch->status);
+}

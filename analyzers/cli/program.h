@@ -1,0 +1,33 @@
+// Runs a program under the shim, and packs its trace while it runs.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+enum { EXIT_USAGE = 2, EXIT_CANNOT_START = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+
+struct launch {
+    char *const *arguments;
+    const char *output; // or NULL for the default
+    bool records_all;
+    bool is_silenced; // its output is thrown away
+
+    char *trace;
+    pid_t pid;
+    int status, signal; // as a shell would give them; the signal is zero after an exit
+    int64_t end_unix_ns;
+};
+
+// Returns zero if the program ran. Otherwise it has said why not, and returns the exit status.
+int program_run(struct launch *launch);
+
+struct json_t;
+// Writes how the program ended, and `facts` if there are any, into the trace.
+void program_record_end(const struct launch *launch, struct json_t *facts);
+
+// Ends this process as the program ended.
+_Noreturn void program_imitate_end(const struct launch *launch);
+
+// Deletes a trace that this process made.
+void program_remove_trace(const char *trace);

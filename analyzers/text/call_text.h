@@ -1,0 +1,20 @@
+// A call with its arguments decoded, as text or as JSON.
+#pragma once
+
+#include "tracer/read/call.h"
+
+struct call_style {
+    bool is_json;
+    unsigned factor_bytes; // how wide alpha and beta are, where a descriptor decides; or zero
+};
+
+// "name(a=1, b=2) = STATUS (3)", or the JSON object of `show --json` without its closing brace.
+void append_call(GString *out, const struct call *call, struct call_style style);
+
+// These last until text_release.
+const char *text_call(const struct call *call, unsigned factor_bytes);
+const char *text_call_id(const struct stream *stream, uint64_t number);
+const char *text_status(const struct call *call); // "CUDA_ERROR_OUT_OF_MEMORY (2)"
+
+// Reads "1.42". Returns false if it is not of that form.
+bool parse_call_id(const char *text, unsigned *stream, uint64_t *number);

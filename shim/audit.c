@@ -1,0 +1,83 @@
+// The loader's audit interface (rtld-audit(7)): every search, load and unload.
+//
+// A GPU library's dynamic symbols are pointed at thunks as soon as it is mapped, before anything
+// is bound to it. Every way of binding then lands there, and no symbol appears that the library
+// lacks. There is no la_symbind here, so the loader adds nothing to calls.
+
+#include "shim/binding.h"
+#include "shim/native_stack.h"
+#include "shim/process.h"
+#include "shim/program_libc.h"
+#include "shim/python.h"
+#include "shim/thread.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+static bool is_on;
+
+// The loader sets a cookie to the link map; la_objopen replaces it.
+static struct object *object_of(uintptr_t cookie) {
+    return cookie - (uintptr_t)objects < sizeof objects ? (struct object *)cookie : NULL;
+}
+
+EXPORTED unsigned la_version(unsigned version) {
+    is_on = process_configure();
+    return version < LAV_CURRENT ? version : LAV_CURRENT;
+}
+
+EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag) {
+    const struct object *asker = object_of(*cookie);
+    if (is_on && !thread_is_quiet())
+        CATALOG(EVENT_SEARCH, NUMBERS(asker ? asker->id : 0, flag), TEXTS(name));
+    return (char *)name;
+}
+
+static void recognise(struct object *object) {
+    unsigned major;
+    const char *name = *object->soname ? object->soname : object->map->l_name;
+    object->is_gpu_library = api_library_of_file(name, &object->library, &major);
+    if (!object->is_gpu_library)
+        return;
+    object->major = api_nearest_major(api_built_in, object->library, major);
+    object->is_described_release = object->major == major;
+    process_keep();
+    bindings_wrap_library(object);
+}
+
+EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cookie) {
+    // So that the child of a fork lists what it inherited before this is among it.
+    if (is_on && object_count && !thread_is_quiet())
+        process_begin();
+    struct object *object = is_on ? object_add(map) : NULL;
+    if (!object)
+        return 0;
+    *cookie = (uintptr_t)object;
+    if (!thread_is_quiet())
+        process_record_load(object);
+    if (lmid == LM_ID_BASE) {
+        program_libc_loaded(object);
+        python_loaded(object);
+    }
+    recognise(object);
+    return 0;
+}
+
+EXPORTED void la_preinit(uintptr_t *cookie) {
+    (void)cookie;
+    if (!is_on)
+        return;
+    program_libc_register();
+    CATALOG(EVENT_MAIN, NUMBERS(0));
+}
+
+EXPORTED unsigned la_objclose(uintptr_t *cookie) {
+    struct object *object = object_of(*cookie);
+    // At exit the loader reports every object, and unmaps none.
+    if (!object || process_is_exiting())
+        return 0;
+    CATALOG(EVENT_UNLOAD, NUMBERS(object->id));
+    python_unloaded(object);
+    native_stack_forget(object->start, object->end);
+    object->map = NULL;
+    return 0;
+}

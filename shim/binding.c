@@ -1,0 +1,136 @@
+#include "shim/binding.h"
+
+#include "shim/process.h"
+
+_Static_assert(sizeof(struct binding) == BINDING_BYTES, "the thunks compute a binding's address");
+
+enum {
+    // A release that is not described may have added arguments, so more of the stack is passed on.
+    SPARE_STACK_WORDS = 12,
+    INDEX_ENTRIES = 2 * MAX_BINDINGS,
+};
+
+extern char thunks[MAX_BINDINGS][THUNK_BYTES];
+_Alignas(BINDING_BYTES) struct binding bindings[MAX_BINDINGS];
+static uint32_t binding_count;
+static uint16_t index_by_address[INDEX_ENTRIES]; // one more than the binding's index
+
+void *binding_thunk(const struct binding *binding) {
+    return thunks[binding - bindings];
+}
+
+const struct binding *binding_of_thunk(const void *address) {
+    size_t index = ((uintptr_t)address - (uintptr_t)thunks) / THUNK_BYTES;
+    return index < binding_count ? &bindings[index] : NULL;
+}
+
+const struct binding *binding_containing(const void *address) {
+    for (const struct binding *each = bindings; each < bindings + binding_count; each++)
+        if (each->symbol && each->object->map &&
+            (uintptr_t)address - (uintptr_t)each->real < each->symbol->st_size)
+            return each;
+    return NULL;
+}
+
+void *real_function(const struct object *object, const char *name) {
+    void *address = object_address(object, name);
+    const struct binding *binding = binding_of_thunk(address);
+    return binding ? binding->real : address;
+}
+
+static struct binding describe(struct object *object, void *real, int function, const char *name) {
+    struct binding binding = {.real = real, .object = object, .name = name};
+    if (function < 0)
+        return binding;
+    binding.signature = signature_of((uint32_t)function);
+    const struct api_function *described = binding.signature.function;
+    binding.is_described = true;
+    binding.flags = described->flags;
+    binding.stack_words =
+        (uint8_t)(described->stack_words + (object->is_described_release ? 0 : SPARE_STACK_WORDS));
+    binding.returns_status = api_type(api_built_in, described->result)->kind == TYPE_STATUS;
+    return binding;
+}
+
+// An unloaded library's bindings are reused only when no other is left, because the loader also
+// reports unloading at exit, while other threads still call.
+static struct binding *take_binding(void) {
+    if (binding_count < MAX_BINDINGS)
+        return &bindings[binding_count++];
+    static size_t hand;
+    for (size_t i = 0; i < MAX_BINDINGS; i++)
+        if (!bindings[++hand % MAX_BINDINGS].object->map)
+            return &bindings[hand % MAX_BINDINGS];
+    return NULL;
+}
+
+// The same function always gets the same thunk, since programs compare such pointers.
+static struct binding *bind(struct object *object, void *real, int function, const char *name) {
+    size_t at = (uintptr_t)real * UINT64_C(0x9e3779b97f4a7c15) >> 40;
+    uint16_t *entry = &index_by_address[at % INDEX_ENTRIES];
+    while (*entry && bindings[*entry - 1].object->map) {
+        struct binding *known = &bindings[*entry - 1];
+        if (known->real == real && (known->is_described ? known->signature.index : -1) == function)
+            return known;
+        entry = &index_by_address[++at % INDEX_ENTRIES];
+    }
+    struct binding *binding = take_binding();
+    if (binding) {
+        *binding = describe(object, real, function, name);
+        *entry = (uint16_t)(binding - bindings + 1);
+    }
+    return binding;
+}
+
+// A name from cuGetProcAddress is the caller's memory.
+static const char *keep_name(const char *name) {
+    static char kept[32 * 1024];
+    static size_t used;
+    size_t size = strlen(name) + 1;
+    if (size > sizeof kept - used)
+        return "(a driver function)";
+    used += size;
+    return memcpy(kept + used - size, name, size);
+}
+
+void *binding_wrap(struct object *object, void *real, int function, const char *name,
+ bool is_described_release) {
+    if (binding_of_thunk(real) || !process_lock())
+        return real;
+    struct binding *binding = bind(object, real, function, NULL);
+    if (binding && !binding->name && function < 0)
+        binding->name = keep_name(name);
+    if (binding && binding->is_described && !is_described_release)
+        binding->stack_words = binding->signature.function->stack_words + SPARE_STACK_WORDS;
+    process_unlock();
+    return binding ? binding_thunk(binding) : real;
+}
+
+void bindings_wrap_library(struct object *object) {
+    if (!object_unlock_symbols(object, true)) {
+        CATALOG(EVENT_UNRECORDED, NUMBERS(object->library), TEXTS("(all of its functions)"));
+        return;
+    }
+    bool is_locked = process_lock();
+    bool ran_out = false;
+    size_t count = object_symbol_count(object);
+    for (Elf64_Sym *symbol = object->symbols; symbol < object->symbols + count; symbol++) {
+        const char *name = object->names + symbol->st_name;
+        if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_shndx == SHN_UNDEF ||
+            !api_library_owns(object->library, name))
+            continue;
+        int function = api_find_function(api_built_in, name, object->library, object->major);
+        void *real = (void *)(object->map->l_addr + symbol->st_value);
+        struct binding *binding = bind(object, real, function, name);
+        ran_out |= !binding;
+        if (binding) {
+            binding->symbol = symbol;
+            object_redirect(object, symbol, binding_thunk(binding));
+        }
+    }
+    if (is_locked)
+        process_unlock();
+    object_unlock_symbols(object, false);
+    if (ran_out)
+        CATALOG(EVENT_UNRECORDED, NUMBERS(object->library), TEXTS("(some of its functions)"));
+}

@@ -1,0 +1,83 @@
+#include "shim/driver.h"
+
+#include "shim/binding.h"
+#include "shim/process.h"
+
+struct driver driver;
+
+static unsigned log_position;
+static bool has_log_position;
+
+// CUdevice_attribute for each field.
+static const int attributes[DEVICE_FIELD_COUNT] = {
+    [DEVICE_MAJOR] = 75,         [DEVICE_MINOR] = 76,
+    [DEVICE_MAX_THREADS] = 1,    [DEVICE_MAX_BLOCK_X] = 2,
+    [DEVICE_MAX_BLOCK_Y] = 3,    [DEVICE_MAX_BLOCK_Z] = 4,
+    [DEVICE_MAX_GRID_X] = 5,     [DEVICE_MAX_GRID_Y] = 6,
+    [DEVICE_MAX_GRID_Z] = 7,     [DEVICE_MAX_SHARED] = 8,
+    [DEVICE_MAX_REGISTERS] = 12, [DEVICE_MAX_SHARED_OPT_IN] = 97,
+    [DEVICE_READS_HOST_MEMORY] = 88,
+};
+
+static void record_devices(const struct object *object) {
+    int (*get_count)(int *) = real_function(object, "cuDeviceGetCount");
+    int (*get_name)(char *, int, int) = real_function(object, "cuDeviceGetName");
+    int (*get_memory)(uint64_t *, int) = real_function(object, "cuDeviceTotalMem_v2");
+    int (*get_attribute)(int *, int, int) = real_function(object, "cuDeviceGetAttribute");
+    if (!get_count || !get_name || !get_memory || !get_attribute || get_count(&driver.device_count))
+        return;
+    for (int device = 0; device < driver.device_count; device++) {
+        uint64_t fields[DEVICE_FIELD_COUNT] = {[DEVICE_ORDINAL] = (uint64_t)device};
+        char name[128] = "";
+        get_name(name, sizeof name, device);
+        get_memory(&fields[DEVICE_MEMORY], device);
+        for (int field = DEVICE_MAJOR, value; field < DEVICE_FIELD_COUNT; field++)
+            fields[field] = get_attribute(&value, attributes[field], device) ? 0 : (uint64_t)value;
+        CATALOG(EVENT_DEVICE, .numbers = fields, .number_count = DEVICE_FIELD_COUNT, TEXTS(name));
+    }
+}
+
+void driver_initialised(const struct object *object) {
+    static const struct object *known;
+    if (__atomic_exchange_n(&known, object, __ATOMIC_ACQ_REL) == object)
+        return;
+    driver = (struct driver){
+        .current_device = real_function(object, "cuCtxGetDevice"),
+        .current_context = real_function(object, "cuCtxGetCurrent"),
+        .memory_info = real_function(object, "cuMemGetInfo_v2"),
+        .bus_id = real_function(object, "cuDeviceGetPCIBusId"),
+        .log_position = real_function(object, "cuLogsCurrent"),
+        .log_read = real_function(object, "cuLogsDumpToMemory"),
+        .kernel_name = {real_function(object, "cuFuncGetName"),
+                        real_function(object, "cuKernelGetName")},
+        .kernel_parameter = {real_function(object, "cuFuncGetParamInfo"),
+                             real_function(object, "cuKernelGetParamInfo")},
+        .kernel_attribute = {real_function(object, "cuFuncGetAttribute"),
+                             real_function(object, "cuKernelGetAttribute")},
+    };
+    record_devices(object);
+}
+
+int driver_current_device(void) {
+    // Asking for the device without a context would be an error, which the driver logs.
+    void *context = NULL;
+    int device;
+    if (!driver.current_context || driver.current_context(&context) || !context ||
+        !driver.current_device || driver.current_device(&device))
+        return -1;
+    return device;
+}
+
+void driver_log_skip(void) {
+    if (driver.log_position)
+        has_log_position = driver.log_position(&log_position, 0) == 0;
+}
+
+void driver_log_take(char *text, size_t size) {
+    size_t length = size - 1;
+    unsigned position = log_position;
+    if (!driver.log_read || driver.log_read(has_log_position ? &position : NULL, text, &length, 0))
+        length = 0;
+    text[length < size ? length : 0] = '\0';
+    driver_log_skip();
+}

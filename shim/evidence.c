@@ -1,0 +1,117 @@
+#include "shim/evidence.h"
+
+#include "shim/driver.h"
+#include "shim/hooks.h"
+#include "shim/host_memory.h"
+#include "shim/nvml.h"
+#include "shim/process.h"
+#include "shim/python.h"
+#include "shim/stack.h"
+#include "tracer/api/status.h"
+#include "tracer/record/clock.h"
+
+enum {
+    // Some programs fail thousands of calls on purpose, as when cuDNN's engines are tried in turn.
+    MEMORY_INTERVAL_NS = 1000 * 1000,
+    NEARLY_FULL_SHARE = 16,
+    MAX_RANGE_NOTES = 8,
+    LOG_TAIL_BYTES = 2048,
+};
+
+static void note_memory(struct thread *thread, bool ran_out) {
+    uint64_t now = clock_monotonic_ns();
+    if (!ran_out && now - thread->memory_noted_ns < MEMORY_INTERVAL_NS)
+        return;
+    thread->memory_noted_ns = now;
+    int device = driver_current_device();
+    size_t free = 0;
+    size_t total = 0;
+    bool is_known = device >= 0 && driver.memory_info && driver.memory_info(&free, &total) == 0;
+    if (is_known)
+        NOTE(&thread->stream, NOTE_MEMORY, NUMBERS((uint64_t)device, free, total));
+    if (ran_out)
+        host_memory_note_limits(thread);
+    if (ran_out || (is_known && free < total / NEARLY_FULL_SHARE))
+        nvml_note_processes(thread, device);
+}
+
+static void note_driver_log(struct thread *thread) {
+    char *text = (char *)thread->scratch;
+    driver_log_take(text, sizeof thread->scratch);
+    size_t length = strlen(text);
+    if (length)
+        NOTE(&thread->stream, NOTE_DRIVER_LOG,
+             TEXTS(text + (length > LOG_TAIL_BYTES ? length - LOG_TAIL_BYTES : 0)));
+}
+
+static void note_cudnn_text(struct thread *thread, const struct object *cudnn) {
+    void (*take)(char *, size_t) = real_function(cudnn, "cudnnGetLastErrorString");
+    char *text = (char *)thread->scratch;
+    *text = '\0';
+    if (take)
+        take(text, sizeof thread->held_error_text);
+    if (!*text)
+        return;
+    memcpy(thread->held_error_text, text, strnlen(text, sizeof thread->held_error_text - 1) + 1);
+    NOTE(&thread->stream, NOTE_LIBRARY_LOG, TEXTS(text));
+}
+
+// Before CUDA 5 a symbol could be given by name, and programs still try it.
+static void note_symbol_text(struct thread *thread, const struct call_registers *call) {
+    const struct signature *signature = &call->binding->signature;
+    for (unsigned i = 0; i < signature->param_count; i++) {
+        char name[128] = "";
+        if (strcmp(api_string(api_built_in, signature->params[i].name), "symbol") != 0)
+            continue;
+        size_t length =
+            readable_copy_text(&thread->readable, name, pointer_argument(call, i), sizeof name - 1);
+        if (length > 1 && strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                                       "0123456789_:") == length)
+            NOTE(&thread->stream, NOTE_TEXT, TEXTS(name));
+    }
+}
+
+static void note_context(struct thread *thread) {
+    void *context = NULL;
+    if (driver.current_context && driver.current_context(&context) == 0)
+        NOTE(&thread->stream, NOTE_CONTEXT, NUMBERS((uintptr_t)context));
+    int device = driver_current_device();
+    if (device >= 0)
+        NOTE(&thread->stream, NOTE_DEVICE, NUMBERS((uint64_t)device));
+}
+
+static void note_ranges(struct thread *thread, enum api_library library, int status) {
+    static unsigned count;
+    static bool has_faulted;
+    bool is_first_fault = status_is_device_fault(library, status) && !has_faulted;
+    has_faulted |= is_first_fault;
+    if (is_first_fault || (thread->depth == 0 && uses_driver_statuses(library) &&
+                           status == STATUS_INVALID_VALUE && count++ < MAX_RANGE_NOTES))
+        host_memory_note_ranges(thread);
+}
+
+void evidence_gather(struct thread *thread, struct call_registers *call, int status) {
+    const struct object *object = call->binding->object;
+    if (status_is_routine(object->library, status))
+        return;
+    // At once, before the library that asked gives anything back.
+    if (object->library == API_DRIVER && status == STATUS_OUT_OF_MEMORY)
+        note_memory(thread, true);
+    note_ranges(thread, object->library, status);
+    if (thread->depth)
+        return;
+    // The stack walk needs the thread's state, and calls nothing that is intercepted.
+    current_thread = thread;
+    uint64_t stack = stack_record(&call->return_address, STACK_WHOLE);
+    current_thread = NULL;
+    NOTE(&thread->stream, NOTE_STACK, NUMBERS(stack));
+    if (object->library == API_CUDNN)
+        note_cudnn_text(thread, object);
+    if (object->library == API_RUNTIME && status == STATUS_INVALID_SYMBOL)
+        note_symbol_text(thread, call);
+    note_driver_log(thread);
+    note_context(thread);
+    note_memory(thread, false);
+    driver_log_skip();
+    python_watch_exceptions();
+}

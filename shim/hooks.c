@@ -1,0 +1,111 @@
+#include "shim/hooks.h"
+
+#include "shim/driver.h"
+#include "shim/kernel.h"
+#include "shim/process.h"
+#include "shim/program_libc.h"
+#include "shim/version.h"
+#include "tracer/api/device_code.h"
+
+#include <stdio.h>
+
+// cuGetProcAddress(symbol, pfn, cudaVersion, flags): what it returns depends on all of them.
+static void wrap_lookup(const struct call_registers *call) {
+    enum { PER_THREAD_DEFAULT_STREAM = 2 };
+    const char *name = pointer_argument(call, 0);
+    void **found = pointer_argument(call, 1);
+    unsigned version = (unsigned)(uintptr_t)pointer_argument(call, 2);
+    bool per_thread = (uintptr_t)pointer_argument(call, 3) & PER_THREAD_DEFAULT_STREAM;
+    if (!*found)
+        return;
+    int function = api_find_lookup(api_built_in, name, version, per_thread);
+    static unsigned newest_major;
+    if (!newest_major)
+        newest_major = api_nearest_major(api_built_in, API_RUNTIME, 0);
+    // A later major release may have changed any signature.
+    *found = binding_wrap(call->binding->object, *found,
+                          version / 1000 > newest_major ? -1 : function, name,
+                          version <= api_newest_lookup(api_built_in));
+}
+
+static bool read_memory(const void *known, uint64_t address, void *bytes, size_t size) {
+    if (!is_readable((struct readable *)known, (const void *)address, size))
+        return false;
+    memcpy(bytes, (const void *)address, size);
+    return true;
+}
+
+// An image that was made at run time is in no file, so its targets are read now.
+static void note_code(struct thread *thread, const void *image) {
+    struct code_targets *found = (struct code_targets *)thread->scratch;
+    found->count = 0;
+    readable_forget(&thread->readable);
+    device_code_read(read_memory, &thread->readable, (uintptr_t)image, found);
+    NOTE(&thread->stream, NOTE_CODE, .numbers = &found->targets[0].kind,
+         .number_count = found->count * 3);
+}
+
+// Reading cuDNN's last error clears it, so the program gets the text that the shim read.
+static void give_back_error_text(struct thread *thread, const struct call_registers *call) {
+    char *message = pointer_argument(call, 0);
+    size_t size = (uintptr_t)pointer_argument(call, 1);
+    if (!message || !size)
+        return;
+    if (!*message && *thread->held_error_text)
+        snprintf(message, size, "%s", thread->held_error_text);
+    *thread->held_error_text = '\0';
+}
+
+static void run_hook(struct thread *thread, const struct call_registers *call, int status) {
+    const struct api_function *function = call->binding->signature.function;
+    switch ((enum api_hook)function->hook) {
+    case HOOK_NONE:
+        break;
+    case HOOK_LOOKUP:
+        if (status == 0)
+            wrap_lookup(call);
+        break;
+    case HOOK_INIT:
+        // Programs often set CUDA_VISIBLE_DEVICES themselves, just before.
+        if (process_is_new((uintptr_t)&driver))
+            process_record_environment(program_environment());
+        if (status == 0)
+            driver_initialised(call->binding->object);
+        break;
+    case HOOK_LAUNCH:
+        kernel_note_launch(thread, pointer_argument(call, function->hook_params[0]),
+                           pointer_argument(call, function->hook_params[1]), status);
+        break;
+    case HOOK_LOAD:
+        note_code(thread, pointer_argument(call, function->hook_params[0]));
+        break;
+    case HOOK_UNLOAD:
+        kernels_forget();
+        break;
+    case HOOK_ERROR_TEXT:
+        give_back_error_text(thread, call);
+        break;
+    }
+}
+
+// The runtime is asked only once it is known to work: a failed question would set its last error.
+static bool may_ask_version(const struct binding *binding, int status) {
+    return binding->object->library != API_RUNTIME ||
+           (status == 0 && binding->returns_status && driver.device_count);
+}
+
+void hooks_after_call(struct thread *thread, struct call_registers *call, int status) {
+    struct binding *binding = call->binding;
+    const struct api_function *function = binding->signature.function;
+    run_hook(thread, call, status);
+    int device = binding->flags & FUNCTION_ALLOCATES ? driver_current_device() : -1;
+    if (device >= 0)
+        NOTE(&thread->stream, NOTE_DEVICE, NUMBERS((uint64_t)device));
+    if (!binding->object->version_was_asked && may_ask_version(binding, status)) {
+        binding->object->version_was_asked = true;
+        version_record(binding->object);
+    }
+    if (!binding->is_plain && status == 0 && function->hook == HOOK_NONE &&
+        !(binding->flags & FUNCTION_ALLOCATES))
+        binding->is_plain = true;
+}

@@ -1,0 +1,11 @@
+// What some calls need after they return, beyond their records.
+#pragma once
+
+#include "shim/thread.h"
+
+// Runs quietly. Marks the binding as plain once it has nothing more to do for it.
+void hooks_after_call(struct thread *thread, struct call_registers *call, int status);
+
+static inline void *pointer_argument(const struct call_registers *call, unsigned param) {
+    return (void *)argument_word(&call->binding->signature, call, param);
+}

@@ -1,0 +1,9 @@
+// What a launch was of: the kernel's name, its parameters and, if it failed, its limits.
+#pragma once
+
+#include "shim/thread.h"
+
+void kernel_note_launch(struct thread *thread, void *kernel, void *const *parameters, int status);
+
+// Code was unloaded, so a known handle may come to mean another kernel.
+void kernels_forget(void);

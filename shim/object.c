@@ -1,0 +1,140 @@
+#include "shim/object.h"
+
+#include "tracer/format/format.h"
+#include "tracer/record/readable.h"
+
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+struct object objects[MAX_OBJECTS];
+size_t object_count;
+
+static void find_segments(struct object *object) {
+    static struct readable known;
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)object->map->l_addr;
+    readable_forget(&known);
+    if (is_readable(&known, header, sizeof *header) && memcmp(header, ELFMAG, SELFMAG) == 0) {
+        const Elf64_Phdr *segments = (const Elf64_Phdr *)((const char *)header + header->e_phoff);
+        if (is_readable(&known, segments, header->e_phnum * sizeof *segments)) {
+            object->segments = segments;
+            object->segment_count = header->e_phnum;
+        }
+    } else if (object == objects) {
+        object->segments = (const Elf64_Phdr *)getauxval(AT_PHDR);
+        object->segment_count = getauxval(AT_PHNUM);
+    }
+    object->start = UINTPTR_MAX;
+    for (size_t i = 0; i < object->segment_count; i++) {
+        const Elf64_Phdr *segment = &object->segments[i];
+        if (segment->p_type != PT_LOAD)
+            continue;
+        object->start = MIN(object->start, object->map->l_addr + segment->p_vaddr);
+        object->end = MAX(object->end, object->map->l_addr + segment->p_vaddr + segment->p_memsz);
+    }
+}
+
+static void read_dynamic_section(struct object *object) {
+    const Elf64_Dyn *soname = NULL;
+    uintptr_t bias = object->map->l_addr;
+    for (const Elf64_Dyn *entry = object->map->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
+        // The loader has added the bias, unless the section is read-only.
+        void *address = (void *)(entry->d_un.d_ptr + (entry->d_un.d_ptr < bias ? bias : 0));
+        if (entry->d_tag == DT_SYMTAB)
+            object->symbols = address;
+        else if (entry->d_tag == DT_STRTAB)
+            object->names = address;
+        else if (entry->d_tag == DT_GNU_HASH)
+            object->gnu_hash = address;
+        else if (entry->d_tag == DT_HASH)
+            object->hash = address;
+        else if (entry->d_tag == DT_SONAME)
+            soname = entry;
+    }
+    object->soname = soname && object->names ? object->names + soname->d_un.d_val : "";
+}
+
+struct object *object_add(struct link_map *map) {
+    static uint64_t last_id;
+    size_t at = object_count;
+    // Bindings point at GPU libraries for good, so only the places of others are reused.
+    for (size_t i = 0; at == MAX_OBJECTS && i < MAX_OBJECTS; i++)
+        if (!objects[i].map && !objects[i].is_gpu_library)
+            at = i;
+    if (at == MAX_OBJECTS)
+        return NULL;
+    struct object *object = &objects[at];
+    *object = (struct object){.map = map, .id = ++last_id};
+    object_count = MAX(object_count, at + 1);
+    find_segments(object);
+    read_dynamic_section(object);
+    return object;
+}
+
+struct gnu_table {
+    uint32_t bucket_count, first_symbol;
+    const uint32_t *buckets;
+    const uint32_t *chain; // indexed by symbol; the low bit ends a bucket
+};
+
+static struct gnu_table gnu_table(const uint32_t *words) {
+    const uint32_t *buckets = words + 4 + (size_t)words[2] * 2;
+    return (struct gnu_table){words[0], words[1], buckets, buckets + words[0] - words[1]};
+}
+
+size_t object_symbol_count(const struct object *object) {
+    if (!object->gnu_hash)
+        return object->hash ? object->hash[1] : 0;
+    struct gnu_table table = gnu_table(object->gnu_hash);
+    uint32_t last = 0;
+    for (uint32_t i = 0; i < table.bucket_count; i++)
+        last = MAX(last, table.buckets[i]);
+    if (last < table.first_symbol || last == 0)
+        return 0;
+    while (!(table.chain[last] & 1))
+        last++;
+    return (size_t)last + 1;
+}
+
+Elf64_Sym *object_find(const struct object *object, const char *name, const Elf64_Sym *previous) {
+    size_t at = 0;
+    size_t end = object->gnu_hash ? 0 : object_symbol_count(object);
+    if (object->gnu_hash && object->gnu_hash[0]) {
+        struct gnu_table table = gnu_table(object->gnu_hash);
+        uint32_t hash = 5381;
+        for (const char *letter = name; *letter; letter++)
+            hash = hash * 33 + (unsigned char)*letter;
+        at = end = table.buckets[hash % table.bucket_count];
+        for (bool is_last = at == 0; !is_last; end++)
+            is_last = table.chain[end] & 1;
+    }
+    for (at = previous ? (size_t)(previous - object->symbols) + 1 : at; at < end; at++) {
+        Elf64_Sym *symbol = &object->symbols[at];
+        if (symbol->st_shndx != SHN_UNDEF && strcmp(object->names + symbol->st_name, name) == 0)
+            return symbol;
+    }
+    return NULL;
+}
+
+void *object_address(const struct object *object, const char *name) {
+    const Elf64_Sym *symbol = object && object->map ? object_find(object, name, NULL) : NULL;
+    return symbol ? (void *)(object->map->l_addr + symbol->st_value) : NULL;
+}
+
+bool object_unlock_symbols(const struct object *object, bool is_writable) {
+    uintptr_t start = (uintptr_t)object->symbols;
+    uintptr_t end = (uintptr_t)(object->symbols + object_symbol_count(object));
+    for (size_t i = 0; i < object->segment_count; i++) {
+        const Elf64_Phdr *segment = &object->segments[i];
+        if (segment->p_type != PT_LOAD ||
+            start - object->map->l_addr - segment->p_vaddr >= segment->p_memsz)
+            continue;
+        // Execute permission is never dropped, because SELinux may refuse to give it back.
+        int protection = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0) |
+                         (is_writable || segment->p_flags & PF_W ? PROT_WRITE : 0);
+        start -= start % PAGE_BYTES;
+        return mprotect((void *)start, end - start, protection) == 0;
+    }
+    return false;
+}

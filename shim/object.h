@@ -1,0 +1,45 @@
+// The executables and libraries that the loader has mapped, and their dynamic symbols.
+#pragma once
+
+#include "tracer/api/api.h"
+
+#include <link.h>
+
+struct object {
+    struct link_map *map; // NULL once it is unloaded
+    uint64_t id;
+    uintptr_t start, end;
+    const Elf64_Phdr *segments;
+    size_t segment_count;
+    Elf64_Sym *symbols;
+    const char *names, *soname;
+    const uint32_t *gnu_hash, *hash;
+
+    bool is_gpu_library, is_described_release, version_was_asked;
+    enum api_library library;
+    unsigned major; // of the description that is used for it
+};
+
+enum { MAX_OBJECTS = 4096 };
+
+// The first is the program. The loader's lock is held wherever these change.
+extern struct object objects[MAX_OBJECTS];
+extern size_t object_count;
+
+// NULL if there is no room.
+struct object *object_add(struct link_map *map);
+
+size_t object_symbol_count(const struct object *object);
+// The next definition of `name` after `previous`, which is NULL at first.
+Elf64_Sym *object_find(const struct object *object, const char *name, const Elf64_Sym *previous);
+// Its address, or NULL.
+void *object_address(const struct object *object, const char *name);
+
+// Makes the symbol table writable, or as it was. Returns false if that is refused.
+bool object_unlock_symbols(const struct object *object, bool is_writable);
+
+// Makes every later binding of the symbol reach `address`.
+static inline void object_redirect(const struct object *object, Elf64_Sym *symbol,
+                                   const void *address) {
+    symbol->st_value = (uintptr_t)address - object->map->l_addr;
+}

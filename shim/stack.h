@@ -1,0 +1,29 @@
+// Stacks, native and Python. Each distinct one is written to the catalog once.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum stack_extent {
+    STACK_CALL_SITE, // enough to find the program's own line; cheap enough for every launch
+    STACK_WHOLE,
+};
+
+enum { MAX_PYTHON_FRAMES = 64, MAX_NATIVE_FRAMES = 48 };
+
+struct python_frame {
+    const char *code; // a PyCodeObject
+    intptr_t offset;  // of the instruction, in bytes
+};
+
+// The id of the stack whose innermost return address is at `return_slot`.
+uint64_t stack_record(const uintptr_t *return_slot, enum stack_extent extent);
+
+// The id of a stack of these frames, innermost first.
+uint64_t stack_record_frames(const struct python_frame *python, size_t python_count,
+                             const uintptr_t *native, size_t native_count);
+
+static inline uint64_t hash_mix(uint64_t hash, uint64_t value) {
+    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 32;
+}

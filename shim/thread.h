@@ -1,0 +1,44 @@
+// What the shim keeps for each thread that calls a GPU library.
+#pragma once
+
+#include "shim/binding.h"
+
+// What the thunks save. The API description's slots are offsets into this.
+struct call_registers {
+    uint64_t result[4], integers[6], floats[8], vector_count;
+    struct binding *binding;
+    uint64_t frame_pointer;
+    uintptr_t return_address;
+    uint64_t stack[];
+};
+
+enum { ERROR_TEXT_BYTES = 8192, SCRATCH_WORDS = 4096 };
+
+struct thread {
+    struct stream stream;
+    // Calls under way, outermost first. The first `stream.depth` of them have been recorded.
+    uint32_t depth;
+    struct call_registers *calls[MAX_DEPTH];
+    uint16_t callees[MAX_DEPTH]; // their functions
+    bool outermost_has_stack;
+    uint64_t memory_noted_ns;
+    struct readable readable;
+    struct thread *next_idle;
+    char held_error_text[ERROR_TEXT_BYTES];
+    uint64_t scratch[SCRATCH_WORDS]; // keeps large buffers off the program's stack
+};
+
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
+// NULL before the thread's first call, and while it is quiet.
+extern THREAD_LOCAL struct thread *current_thread;
+
+// Returns the calling thread's state, or NULL if its calls are not to be recorded.
+struct thread *thread_attach(void);
+void thread_release(void *thread);
+void thread_after_fork(void);
+
+// Between these the thread works for the shim: nothing is recorded, and errno is kept.
+void thread_begin_quiet(void);
+void thread_end_quiet(struct thread *thread);
+bool thread_is_quiet(void);

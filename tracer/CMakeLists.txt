@@ -1,0 +1,19 @@
+file(GLOB api_inputs CONFIGURE_DEPENDS api/description/* api/annotations/* api/generator/*.py)
+add_custom_command(
+  OUTPUT description.c contracts.c
+  COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/api/generator/generate.py
+          ${CMAKE_CURRENT_SOURCE_DIR}/api ${CMAKE_CURRENT_BINARY_DIR}
+  DEPENDS ${api_inputs}
+  COMMENT "Generating the API tables")
+
+file(GLOB api_sources CONFIGURE_DEPENDS api/*.c format/*.c)
+add_library(api STATIC ${api_sources} description.c contracts.c)
+
+file(GLOB record_sources CONFIGURE_DEPENDS record/*.c)
+add_library(record STATIC ${record_sources})
+target_link_libraries(record PUBLIC api)
+
+find_static_libraries(reading glib-2.0 libzstd jansson)
+file(GLOB read_sources CONFIGURE_DEPENDS read/*.c)
+add_library(read STATIC ${read_sources})
+target_link_libraries(read PUBLIC api reading)

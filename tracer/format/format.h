@@ -1,0 +1,215 @@
+// The layout of a trace's files. docs/trace-format.md describes it in prose.
+#pragma once
+
+#include <stdint.h>
+
+#define PACKED __attribute__((packed))
+
+enum { TRACE_VERSION = 1 };
+
+#define RING_MAGIC UINT32_C(0x52545543)  // "CUTR"
+#define BLOCK_MAGIC UINT32_C(0x42545543) // "CUTB"
+
+#define RUN_FILE "run"          // holds the format version and the run's identity
+#define API_PREFIX "api-"       // then the description's hash
+#define RING_SUFFIX ".ring"     // a process's newest records
+#define RAW_SUFFIX ".raw"       // blocks that its threads wrote out themselves
+#define PACK_SUFFIX ".pack"     // blocks that the launcher compressed
+#define LAUNCH_SUFFIX ".launch" // JSON: how the program ended, and facts about the machine
+
+enum {
+    PAGE_BYTES = 4096,
+    CHUNK_BYTES = 64 * 1024,
+    RING_CHUNKS = 8,
+    RECORD_MAX_BYTES = 12 * 1024,
+    MAX_FUNCTIONS = 6144,
+    MAX_DEPTH = 32,
+    MAX_STREAMS = 16384,
+    CATALOG_STREAM = 0, // events of the process; every other stream has one thread's calls
+};
+
+// Two readings of the clocks at one moment. Readers interpolate between such pairs.
+struct clock_pair {
+    uint64_t ticks, monotonic_ns;
+};
+
+struct chunk_header {
+    uint64_t sequence;
+    struct clock_pair opened;
+    uint64_t calls_before; // in this stream
+    uint32_t tid;
+    uint32_t used;     // bytes of whole records; written last
+    uint32_t failures; // calls in it that failed
+    uint32_t depth;    // calls that were open at its start
+};
+
+struct chunk {
+    struct chunk_header header;
+    uint8_t records[CHUNK_BYTES - sizeof(struct chunk_header)];
+};
+
+// A ring file is one page with this header, then a slot for each stream.
+struct ring_header {
+    uint32_t magic, version;
+    uint32_t streams;
+    uint32_t stop_errno; // why recording stopped, or zero
+    uint64_t pid, start_ticks, pid_namespace; // these tell whether the process still runs
+    uint64_t launcher;                        // the pid of the launcher that packs it, or zero
+    char boot_id[40];
+};
+
+struct ring_slot {
+    uint64_t current; // the sequence of the chunk being written
+    uint64_t saved;   // every chunk before this one is in a file too
+    uint8_t unused[PAGE_BYTES - 16];
+    uint64_t counted[MAX_FUNCTIONS]; // calls that were not recorded, by function
+    struct chunk chunks[RING_CHUNKS];
+};
+
+enum block_kind {
+    BLOCK_CHUNK,
+    BLOCK_COUNTED, // the sum of the slots' `counted`
+    BLOCK_END,     // the process is over, and this file has all of it; `stream` is stop_errno
+};
+
+// Raw and pack files are sequences of these, each followed by `stored` bytes.
+struct block_header {
+    uint32_t magic;
+    uint16_t kind, is_compressed;
+    uint32_t stream, stored;
+    struct chunk_header chunk;
+};
+
+enum record_kind { RECORD_ENTER = 1, RECORD_LEAVE, RECORD_EVENT, RECORD_THREAD };
+
+struct PACKED record {
+    uint8_t kind;
+    uint8_t depth; // for an event, its enum event_kind
+    uint16_t size;
+};
+
+// Followed by the arguments, packed; then, if `size` has room, a 64-bit stack id.
+struct PACKED enter_record {
+    struct record record;
+    uint32_t elapsed; // ticks since the stream's last record with a time
+    uint16_t function;
+};
+
+// Followed by the result; then, for each capture of the function, a 16-bit size and the bytes.
+struct PACKED leave_record {
+    struct record record;
+    uint32_t elapsed;
+};
+
+enum { CAPTURE_ABSENT = 0xffff, CAPTURE_TRUNCATED = 0x8000 };
+
+// The stream passes to another thread, or too much time has passed for `elapsed`.
+struct PACKED thread_record {
+    struct record record;
+    uint32_t tid;
+    uint64_t ticks;
+};
+
+// Followed by `numbers` 64-bit numbers and `texts` strings, each with its NUL.
+struct PACKED event_record {
+    struct record record;
+    uint16_t numbers, texts;
+};
+
+// In the catalog, the first two numbers are a clock_pair, and those listed here follow it.
+enum event_kind {
+    EVENT_PROCESS,      // pid, parent's pid, Unix time in ns, was forked; host, program, directory
+    EVENT_ARGUMENTS,    // ; the command line
+    EVENT_ENVIRONMENT,  // ; NAME=VALUE...
+    EVENT_API,          // the description's hash
+    EVENT_SEARCH,       // who asked, LA_SER_* flag; the name asked for, or a path tried
+    EVENT_LOAD,         // id, bias, start, end, file size, file time; path, soname
+    EVENT_UNLOAD,       // id
+    EVENT_VERSION,      // id, major, minor, patch
+    EVENT_MAIN,         // the program's main is about to run
+    EVENT_LOADER_ERROR, // stack; what dlerror said
+    EVENT_UNRECORDED,   // library; a function that was called and is not described
+    EVENT_DEVICE,       // enum device_field...; name
+    EVENT_STACK,        // id, Python frames, (code, line) for each, return addresses
+    EVENT_CODE,         // id; Python file, function
+    EVENT_EXCEPTION,    // stack, enum exception_topic; type of an uncaught Python exception
+    EVENT_EXIT,         // status
+
+    // Notes follow the leave record of the call that they are about.
+    NOTE_STACK = 64,     // stack
+    NOTE_DEVICE,         // the current device
+    NOTE_MEMORY,         // device, free, total
+    NOTE_PROCESSES,      // device, used, total, (pid, bytes)...; their names
+    NOTE_HOST_MEMORY,    // address-space limit, address space in use, available memory
+    NOTE_HOST_RANGES,    // (start, end) of ordinary writable host memory
+    NOTE_DRIVER_LOG,     // ; text
+    NOTE_LIBRARY_LOG,    // ; text
+    NOTE_KERNEL,         // each parameter's size; name
+    NOTE_KERNEL_LIMITS,  // enum kernel_limit...
+    NOTE_PARAMETERS,     // the kernel's parameters; zero for one of over 8 bytes
+    NOTE_CODE,           // (enum code_kind, architecture, PTX version)...
+    NOTE_TEXT,           // ; what a pointer that should not be text points at
+    NOTE_CONTEXT,        // the current context
+};
+
+enum device_field {
+    DEVICE_ORDINAL,
+    DEVICE_MEMORY,
+    DEVICE_MAJOR,
+    DEVICE_MINOR,
+    DEVICE_MAX_THREADS,
+    DEVICE_MAX_BLOCK_X,
+    DEVICE_MAX_BLOCK_Y,
+    DEVICE_MAX_BLOCK_Z,
+    DEVICE_MAX_GRID_X,
+    DEVICE_MAX_GRID_Y,
+    DEVICE_MAX_GRID_Z,
+    DEVICE_MAX_SHARED,
+    DEVICE_MAX_SHARED_OPT_IN,
+    DEVICE_MAX_REGISTERS,
+    DEVICE_READS_HOST_MEMORY, // ordinary malloc'ed memory is usable from kernels
+    DEVICE_FIELD_COUNT
+};
+
+enum kernel_limit {
+    KERNEL_MAX_THREADS,
+    KERNEL_STATIC_SHARED,
+    KERNEL_MAX_DYNAMIC_SHARED,
+    KERNEL_REGISTERS,
+    KERNEL_LOCAL_BYTES,
+    KERNEL_LIMIT_COUNT
+};
+
+// What an exception's message is about. The message itself is not recorded.
+enum exception_topic { TOPIC_GPU = 1, TOPIC_LOADER_ERROR = 2 };
+
+// The driver's statuses that are treated specially. The runtime uses the same numbers.
+enum driver_status {
+    STATUS_INVALID_VALUE = 1,
+    STATUS_OUT_OF_MEMORY = 2,
+    STATUS_NOT_INITIALIZED = 3,
+    STATUS_DEINITIALIZED = 4,
+    STATUS_INVALID_CONFIGURATION = 9,
+    STATUS_INVALID_SYMBOL = 13,
+    STATUS_STUB_LIBRARY = 34,
+    STATUS_INSUFFICIENT_DRIVER = 35,
+    STATUS_NEEDS_NEWER_DRIVER = 36,
+    STATUS_NO_DEVICE = 100,
+    STATUS_INVALID_DEVICE = 101,
+    STATUS_INVALID_IMAGE = 200,
+    STATUS_INVALID_CONTEXT = 201,
+    STATUS_NO_BINARY = 209,
+    STATUS_INVALID_PTX = 218,
+    STATUS_UNSUPPORTED_PTX = 222,
+    STATUS_INVALID_HANDLE = 400,
+    STATUS_NOT_FOUND = 500,
+    STATUS_NOT_READY = 600,
+    STATUS_OUT_OF_RESOURCES = 701,
+    STATUS_CONTEXT_DESTROYED = 709,
+    STATUS_ASSERT = 710,
+    STATUS_DRIVER_MISMATCH = 803,
+    STATUS_COMPAT_UNSUPPORTED = 804,
+    STATUS_CAPTURE_FIRST = 900,
+    STATUS_CAPTURE_INVALIDATED = 901,
+    STATUS_CAPTURE_LAST = 908,
+};

@@ -1,0 +1,20 @@
+// Whether the process that writes a ring still runs. A pid alone could have been reused.
+#pragma once
+
+#include "tracer/format/format.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum liveness {
+    PROCESS_OVER,
+    PROCESS_RUNS,
+    PROCESS_OUT_OF_SIGHT, // on another machine, or in another container
+};
+
+// Fills in the calling process's identity.
+void liveness_identify(struct ring_header *header);
+enum liveness liveness_of(const struct ring_header *header);
+
+// Reads the start of a small file as text, without stdio or a cancellation point.
+bool read_small_file(const char *path, char *text, size_t size);

@@ -1,0 +1,134 @@
+#include "tracer/read/call.h"
+
+#include "tracer/api/status.h"
+
+bool call_failed(const struct call *call) {
+    return call->status != 0 && !status_is_routine(call->function->library, call->status);
+}
+
+const char *call_status_name(const struct call *call) {
+    const struct api *api = call_api(call);
+    const struct api_type *type = api_type(api, call->function->result);
+    const struct api_member *member =
+        call->result && type->kind == TYPE_STATUS ? api_find_member(api, type, call->status) : NULL;
+    return member ? api_string(api, member->name) : NULL;
+}
+
+uint64_t call_stack(const struct call *call) {
+    const struct call *root = call_root(call);
+    struct event note;
+    if (root->status && call_note(root, NOTE_STACK, &note))
+        return event_number(&note, 0);
+    FOR_EACH_CALL (each, root)
+        if (each->stack)
+            return each->stack;
+    return 0;
+}
+
+struct call_mark call_mark(const struct call *call) {
+    return (struct call_mark){call->stream,     call->function,     call->number,
+                              call_stack(call), call_time_ns(call), call->tid};
+}
+
+const char *mark_name(const struct call_mark *mark) {
+    return api_string(mark->stream->process->description->api, mark->function->name);
+}
+
+int call_find_param(const struct call *call, const char *name) {
+    const struct api *api = call_api(call);
+    for (int i = 0; i < call->function->param_count; i++)
+        if (strcmp(api_string(api, api_param(api, call->function->first_param + (unsigned)i)->name),
+                   name) == 0)
+            return i;
+    return -1;
+}
+
+int64_t call_integer(const struct call *call, unsigned param) {
+    const struct api *api = call_api(call);
+    const struct api_param *described = api_param(api, call->function->first_param + param);
+    uint32_t kind = api_type(api, described->type)->kind;
+    return api_read_integer(call->args + described->offset, described->size,
+                            kind == TYPE_SIGNED || kind == TYPE_ENUM);
+}
+
+static const struct api_type *element_type(const struct call *call,
+                                           const struct api_capture *capture) {
+    const struct api *api = call_api(call);
+    const struct api_type *type = api_type(api, capture->type);
+    const struct api_member *chosen =
+        type->kind == TYPE_CHOICE ? api_find_member(api, type, call_integer(call, capture->selector))
+                                  : NULL;
+    return chosen ? api_type(api, chosen->type) : type;
+}
+
+bool call_pointee(const struct call *call, unsigned param, unsigned field,
+                  struct pointee *pointee) {
+    const struct api *api = call_api(call);
+    const struct api_capture *capture = api_capture(api, call->function->first_capture);
+    const uint8_t *at =
+        call->result ? call->result + api_type(api, call->function->result)->size : NULL;
+    for (unsigned i = 0; i < call->function->capture_count; i++, capture++) {
+        uint16_t stored = CAPTURE_ABSENT;
+        if (at && call->notes - at >= (ptrdiff_t)sizeof stored) {
+            memcpy(&stored, at, sizeof stored);
+            at += sizeof stored;
+        }
+        size_t size = stored & ~CAPTURE_TRUNCATED;
+        bool is_there = stored != CAPTURE_ABSENT && size <= (size_t)(call->notes - at);
+        if (capture->param == param && capture->field == field) {
+            *pointee = (struct pointee){capture, element_type(call, capture), is_there ? at : NULL,
+                                        is_there ? size : 0, stored & CAPTURE_TRUNCATED};
+            return true;
+        }
+        if (is_there)
+            at += size;
+    }
+    return false;
+}
+
+const char *call_text(const struct call *call, const char *param) {
+    int index = call_find_param(call, param);
+    struct pointee text;
+    if (index < 0 || !call_pointee(call, (unsigned)index, 0, &text) || !text.size ||
+        text.bytes[text.size - 1] != '\0')
+        return NULL;
+    return (const char *)text.bytes;
+}
+
+bool call_note(const struct call *call, enum event_kind kind, struct event *note) {
+    const uint8_t *at = call->notes;
+    for (const struct record *record; at && (record = record_at(at, call->notes_end));
+         at += record->size)
+        if (record->kind == RECORD_EVENT && record->depth == kind && event_parse(record, note))
+            return true;
+    return false;
+}
+
+bool call_note_within(const struct call *call, enum event_kind kind, struct event *note) {
+    if (call_note(call, kind, note))
+        return true;
+    for (const struct call *each = call + call->size - 1; each > call; each--)
+        if (call_note(each, kind, note))
+            return true;
+    return false;
+}
+
+struct call *call_keep(const struct call *call) {
+    const uint8_t *from = call->args;
+    size_t size = (size_t)(call->notes_end - from);
+    struct call *kept = g_rc_box_alloc(call->size * sizeof *call + size);
+    const uint8_t *to = memcpy(kept + call->size, from, size);
+    for (uint32_t i = 0; i < call->size; i++) {
+        kept[i] = call[i];
+        const uint8_t **pointers[] = {&kept[i].args, &kept[i].result, &kept[i].notes,
+                                      &kept[i].notes_end};
+        for (size_t j = 0; j < G_N_ELEMENTS(pointers); j++)
+            *pointers[j] = *pointers[j] ? to + (*pointers[j] - from) : NULL;
+    }
+    return kept;
+}
+
+void call_release(const struct call *kept) {
+    if (kept)
+        g_rc_box_release((void *)kept);
+}

@@ -1,0 +1,95 @@
+// A recorded call. A top-level call and those inside it lie in one array, in the order of entry.
+#pragma once
+
+#include "tracer/read/trace.h"
+
+struct call {
+    const struct stream *stream;
+    const struct api_function *function;
+    uint64_t number; // in its stream; the second half of its id
+    uint64_t start_ticks, end_ticks;
+    uint64_t stack; // as recorded with its entry, or zero
+    const uint8_t *args;
+    const uint8_t *result;    // followed by the captures; NULL if it never returned
+    const uint8_t *notes;     // where its leave record ends
+    const uint8_t *notes_end; // for a top-level call, where all of its records end
+    uint32_t tid;
+    uint32_t size;   // it and the calls inside it
+    uint32_t parent; // how many places before it its parent is; zero at the top level
+    int32_t status;  // zero for a function that returns none
+    uint16_t index;  // of the function
+    uint8_t depth;
+};
+
+// `name` is the call itself, then each call inside it.
+#define FOR_EACH_CALL(name, outer) for (const struct call *name = (outer); name < (outer) + (outer)->size; name++)
+
+// Enough to name a call after its records are gone.
+struct call_mark {
+    const struct stream *stream; // NULL for no call
+    const struct api_function *function;
+    uint64_t number, stack;
+    int64_t time_ns;
+    uint32_t tid;
+};
+
+// Memory that an argument pointed at.
+struct pointee {
+    const struct api_capture *capture;
+    const struct api_type *type; // of one element
+    const uint8_t *bytes;        // NULL if it was not read
+    size_t size;
+    bool is_truncated;
+};
+
+static inline const struct process *call_process(const struct call *call) {
+    return call->stream->process;
+}
+static inline const struct api *call_api(const struct call *call) {
+    return call->stream->process->description->api;
+}
+static inline const char *call_name(const struct call *call) {
+    return api_string(call_api(call), call->function->name);
+}
+static inline int64_t call_time_ns(const struct call *call) {
+    return process_time_ns(call_process(call), call->start_ticks);
+}
+static inline int64_t call_end_ns(const struct call *call) {
+    return process_time_ns(call_process(call), call->end_ticks);
+}
+static inline bool call_succeeded(const struct call *call) {
+    return call->result && call->status == 0;
+}
+static inline const struct call *call_root(const struct call *call) {
+    while (call->parent)
+        call -= call->parent;
+    return call;
+}
+
+// Returned a status other than success, "not yet" and "the process is exiting".
+bool call_failed(const struct call *call);
+// NULL if the function returns no status, or the description lacks this one.
+const char *call_status_name(const struct call *call);
+
+// The fullest stack that was recorded for the top-level call around this one, or zero.
+uint64_t call_stack(const struct call *call);
+struct call_mark call_mark(const struct call *call);
+const char *mark_name(const struct call_mark *mark);
+
+// -1 if the function has no such parameter.
+int call_find_param(const struct call *call, const char *name);
+int64_t call_integer(const struct call *call, unsigned param);
+
+// What parameter `param` pointed at; with a `field`, what that pointer inside it did. Returns
+// false if the function records no such thing.
+bool call_pointee(const struct call *call, unsigned param, unsigned field, struct pointee *pointee);
+// The text that the named parameter pointed at, or NULL.
+const char *call_text(const struct call *call, const char *param);
+
+// Finds a note on this call; or the last one on it or any call inside it.
+bool call_note(const struct call *call, enum event_kind kind, struct event *note);
+bool call_note_within(const struct call *call, enum event_kind kind, struct event *note);
+
+// A copy of a top-level call and all inside it, as a GLib reference-counted box.
+struct call *call_keep(const struct call *call);
+void call_release(const struct call *kept); // accepts NULL

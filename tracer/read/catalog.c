@@ -1,0 +1,199 @@
+// Turns a process's catalog of events into the tables of struct process.
+
+#include "tracer/read/process.h"
+
+#include <inttypes.h>
+#include <link.h>
+
+// Until the process's start is known, an event's `time_ns` holds the monotonic clock.
+static void add_event(struct process *process, const struct record *record) {
+    struct event event;
+    if (!event_parse(record, &event) || event.number_count < 2)
+        return;
+    struct clock_pair time = {event_number(&event, 0), event_number(&event, 1)};
+    event.time_ns = (int64_t)time.monotonic_ns;
+    event.numbers += sizeof time;
+    event.number_count -= 2;
+    if (process->events->len == 0)
+        process->first_clock = time;
+    process->last_clock = time;
+    g_ptr_array_add(process->events, g_memdup2(&event, sizeof event));
+}
+
+static void calibrate_clock(struct process *process) {
+    FOR_EACH (const struct stream, stream, process->streams) {
+        const GArray *chunks = stream->chunks;
+        const struct chunk_place *last =
+            chunks->len ? &g_array_index(chunks, struct chunk_place, chunks->len - 1) : NULL;
+        if (last && last->block.chunk.opened.ticks > process->last_clock.ticks)
+            process->last_clock = last->block.chunk.opened;
+    }
+    uint64_t ticks = process->last_clock.ticks - process->first_clock.ticks;
+    uint64_t ns = process->last_clock.monotonic_ns - process->first_clock.monotonic_ns;
+    enum { LONGEST_TICK_NS = 1000 };
+    process->ns_per_tick = ticks ? MIN((double)ns / (double)ticks, LONGEST_TICK_NS) : 1;
+}
+
+bool catalog_read(struct process *process) {
+    process->events = g_ptr_array_new_with_free_func(g_free);
+    if (process->streams->len == 0)
+        return false;
+    const GArray *chunks = ((struct stream *)process->streams->pdata[CATALOG_STREAM])->chunks;
+    for (unsigned i = 0; i < chunks->len; i++) {
+        const struct chunk_place *place = &g_array_index(chunks, struct chunk_place, i);
+        uint8_t *at = g_malloc(place->block.chunk.used + 1);
+        const uint8_t *end = at + place->block.chunk.used;
+        g_ptr_array_add(process->storage, at);
+        if (!chunk_read(process, place, at))
+            continue;
+        for (const struct record *record; (record = record_at(at, end)); at += record->size)
+            add_event(process, record);
+    }
+    const struct event *first = process->events->len ? process->events->pdata[0] : NULL;
+    if (!first || first->kind != EVENT_PROCESS)
+        return false;
+    process->pid = (pid_t)event_number(first, 0);
+    process->parent_pid = (pid_t)event_number(first, 1);
+    process->unix_ns = (int64_t)(event_number(first, 2) & INT64_MAX / 2);
+    process->was_forked = event_number(first, 3);
+    process->host = event_text(first, 0);
+    process->program = event_text(first, 1);
+    process->directory = event_text(first, 2);
+    calibrate_clock(process);
+    return true;
+}
+
+static struct library *library_with_id(const struct process *process, uint64_t id) {
+    for (unsigned i = process->libraries->len; i-- > 0;)
+        if (((struct library *)process->libraries->pdata[i])->id == id)
+            return process->libraries->pdata[i];
+    return NULL;
+}
+
+static struct search *last_search(const struct process *process) {
+    return process->searches->len ? process->searches->pdata[process->searches->len - 1] : NULL;
+}
+
+static void add_search(struct process *process, const struct event *event) {
+    if (event_number(event, 1) != LA_SER_ORIG) {
+        if (last_search(process))
+            g_ptr_array_add(last_search(process)->tried, (void *)event);
+        return;
+    }
+    struct search search = {event_text(event, 0), library_with_id(process, event_number(event, 0)),
+                            g_ptr_array_new(), NULL, event->time_ns};
+    g_ptr_array_add(process->searches, g_memdup2(&search, sizeof search));
+}
+
+static void add_library(struct process *process, const struct event *event) {
+    struct library *library = g_new0(struct library, 1);
+    uint64_t *numbers[] = {&library->id,  &library->bias,      &library->start,
+                           &library->end, &library->file_size, &library->file_time};
+    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
+        *numbers[i] = event_number(event, i);
+    library->path = event_text(event, 0);
+    library->soname = event_text(event, 1);
+    library->loaded_ns = event->time_ns;
+    library->unloaded_ns = INT64_MAX;
+    library->is_gpu_library = api_library_of_file(
+        *library->soname ? library->soname : library->path, &library->kind, &library->major);
+    struct search *search = last_search(process);
+    if (search && !search->found && strcmp(base_name(search->name), base_name(library->path)) == 0) {
+        search->found = library;
+        library->search = search;
+    }
+    g_ptr_array_add(process->libraries, library);
+}
+
+static void update_library(struct process *process, const struct event *event) {
+    struct library *library = library_with_id(process, event_number(event, 0));
+    if (!library)
+        return;
+    if (event->kind == EVENT_UNLOAD) {
+        library->unloaded_ns = event->time_ns;
+        return;
+    }
+    library->major = (unsigned)event_number(event, 1);
+    library->minor = (unsigned)event_number(event, 2);
+    g_free(library->version);
+    library->version = event->number_count > 3
+                           ? g_strdup_printf("%u.%u.%u", library->major, library->minor,
+                                             (unsigned)event_number(event, 3))
+                           : g_strdup_printf("%u.%u", library->major, library->minor);
+}
+
+static void load_description(struct process *process, uint64_t hash) {
+    struct trace *trace = process->trace;
+    g_autofree char *path = g_strdup_printf("%s/" API_PREFIX "%016" PRIx64, trace->path, hash);
+    if (!g_hash_table_contains(trace->descriptions, KEY(hash)))
+        g_hash_table_insert(trace->descriptions, KEY(hash), description_load(path));
+    process->description = g_hash_table_lookup(trace->descriptions, KEY(hash));
+    if (!process->description)
+        trace_add_problem(trace, "%s is missing or damaged, so calls cannot be read", base_name(path));
+}
+
+static void interpret(struct process *process, struct event *event) {
+    switch (event->kind) {
+    case EVENT_ARGUMENTS:
+        process->arguments = event;
+        break;
+    case EVENT_ENVIRONMENT:
+        process->environment = event;
+        break;
+    case EVENT_API:
+        load_description(process, event_number(event, 0));
+        break;
+    case EVENT_SEARCH:
+        add_search(process, event);
+        break;
+    case EVENT_LOAD:
+        add_library(process, event);
+        break;
+    case EVENT_UNLOAD:
+    case EVENT_VERSION:
+        update_library(process, event);
+        break;
+    case EVENT_MAIN:
+        process->reached_main = true;
+        break;
+    case EVENT_DEVICE:
+        g_ptr_array_add(process->devices, event);
+        break;
+    case EVENT_STACK:
+    case EVENT_CODE:
+        g_hash_table_insert(event->kind == EVENT_STACK ? process->stacks : process->codes,
+                            KEY(event_number(event, 0)), event);
+        break;
+    case EVENT_EXIT:
+        process->called_exit = true;
+        process->status = (int)(event_number(event, 0) & 0xff);
+        break;
+    default:
+        break;
+    }
+}
+
+static void free_library(void *library) {
+    g_free(((struct library *)library)->version);
+    g_free(library);
+}
+
+static void free_search(void *search) {
+    g_ptr_array_unref(((struct search *)search)->tried);
+    g_free(search);
+}
+
+void catalog_interpret(struct process *process) {
+    process->libraries = g_ptr_array_new_with_free_func(free_library);
+    process->searches = g_ptr_array_new_with_free_func(free_search);
+    process->devices = g_ptr_array_new();
+    process->stacks = g_hash_table_new(hash_number, NULL);
+    process->codes = g_hash_table_new(hash_number, NULL);
+    process->reached_main = process->was_forked;
+    FOR_EACH (struct event, event, process->events) {
+        uint64_t elapsed = (uint64_t)event->time_ns - process->first_clock.monotonic_ns;
+        event->time_ns = process->start_ns + (int64_t)(elapsed & INT64_MAX / 4);
+        process->end_ns = event->time_ns;
+        interpret(process, event);
+    }
+}

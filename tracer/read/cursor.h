@@ -1,0 +1,18 @@
+// Reads the top-level calls of all threads and processes, merged by time.
+#pragma once
+
+#include "tracer/read/call.h"
+
+enum call_order {
+    ORDER_OF_ENTRY,
+    // A call that may return a new address or handle counts from its end: while it ran, another
+    // thread may have freed the very one that it then returned.
+    ORDER_OF_EFFECT,
+};
+
+struct cursor;
+
+struct cursor *cursor_new(struct trace *trace, enum call_order order);
+// The next call, valid until the one after it is read; or NULL.
+const struct call *cursor_next(struct cursor *cursor);
+void cursor_free(struct cursor *cursor);

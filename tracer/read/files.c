@@ -1,0 +1,104 @@
+#include "tracer/read/files.h"
+
+#include <fcntl.h>
+#include <glib.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zstd.h>
+
+enum { CHUNK_CAPACITY = sizeof((struct chunk *)NULL)->records };
+
+bool ring_file_map(struct ring_file *ring, const char *path, bool is_writable) {
+    if (ring->header && __atomic_load_n(&ring->header->streams, __ATOMIC_ACQUIRE) == ring->streams)
+        return true;
+    int file = open(path, (is_writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NONBLOCK);
+    struct stat status;
+    struct ring_header *header = MAP_FAILED;
+    if (file >= 0 && fstat(file, &status) == 0 && status.st_size >= PAGE_BYTES)
+        header = mmap(NULL, (size_t)status.st_size, PROT_READ | (is_writable ? PROT_WRITE : 0),
+                      MAP_SHARED, file, 0);
+    if (file >= 0)
+        close(file);
+    if (header == MAP_FAILED)
+        return ring->header != NULL;
+    ring_file_unmap(ring);
+    *ring = (struct ring_file){header, (size_t)status.st_size, 0};
+    madvise(header, ring->size, MADV_RANDOM);
+    if (__atomic_load_n(&header->magic, __ATOMIC_ACQUIRE) != RING_MAGIC ||
+        header->version != TRACE_VERSION) {
+        ring_file_unmap(ring);
+        return false;
+    }
+    size_t room = (ring->size - PAGE_BYTES) / sizeof(struct ring_slot);
+    ring->streams = (uint32_t)MIN(MIN(room, MAX_STREAMS), header->streams);
+    return true;
+}
+
+void ring_file_unmap(struct ring_file *ring) {
+    if (ring->header)
+        munmap(ring->header, ring->size);
+    *ring = (struct ring_file){0};
+}
+
+struct ring_slot *ring_file_slot(const struct ring_file *ring, uint32_t stream) {
+    return (struct ring_slot *)((char *)ring->header + PAGE_BYTES) + stream;
+}
+
+bool ring_file_copy(const struct ring_slot *slot, uint64_t sequence, struct chunk *copy) {
+    const struct chunk *chunk = &slot->chunks[sequence % RING_CHUNKS];
+    if (__atomic_load_n(&chunk->header.sequence, __ATOMIC_ACQUIRE) != sequence)
+        return false;
+    uint32_t used = __atomic_load_n(&chunk->header.used, __ATOMIC_ACQUIRE);
+    memcpy(copy, chunk, sizeof chunk->header + MIN(used, CHUNK_CAPACITY));
+    copy->header.used = MIN(used, CHUNK_CAPACITY);
+    // The writer changes the sequence before it reuses a chunk, so a copy that raced is seen here.
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    return __atomic_load_n(&chunk->header.sequence, __ATOMIC_RELAXED) == sequence;
+}
+
+void ring_file_count(const struct ring_file *ring, uint64_t *counted) {
+    for (uint32_t stream = CATALOG_STREAM + 1; stream < ring->streams; stream++)
+        for (size_t i = 0; i < MAX_FUNCTIONS; i++)
+            counted[i] += ring_file_slot(ring, stream)->counted[i];
+}
+
+enum block_result block_read_header(int file, off_t offset, off_t size,
+                                    struct block_header *block) {
+    if (offset >= size)
+        return BLOCK_NO_MORE;
+    if (pread(file, block, sizeof *block, offset) != sizeof *block)
+        return BLOCK_CUT_SHORT;
+    if (block->magic != BLOCK_MAGIC || block->chunk.used > CHUNK_CAPACITY ||
+        block->stored > ZSTD_COMPRESSBOUND(CHUNK_CAPACITY) || block->stream >= MAX_STREAMS ||
+        (!block->is_compressed && block->stored != block->chunk.used))
+        return BLOCK_DAMAGED;
+    return offset + (off_t)sizeof *block + block->stored <= size ? BLOCK_FOUND : BLOCK_CUT_SHORT;
+}
+
+bool block_read(int file, off_t offset, const struct block_header *block, void *bytes) {
+    static char packed[ZSTD_COMPRESSBOUND(CHUNK_CAPACITY)];
+    static ZSTD_DCtx *context;
+    if (pread(file, block->is_compressed ? packed : bytes, block->stored,
+              offset + (off_t)sizeof *block) != block->stored)
+        return false;
+    if (!block->is_compressed)
+        return true;
+    if (!context)
+        context = ZSTD_createDCtx();
+    return ZSTD_decompressDCtx(context, bytes, block->chunk.used, packed, block->stored) ==
+           block->chunk.used;
+}
+
+bool file_replace(const char *path, const void *bytes, size_t size) {
+    // Renaming over a file makes GLib wait for the disk, which would hold up the end of every run.
+    g_autofree char *partial = g_strdup_printf("%s.%d.partial", path, getpid());
+    if (g_file_set_contents_full(partial, bytes, (gssize)size, G_FILE_SET_CONTENTS_NONE, 0600,
+                                 NULL) &&
+        rename(partial, path) == 0)
+        return true;
+    unlink(partial);
+    return false;
+}

@@ -1,0 +1,36 @@
+// Reads ring files and block files, for the trace reader and for the packer.
+#pragma once
+
+#include "tracer/format/format.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+struct ring_file {
+    struct ring_header *header;
+    size_t size;
+    uint32_t streams; // how many of them are mapped
+};
+
+// Maps the ring, or maps it again if it has grown. Returns false if it is not, or not yet, a ring.
+bool ring_file_map(struct ring_file *ring, const char *path, bool is_writable);
+void ring_file_unmap(struct ring_file *ring);
+struct ring_slot *ring_file_slot(const struct ring_file *ring, uint32_t stream);
+
+// Copies the whole records of a chunk. Returns false if the ring no longer holds it.
+bool ring_file_copy(const struct ring_slot *slot, uint64_t sequence, struct chunk *copy);
+
+// Adds the ring's counts of unrecorded calls to `counted`, of MAX_FUNCTIONS entries.
+void ring_file_count(const struct ring_file *ring, uint64_t *counted);
+
+enum block_result { BLOCK_FOUND, BLOCK_NO_MORE, BLOCK_CUT_SHORT, BLOCK_DAMAGED };
+
+// Reads the header at `offset` of a file of `size` bytes.
+enum block_result block_read_header(int file, off_t offset, off_t size, struct block_header *block);
+
+// Reads the `chunk.used` bytes of the block at `offset`.
+bool block_read(int file, off_t offset, const struct block_header *block, void *bytes);
+
+// Writes a file that only its owner can read. A reader sees the old contents or all of the new.
+bool file_replace(const char *path, const void *bytes, size_t size);

@@ -1,0 +1,236 @@
+#include "tracer/read/trace.h"
+
+#include "tracer/format/liveness.h"
+#include "tracer/read/process.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+const char *base_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+void trace_add_problem(struct trace *trace, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *problem = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    if (g_ptr_array_find_with_equal_func(trace->problems, problem, g_str_equal, NULL))
+        g_free(problem);
+    else
+        g_ptr_array_add(trace->problems, problem);
+}
+
+// Returns why this is not a trace, or NULL.
+static char *check_version(const char *path) {
+    g_autofree char *run = g_build_filename(path, RUN_FILE, NULL);
+    char text[64];
+    if (access(path, F_OK) != 0 || (access(run, R_OK) != 0 && errno == EACCES))
+        return g_strdup_printf("cannot read %s: %s", path, strerror(errno));
+    if (!g_file_test(run, G_FILE_TEST_IS_REGULAR) || !read_small_file(run, text, sizeof text) ||
+        !g_str_has_prefix(text, "cutrace "))
+        return g_strdup_printf("%s is not a trace: that is a directory with a file named " RUN_FILE
+                               " from cutrace",
+                               path);
+    unsigned long version = strtoul(text + strlen("cutrace "), NULL, 10);
+    if (version != TRACE_VERSION)
+        return g_strdup_printf("%s has trace format %lu and this cutrace reads format %d; use a "
+                               "newer cutrace",
+                               path, version, TRACE_VERSION);
+    return NULL;
+}
+
+char *trace_find_newest(const char *directory) {
+    g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);
+    char *newest = NULL;
+    int64_t newest_ns = 0;
+    for (const char *name; entries && (name = g_dir_read_name(entries));) {
+        g_autofree char *run = g_build_filename(directory, name, RUN_FILE, NULL);
+        struct stat status;
+        char text[16];
+        if (stat(run, &status) != 0 || !S_ISREG(status.st_mode) ||
+            !read_small_file(run, text, sizeof text) || !g_str_has_prefix(text, "cutrace "))
+            continue;
+        int64_t ns = status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec;
+        if (!newest || ns > newest_ns) {
+            g_free(newest);
+            newest = g_path_get_dirname(run);
+            newest_ns = ns;
+        }
+    }
+    return newest;
+}
+
+static int compare_starts(const void *a, const void *b) {
+    return COMPARE((*(struct process **)a)->unix_ns, (*(struct process **)b)->unix_ns);
+}
+
+static int64_t first_call_ns(const struct stream *stream) {
+    return process_time_ns(
+        stream->process, g_array_index(stream->chunks, struct chunk_place, 0).block.chunk.opened.ticks);
+}
+
+static int compare_streams(const void *a, const void *b) {
+    return COMPARE(first_call_ns(*(struct stream **)a), first_call_ns(*(struct stream **)b));
+}
+
+static void read_processes(struct trace *trace, GPtrArray *launches) {
+    static const char *const suffixes[] = {RING_SUFFIX, RAW_SUFFIX, PACK_SUFFIX};
+    g_autoptr(GHashTable) stems = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GDir) directory = g_dir_open(trace->path, 0, NULL);
+    for (const char *name; directory && (name = g_dir_read_name(directory));) {
+        g_autofree char *path = g_build_filename(trace->path, name, NULL);
+        if (g_str_has_suffix(name, LAUNCH_SUFFIX))
+            g_ptr_array_add(launches, g_strdup(path));
+        for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++)
+            if (g_str_has_suffix(name, suffixes[i]))
+                g_hash_table_add(stems, g_strndup(path, strlen(path) - strlen(suffixes[i])));
+    }
+    FOR_EACH_VALUE (const char, stem, stems) {
+        struct process *process = process_index(trace, stem);
+        if (catalog_read(process)) {
+            g_ptr_array_add(trace->processes, process);
+            continue;
+        }
+        if (process->streams->len > 1 || process->files[1] >= 0)
+            trace_add_problem(trace, "%s cannot be read: its start is missing", base_name(stem));
+        process_free(process);
+    }
+    g_ptr_array_sort(trace->processes, compare_starts);
+}
+
+static char *process_key(const char *host, pid_t pid) {
+    return g_strdup_printf("%d %s", pid, host);
+}
+
+// Returns each pid's last process.
+static GHashTable *relate_processes(struct trace *trace) {
+    GHashTable *latest = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    FOR_EACH (struct process, process, trace->processes) {
+        g_autofree char *parent = process_key(process->host, process->parent_pid);
+        char *key = process_key(process->host, process->pid);
+        struct process *before = g_hash_table_lookup(latest, key);
+        if (before && !before->called_exit && !process->was_forked) {
+            before->was_replaced = true;
+            before->is_running = false;
+        }
+        process->forked_from = process->was_forked ? g_hash_table_lookup(latest, parent) : NULL;
+        if (process->forked_from) {
+            process->arguments = process->forked_from->arguments;
+            if (!process->environment)
+                process->environment = process->forked_from->environment;
+        }
+        g_hash_table_insert(latest, key, process);
+    }
+    return latest;
+}
+
+static void read_launch(struct trace *trace, const char *path, GHashTable *latest) {
+    json_auto_t *launch =
+        g_file_test(path, G_FILE_TEST_IS_REGULAR) ? json_load_file(path, 0, NULL) : NULL;
+    const char *host;
+    int pid;
+    int status;
+    int signal;
+    json_int_t end_unix_ns;
+    json_t *facts = NULL;
+    if (json_unpack(launch, "{ss si si si sI s?o}", "host", &host, "pid", &pid, "status", &status,
+                    "signal", &signal, "end_unix_ns", &end_unix_ns, "facts", &facts) != 0) {
+        trace_add_problem(trace, "%s is damaged", base_name(path));
+        return;
+    }
+    json_object_update_recursive(trace->facts, facts);
+    trace->has_ended = true;
+    trace->has_failed |= status != 0;
+    g_autofree char *key = process_key(host, pid);
+    struct process *process = g_hash_table_lookup(latest, key);
+    if (!process)
+        return;
+    process->is_launched = true;
+    process->status = status;
+    process->signal = signal;
+    process->end_ns = MAX(end_unix_ns, trace->unix_ns) - trace->unix_ns;
+}
+
+struct trace *trace_open(const char *path, char **error) {
+    *error = check_version(path);
+    if (*error)
+        return NULL;
+    struct trace *trace = g_new0(struct trace, 1);
+    trace->path = g_strdup(path);
+    trace->processes = g_ptr_array_new_with_free_func((GDestroyNotify)process_free);
+    trace->streams = g_ptr_array_new();
+    trace->problems = g_ptr_array_new_with_free_func(g_free);
+    trace->descriptions =
+        g_hash_table_new_full(hash_number, NULL, NULL, (GDestroyNotify)description_free);
+    trace->facts = json_object();
+    g_autoptr(GPtrArray) launches = g_ptr_array_new_with_free_func(g_free);
+    read_processes(trace, launches);
+    if (trace->processes->len)
+        trace->unix_ns = ((struct process *)trace->processes->pdata[0])->unix_ns;
+    FOR_EACH (struct process, process, trace->processes) {
+        process->start_ns = process->unix_ns - trace->unix_ns;
+        catalog_interpret(process);
+        if (process->is_running)
+            process->end_ns = g_get_real_time() * 1000 - trace->unix_ns;
+        if (process->stop_errno && process->stop_errno != ECANCELED)
+            trace_add_problem(trace, "recording of process %d stopped early: %s", process->pid,
+                              strerror(process->stop_errno));
+        for (unsigned i = CATALOG_STREAM + 1; process->description && i < process->streams->len; i++)
+            if (((struct stream *)process->streams->pdata[i])->chunks->len)
+                g_ptr_array_add(trace->streams, process->streams->pdata[i]);
+    }
+    g_ptr_array_sort(trace->streams, compare_streams);
+    for (unsigned i = 0; i < trace->streams->len; i++)
+        ((struct stream *)trace->streams->pdata[i])->number = i + 1;
+    g_autoptr(GHashTable) latest = relate_processes(trace);
+    FOR_EACH (const char, launch, launches)
+        read_launch(trace, launch, latest);
+    return trace;
+}
+
+void trace_close(struct trace *trace) {
+    g_ptr_array_unref(trace->processes);
+    g_ptr_array_unref(trace->streams);
+    g_ptr_array_unref(trace->problems);
+    g_hash_table_unref(trace->descriptions);
+    json_decref(trace->facts);
+    g_free(trace->path);
+    g_free(trace);
+}
+
+const char *process_variable(const struct process *process, const char *name) {
+    size_t length = strlen(name);
+    for (size_t i = 0; process->environment && i < process->environment->text_count; i++) {
+        const char *variable = event_text(process->environment, i);
+        if (strncmp(variable, name, length) == 0 && variable[length] == '=')
+            return variable + length + 1;
+    }
+    return NULL;
+}
+
+const struct library *process_library_at(const struct process *process, uint64_t address,
+                                         int64_t time_ns) {
+    FOR_EACH (const struct library, library, process->libraries)
+        if (address >= library->start && address < library->end && time_ns <= library->unloaded_ns)
+            return library;
+    return NULL;
+}
+
+const struct library *process_library_named(const struct process *process, const char *prefix) {
+    const struct library *found = NULL;
+    FOR_EACH (const struct library, library, process->libraries)
+        if (g_str_has_prefix(base_name(library->path), prefix))
+            found = library;
+    return found;
+}
+
+const struct event *process_device(const struct process *process, int ordinal) {
+    FOR_EACH (const struct event, device, process->devices)
+        if (event_number(device, DEVICE_ORDINAL) == (uint64_t)ordinal)
+            return device;
+    return NULL;
+}

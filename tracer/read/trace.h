@@ -1,0 +1,114 @@
+// A trace, opened: its processes and all that their catalogs say. Calls are read with cursor.h.
+#pragma once
+
+#include "tracer/read/description.h"
+#include "tracer/read/each.h"
+#include "tracer/read/event.h"
+
+#include <jansson.h>
+#include <sys/types.h>
+
+// Where one chunk is: in memory if it was copied from a ring, and otherwise in a file.
+struct chunk_place {
+    struct block_header block;
+    uint8_t *bytes;
+    int file;
+    off_t offset;
+};
+
+struct stream {
+    struct process *process;
+    unsigned number; // in the trace; the first half of a call's id
+    GArray *chunks;  // of struct chunk_place, in order
+};
+
+// One attempt of the loader to find a library.
+struct search {
+    const char *name;
+    const struct library *asker; // or NULL
+    GPtrArray *tried;            // of EVENT_SEARCH events
+    const struct library *found; // NULL if nothing new was loaded
+    int64_t time_ns;
+};
+
+struct library {
+    uint64_t id, bias, start, end, file_size, file_time;
+    const char *path, *soname;
+    char *version; // as the library gave it, or NULL
+    unsigned major, minor;
+    const struct search *search; // NULL for the program, and for what a fork inherited
+    int64_t loaded_ns, unloaded_ns;
+    bool is_gpu_library;
+    enum api_library kind;
+};
+
+struct process {
+    struct trace *trace;
+    char *stem;
+    pid_t pid, parent_pid;
+    struct process *forked_from; // or NULL
+    const char *host, *program, *directory;
+    const struct event *arguments, *environment; // or NULL
+    int64_t start_ns; // times count from the start of the trace's first process
+
+    bool is_running, was_replaced; // by exec
+    bool was_forked, reached_main;
+    bool called_exit;
+    bool is_launched;   // by the launcher itself, which saw how it ended
+    int status, signal; // -1 and 0 where unknown
+    int64_t end_ns;     // the last moment at which it is known to have run
+    int stop_errno;
+
+    const struct description *description; // NULL if it made no call
+    GPtrArray *streams;                    // the catalog's first
+    uint64_t *counted;                     // by function, or NULL
+    GPtrArray *events, *libraries, *searches;
+    GHashTable *stacks, *codes; // events, by id
+    GPtrArray *devices;         // events, by ordinal
+
+    struct clock_pair first_clock, last_clock;
+    int64_t unix_ns;
+    double ns_per_tick;
+    GPtrArray *storage;
+    int files[2];
+};
+
+struct trace {
+    char *path;
+    GPtrArray *processes; // in order of their start
+    GPtrArray *streams;   // those with calls, by number less one
+    GPtrArray *problems;  // what is missing or damaged, as sentences
+    GHashTable *descriptions;
+    json_t *facts; // about the recording machine; see analyzers/machine/facts.h
+    bool has_ended, has_failed; // as a launcher saw it
+    int64_t unix_ns;
+};
+
+// Returns NULL and sets `error` if this is no trace that can be read.
+struct trace *trace_open(const char *path, char **error);
+void trace_close(struct trace *trace);
+
+// The newest trace in a directory, or NULL.
+char *trace_find_newest(const char *directory);
+
+void trace_add_problem(struct trace *trace, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+static inline int64_t process_time_ns(const struct process *process, uint64_t ticks) {
+    return process->start_ns +
+           (int64_t)((double)(int64_t)(ticks - process->first_clock.ticks) * process->ns_per_tick);
+}
+
+// The value of a recorded environment variable, or NULL.
+const char *process_variable(const struct process *process, const char *name);
+
+// The library that held this address at that time, or NULL.
+const struct library *process_library_at(const struct process *process, uint64_t address,
+                                         int64_t time_ns);
+
+// The last library loaded whose file name begins with `prefix`, or NULL.
+const struct library *process_library_named(const struct process *process, const char *prefix);
+
+// The EVENT_DEVICE of a device, or NULL.
+const struct event *process_device(const struct process *process, int ordinal);
+
+const char *base_name(const char *path);

@@ -1,0 +1,117 @@
+#include "tracer/record/call.h"
+
+#include <sys/param.h>
+
+enum {
+    CAPTURE_MAX_BYTES = 4096,
+    CAPTURES_MAX_BYTES = RECORD_MAX_BYTES - 1024, // leaves room for the sizes and the result
+};
+
+struct signature signature_of(uint32_t function) {
+    const struct api_function *described = api_function(api_built_in, function);
+    return (struct signature){
+        described,
+        api_param(api_built_in, described->first_param),
+        (uint16_t)function,
+        described->param_count,
+        described->capture_count,
+        (uint8_t)api_type(api_built_in, described->result)->size,
+    };
+}
+
+struct source {
+    const struct signature *signature;
+    const void *registers;
+    struct readable *known;
+};
+
+static int64_t integer_argument(const struct source *source, unsigned param) {
+    uint64_t word = argument_word(source->signature, source->registers, param);
+    return api_read_integer(&word, source->signature->params[param].size, true);
+}
+
+static bool fetch(const struct source *source, uint64_t address, void *value, size_t size) {
+    if (!is_readable(source->known, (const void *)address, size))
+        return false;
+    memcpy(value, (const void *)address, size);
+    return true;
+}
+
+// Each of the copying functions returns the capture's 16-bit size.
+
+static size_t copy_texts(const struct source *source, const struct api_capture *capture,
+                         uint64_t pointer, char *to, size_t room) {
+    int64_t count =
+        capture->length_kind == LENGTH_TEXTS ? integer_argument(source, capture->length) : 1;
+    size_t size = 0;
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t text = pointer;
+        if (capture->length_kind != LENGTH_TEXT &&
+            !fetch(source, pointer + 8 * (uint64_t)i, &text, sizeof text))
+            return CAPTURE_ABSENT;
+        if (!is_readable(source->known, (const void *)text, 1))
+            return CAPTURE_ABSENT;
+        if (size + 1 >= room)
+            return size | CAPTURE_TRUNCATED;
+        size += readable_copy_text(source->known, to + size, (const char *)text, room - size - 1);
+        to[size++] = '\0';
+    }
+    return size == room ? size | CAPTURE_TRUNCATED : size;
+}
+
+static size_t copy_elements(const struct source *source, const struct api_capture *capture,
+                            uint64_t pointer, uint8_t *to, size_t room) {
+    const struct api_type *type = api_type(api_built_in, capture->type);
+    if (type->kind == TYPE_CHOICE) {
+        const struct api_member *chosen =
+            api_find_member(api_built_in, type, integer_argument(source, capture->selector));
+        if (!chosen)
+            return CAPTURE_ABSENT;
+        type = api_type(api_built_in, chosen->type);
+    }
+    int64_t count = capture->length;
+    int32_t stored = 0;
+    if (capture->length_kind == LENGTH_PARAM) {
+        count = integer_argument(source, capture->length);
+    } else if (capture->length_kind == LENGTH_OUTPUT) {
+        fetch(source, (uint64_t)integer_argument(source, capture->length), &stored, sizeof stored);
+        count = stored;
+    } else if (capture->length_kind == LENGTH_FIELD) {
+        if (!fetch(source, pointer + capture->length, &stored, sizeof stored) ||
+            !fetch(source, pointer + capture->field - 1, &pointer, sizeof pointer))
+            return CAPTURE_ABSENT;
+        count = stored;
+    }
+    if (count < 0 || type->size == 0)
+        return CAPTURE_ABSENT;
+    bool fits = count <= CAPTURE_MAX_BYTES && (size_t)count * type->size <= room;
+    size_t size = (fits ? (size_t)count : room / type->size) * type->size;
+    if (!fetch(source, pointer, to, size))
+        return CAPTURE_ABSENT;
+    return fits ? size : size | CAPTURE_TRUNCATED;
+}
+
+uint8_t *record_captures(uint8_t *at, const struct signature *signature, const void *registers,
+                         bool succeeded, struct readable *known) {
+    const struct source source = {signature, registers, known};
+    const struct api_capture *capture =
+        api_capture(api_built_in, signature->function->first_capture);
+    size_t room = CAPTURES_MAX_BYTES;
+    for (unsigned i = 0; i < signature->capture_count; i++, capture++) {
+        uint64_t pointer = argument_word(signature, registers, capture->param);
+        uint8_t *to = at + sizeof(uint16_t);
+        uint16_t size = CAPTURE_ABSENT;
+        // After a failure an output may still hold whatever the program had there.
+        if (pointer && (succeeded || !capture->is_output)) {
+            size_t most = MIN(room, CAPTURE_MAX_BYTES);
+            size = (uint16_t)(capture->length_kind >= LENGTH_TEXT
+                                  ? copy_texts(&source, capture, pointer, (char *)to, most)
+                                  : copy_elements(&source, capture, pointer, to, most));
+        }
+        memcpy(at, &size, sizeof size);
+        size_t used = size == CAPTURE_ABSENT ? 0 : size & ~CAPTURE_TRUNCATED;
+        at = to + used;
+        room -= used;
+    }
+    return at;
+}

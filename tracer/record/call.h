@@ -1,0 +1,72 @@
+// Writes a call's two records from the registers that it was made with.
+//
+// The entry has the arguments themselves and is published before the call is made. What they
+// point at is read afterwards, when the status tells how far the pointers can be trusted.
+#pragma once
+
+#include "tracer/record/readable.h"
+#include "tracer/record/ring.h"
+
+#include <string.h>
+
+// A function of the built-in description, with its tables at hand.
+struct signature {
+    const struct api_function *function;
+    const struct api_param *params;
+    uint16_t index;
+    uint8_t param_count, capture_count, result_size;
+};
+
+struct signature signature_of(uint32_t function);
+
+static inline uint64_t argument_word(const struct signature *signature, const void *registers,
+                                     unsigned param) {
+    uint64_t word;
+    memcpy(&word, (const uint8_t *)registers + signature->params[param].slot, sizeof word);
+    return word;
+}
+
+uint8_t *record_captures(uint8_t *at, const struct signature *signature, const void *registers,
+                         bool succeeded, struct readable *known);
+
+// Reserves a record, and returns it with its time filled in.
+static inline uint8_t *record_begin(struct stream *stream, uint64_t ticks) {
+    if (__builtin_expect(ticks - stream->ticks > UINT32_MAX, 0))
+        stream_set_thread(stream, stream->tid, ticks);
+    struct leave_record *record = (struct leave_record *)stream_reserve(stream);
+    record->elapsed = (uint32_t)(ticks - stream->ticks);
+    stream->ticks = ticks;
+    return (uint8_t *)record;
+}
+
+static inline void record_enter(struct stream *stream, const struct signature *signature,
+                                const void *registers, uint64_t ticks, uint64_t stack) {
+    struct enter_record *record = (struct enter_record *)record_begin(stream, ticks);
+    record->function = signature->index;
+    uint8_t *at = (uint8_t *)(record + 1);
+    const struct api_param *end = signature->params + signature->param_count;
+    for (const struct api_param *param = signature->params; param < end; param++) {
+        // A whole word is stored whatever the size; the next argument overwrites the excess.
+        size_t size = param->size;
+        const uint8_t *value = (const uint8_t *)registers + param->slot;
+        memcpy(at, value, 8);
+        for (size_t done = 8; __builtin_expect(done < size, 0); done += 8)
+            memcpy(at + done, value + done, 8);
+        at += size;
+    }
+    memcpy(at, &stack, sizeof stack);
+    stream->calls++;
+    stream_commit(stream, RECORD_ENTER, (uint8_t)stream->depth++, at + (stack ? sizeof stack : 0));
+}
+
+static inline void record_leave(struct stream *stream, const struct signature *signature,
+                                const void *registers, uint64_t ticks, bool succeeded,
+                                struct readable *known) {
+    uint8_t *at = record_begin(stream, ticks) + sizeof(struct leave_record);
+    memcpy(at, (const uint8_t *)registers + signature->function->result_slot, 16);
+    at += signature->result_size;
+    if (signature->capture_count)
+        at = record_captures(at, signature, registers, succeeded, known);
+    stream->chunk->header.failures += !succeeded;
+    stream_commit(stream, RECORD_LEAVE, (uint8_t)--stream->depth, at);
+}

@@ -1,0 +1,51 @@
+// The process's ring file, and the streams of records in it.
+//
+// The file is mapped shared, so what is written is in the trace even if the process is killed in
+// the next instant. No descriptor is kept: programs close descriptors that are not theirs.
+#pragma once
+
+#include "tracer/api/api.h"
+#include "tracer/format/format.h"
+
+#include <stdbool.h>
+
+// The writing end of a stream. One thread at a time uses it.
+struct stream {
+    uint8_t *cursor;
+    uint8_t *limit; // a record of any size fits while the cursor is below this
+    struct chunk *chunk;
+    struct ring_slot *slot;
+    uint64_t ticks; // of the last record with a time
+    uint64_t calls;
+    uint32_t index, tid, depth;
+};
+
+// `ring_directory` is on a local disk; it may be `trace_directory`.
+bool ring_create(const char *trace_directory, const char *ring_directory, uint64_t launcher);
+// Unmaps the ring and leaves its files alone: for the child of a fork.
+void ring_forget(void);
+// Deletes the files of a process that had nothing to tell.
+void ring_discard(void);
+// Stores the description in the trace, unless another process has.
+void ring_store_api(const struct api *api);
+
+// Callers of this take turns.
+bool stream_open(struct stream *stream);
+void stream_next_chunk(struct stream *stream);
+// Gives the stream to a thread, and restates its time.
+void stream_set_thread(struct stream *stream, uint32_t tid, uint64_t ticks);
+
+// Room for a record of up to RECORD_MAX_BYTES.
+static inline uint8_t *stream_reserve(struct stream *stream) {
+    if (__builtin_expect(stream->cursor >= stream->limit, 0))
+        stream_next_chunk(stream);
+    return stream->cursor;
+}
+
+// Publishes the record that ends at `end`. The release store keeps readers from a torn one.
+static inline void stream_commit(struct stream *stream, uint8_t kind, uint8_t depth, uint8_t *end) {
+    *(struct record *)stream->cursor = (struct record){kind, depth, (uint16_t)(end - stream->cursor)};
+    stream->cursor = end;
+    __atomic_store_n(&stream->chunk->header.used, (uint32_t)(end - stream->chunk->records),
+                     __ATOMIC_RELEASE);
+}
