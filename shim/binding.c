@@ -11,7 +11,7 @@ enum {
 };
 
 extern char thunks[MAX_BINDINGS][THUNK_BYTES];
-_Alignas(BINDING_BYTES) struct binding bindings[MAX_BINDINGS];
+__attribute__((used, aligned(BINDING_BYTES))) struct binding bindings[MAX_BINDINGS];
 static uint32_t binding_count;
 static uint16_t index_by_address[INDEX_ENTRIES]; // one more than the binding's index
 
@@ -43,13 +43,26 @@ static struct binding describe(struct object *object, void *real, int function, 
     if (function < 0)
         return binding;
     binding.signature = signature_of((uint32_t)function);
-    const struct api_function *described = binding.signature.function;
-    binding.is_described = true;
+    const struct api_function *described = signature_function(&binding.signature);
+    binding.shortcuts = SHORTCUT_DESCRIBED;
+    if (object->is_described_release && !described->has_floats)
+        binding.shortcuts |= SHORTCUT_NO_FLOATS;
+    binding.is_launch = described->hook == HOOK_LAUNCH;
+    binding.kernel_param = described->hook_params[0];
+    binding.parameters_param = described->hook_params[1];
     binding.flags = described->flags;
     binding.stack_words =
         (uint8_t)(described->stack_words + (object->is_described_release ? 0 : SPARE_STACK_WORDS));
     binding.returns_status = api_type(api_built_in, described->result)->kind == TYPE_STATUS;
     return binding;
+}
+
+void binding_make_plain(struct binding *binding) {
+    binding->is_plain = true;
+    if (records_all_calls || binding->stack_words || !(binding->shortcuts & SHORTCUT_NO_FLOATS))
+        return;
+    binding->shortcuts |= (binding->flags & FUNCTION_QUERY ? SHORTCUT_COUNT_OUTER : 0) |
+                          (binding->flags & FUNCTION_INNER ? 0 : SHORTCUT_COUNT_INNER);
 }
 
 // An unloaded library's bindings are reused only when no other is left, because the loader also
@@ -70,7 +83,7 @@ static struct binding *bind(struct object *object, void *real, int function, con
     uint16_t *entry = &index_by_address[at % INDEX_ENTRIES];
     while (*entry && bindings[*entry - 1].object->map) {
         struct binding *known = &bindings[*entry - 1];
-        if (known->real == real && (known->is_described ? known->signature.index : -1) == function)
+        if (known->real == real && (binding_is_described(known) ? known->signature.index : -1) == function)
             return known;
         entry = &index_by_address[++at % INDEX_ENTRIES];
     }
@@ -100,8 +113,8 @@ void *binding_wrap(struct object *object, void *real, int function, const char *
     struct binding *binding = bind(object, real, function, NULL);
     if (binding && !binding->name && function < 0)
         binding->name = keep_name(name);
-    if (binding && binding->is_described && !is_described_release)
-        binding->stack_words = binding->signature.function->stack_words + SPARE_STACK_WORDS;
+    if (binding && binding_is_described(binding) && !is_described_release)
+        binding->stack_words = signature_function(&binding->signature)->stack_words + SPARE_STACK_WORDS;
     process_unlock();
     return binding ? binding_thunk(binding) : real;
 }

@@ -8,17 +8,26 @@
 struct binding {
     void *real; // first, for the thunks
     struct signature signature;
+    uint8_t shortcuts; // see thunks.h
+    uint8_t flags;     // enum api_function_flags
+    uint8_t stack_words;
+    uint8_t kernel_param, parameters_param; // of a launch
+    bool returns_status : 1, is_launch : 1;
+    bool is_plain; // a call that succeeds needs no hook
+    bool was_called;
     struct object *object;
     const char *name;
     const Elf64_Sym *symbol; // NULL if cuGetProcAddress gave the function out
-    uint8_t flags;           // enum api_function_flags
-    uint8_t stack_words;
-    bool is_described, returns_status;
-    bool is_plain;  // a call that succeeds needs nothing but its records
-    bool was_called;
 };
 
 extern struct binding bindings[MAX_BINDINGS];
+
+static inline bool binding_is_described(const struct binding *binding) {
+    return binding->shortcuts & SHORTCUT_DESCRIBED;
+}
+
+// From now on, calls that succeed take the shortest path that they can.
+void binding_make_plain(struct binding *binding);
 
 // Points a GPU library's exported functions at thunks.
 void bindings_wrap_library(struct object *object);

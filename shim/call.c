@@ -2,6 +2,7 @@
 
 #include "shim/evidence.h"
 #include "shim/hooks.h"
+#include "shim/kernel.h"
 #include "shim/process.h"
 #include "shim/stack.h"
 #include "shim/thread.h"
@@ -11,17 +12,28 @@
 
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
-_Static_assert(offsetof(struct call_registers, stack) == 176, "the thunks and abi.py rely on it");
+#define ASSERT_OFFSET(type, field, offset) _Static_assert(offsetof(struct type, field) == (offset), "the thunks rely on it")
+ASSERT_OFFSET(call_registers, stack, 176);
+ASSERT_OFFSET(binding, signature.index, BINDING_INDEX);
+ASSERT_OFFSET(binding, shortcuts, BINDING_SHORTCUTS);
+ASSERT_OFFSET(thread, depth, THREAD_DEPTH);
+ASSERT_OFFSET(thread, counted, THREAD_COUNTED);
+ASSERT_OFFSET(thread, stream.depth, THREAD_RECORDED_DEPTH);
+ASSERT_OFFSET(thread, callees, THREAD_CALLEES);
+ASSERT_OFFSET(thread, calls, THREAD_CALLS);
+_Static_assert(THREAD_MAX_DEPTH == MAX_DEPTH, "the thunks rely on it");
 
 enum { STEP_ASIDE = -1 };
 
 // The thunks call these.
-long call_enter(struct call_registers *call);
-void call_leave(struct call_registers *call);
-_Unwind_Reason_Code call_unwound(int version, _Unwind_Action actions);
+__attribute__((used, hot)) long call_enter(struct call_registers *call);
+__attribute__((used, hot)) void call_leave(struct call_registers *call);
+__attribute__((used)) _Unwind_Reason_Code call_unwound(int version, _Unwind_Action actions);
 
 // A call's stack is that of the program: where the outermost call was made.
 static uint64_t stack_if_wanted(struct thread *thread, unsigned flags) {
+    if (thread->stream.depth == 0)
+        thread->outermost_has_stack = false;
     if (!(flags & (FUNCTION_STACK | FUNCTION_CALL_SITE)) || thread->outermost_has_stack)
         return 0;
     thread->outermost_has_stack = true;
@@ -66,18 +78,11 @@ long call_enter(struct call_registers *call) {
     // Calls that longjmp left lie at or below this one on the stack.
     while (depth && UNLIKELY(thread->calls[depth - 1] <= call))
         abandon_calls(thread, --depth);
-    if (UNLIKELY(!binding->is_described))
+    if (UNLIKELY(!binding_is_described(binding)))
         return enter_undescribed(thread, binding);
-    bool is_recorded;
-    if (depth == 0) {
-        thread->outermost_has_stack = false;
-        is_recorded = !(binding->flags & FUNCTION_QUERY);
-    } else {
-        // cuDNN's front library passes each call on to a function of the same name.
-        if (UNLIKELY(depth == MAX_DEPTH || thread->callees[depth - 1] == binding->signature.index))
-            return STEP_ASIDE;
-        is_recorded = binding->flags & FUNCTION_INNER;
-    }
+    if (UNLIKELY(depth == MAX_DEPTH))
+        return STEP_ASIDE;
+    bool is_recorded = depth ? binding->flags & FUNCTION_INNER : !(binding->flags & FUNCTION_QUERY);
     thread->calls[depth] = call;
     thread->callees[depth] = binding->signature.index;
     thread->depth = depth + 1;
@@ -91,7 +96,7 @@ static inline void finish(struct thread *thread, struct call_registers *call, bo
     if (thread->stream.depth == thread->depth)
         record_leave(&thread->stream, signature, call, clock_ticks(), succeeded, &thread->readable);
     else
-        thread->stream.slot->counted[signature->index]++;
+        thread->counted[signature->index]++;
     thread->depth--;
 }
 
@@ -100,7 +105,7 @@ __attribute__((noinline)) static void leave_with_care(struct thread *thread,
     if (status) {
         readable_forget(&thread->readable);
         if (thread->stream.depth < thread->depth)
-            record_open_calls(thread, 0);
+            record_open_calls(thread, stack_if_wanted(thread, 0));
     }
     finish(thread, call, status == 0);
     thread_begin_quiet();
@@ -123,10 +128,14 @@ void call_leave(struct call_registers *call) {
     }
     const struct binding *binding = call->binding;
     int status = binding->returns_status ? (int)call->result[0] : 0;
-    if (UNLIKELY(status || !binding->is_plain))
+    if (UNLIKELY(status || !binding->is_plain)) {
         leave_with_care(thread, call, status);
-    else
-        finish(thread, call, true);
+        return;
+    }
+    finish(thread, call, true);
+    if (binding->is_launch)
+        kernel_note_launch(thread, pointer_argument(call, binding->kernel_param),
+                           pointer_argument(call, binding->parameters_param), 0);
 }
 
 // The thunks' personality routine: an exception is passing through the innermost call.

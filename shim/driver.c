@@ -73,11 +73,16 @@ void driver_log_skip(void) {
         has_log_position = driver.log_position(&log_position, 0) == 0;
 }
 
-void driver_log_take(char *text, size_t size) {
-    size_t length = size - 1;
+void driver_log_note(struct thread *thread) {
+    enum { TAIL_BYTES = 2048 };
+    char *text = (char *)thread->scratch;
+    size_t length = sizeof thread->scratch - 1;
     unsigned position = log_position;
     if (!driver.log_read || driver.log_read(has_log_position ? &position : NULL, text, &length, 0))
         length = 0;
-    text[length < size ? length : 0] = '\0';
+    text[length < sizeof thread->scratch ? length : 0] = '\0';
+    length = strlen(text);
+    if (length)
+        NOTE(&thread->stream, NOTE_DRIVER_LOG, TEXTS(text + (length > TAIL_BYTES ? length - TAIL_BYTES : 0)));
     driver_log_skip();
 }

@@ -2,7 +2,7 @@
 // context, waits for the GPU or touches the runtime's last error.
 #pragma once
 
-#include "shim/object.h"
+#include "shim/thread.h"
 
 // Each is NULL until the program has initialised the driver, and if the driver is too old for it.
 struct driver {
@@ -27,6 +27,6 @@ void driver_initialised(const struct object *object);
 // The calling thread's device, or -1.
 int driver_current_device(void);
 
-// The log's new lines since the last call of either; "" if there are none.
-void driver_log_take(char *text, size_t size);
+// Notes the new lines of the driver's log, or passes over those that the shim's questions caused.
+void driver_log_note(struct thread *thread);
 void driver_log_skip(void);

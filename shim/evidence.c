@@ -15,7 +15,6 @@ enum {
     MEMORY_INTERVAL_NS = 1000 * 1000,
     NEARLY_FULL_SHARE = 16,
     MAX_RANGE_NOTES = 8,
-    LOG_TAIL_BYTES = 2048,
 };
 
 static void note_memory(struct thread *thread, bool ran_out) {
@@ -33,15 +32,6 @@ static void note_memory(struct thread *thread, bool ran_out) {
         host_memory_note_limits(thread);
     if (ran_out || (is_known && free < total / NEARLY_FULL_SHARE))
         nvml_note_processes(thread, device);
-}
-
-static void note_driver_log(struct thread *thread) {
-    char *text = (char *)thread->scratch;
-    driver_log_take(text, sizeof thread->scratch);
-    size_t length = strlen(text);
-    if (length)
-        NOTE(&thread->stream, NOTE_DRIVER_LOG,
-             TEXTS(text + (length > LOG_TAIL_BYTES ? length - LOG_TAIL_BYTES : 0)));
 }
 
 static void note_cudnn_text(struct thread *thread, const struct object *cudnn) {
@@ -109,7 +99,7 @@ void evidence_gather(struct thread *thread, struct call_registers *call, int sta
         note_cudnn_text(thread, object);
     if (object->library == API_RUNTIME && status == STATUS_INVALID_SYMBOL)
         note_symbol_text(thread, call);
-    note_driver_log(thread);
+    driver_log_note(thread);
     note_context(thread);
     note_memory(thread, false);
     driver_log_skip();

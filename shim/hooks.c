@@ -57,7 +57,7 @@ static void give_back_error_text(struct thread *thread, const struct call_regist
 }
 
 static void run_hook(struct thread *thread, const struct call_registers *call, int status) {
-    const struct api_function *function = call->binding->signature.function;
+    const struct api_function *function = signature_function(&call->binding->signature);
     switch ((enum api_hook)function->hook) {
     case HOOK_NONE:
         break;
@@ -96,16 +96,15 @@ static bool may_ask_version(const struct binding *binding, int status) {
 
 void hooks_after_call(struct thread *thread, struct call_registers *call, int status) {
     struct binding *binding = call->binding;
-    const struct api_function *function = binding->signature.function;
+    enum api_hook hook = signature_function(&binding->signature)->hook;
     run_hook(thread, call, status);
     int device = binding->flags & FUNCTION_ALLOCATES ? driver_current_device() : -1;
     if (device >= 0)
         NOTE(&thread->stream, NOTE_DEVICE, NUMBERS((uint64_t)device));
     if (!binding->object->version_was_asked && may_ask_version(binding, status)) {
-        binding->object->version_was_asked = true;
         version_record(binding->object);
     }
-    if (!binding->is_plain && status == 0 && function->hook == HOOK_NONE &&
+    if (!binding->is_plain && status == 0 && (hook == HOOK_NONE || hook == HOOK_LAUNCH) &&
         !(binding->flags & FUNCTION_ALLOCATES))
-        binding->is_plain = true;
+        binding_make_plain(binding);
 }

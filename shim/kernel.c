@@ -40,7 +40,10 @@ static int identify(void *kernel, const char **name) {
     return -1;
 }
 
-static uint64_t describe(struct thread *thread, void *kernel) {
+__attribute__((noinline)) static uint64_t describe(struct thread *thread, void *kernel) {
+    bool was_quiet = thread_is_quiet();
+    if (!was_quiet)
+        thread_begin_quiet();
     const char *name = NULL;
     int kind = identify(kernel, &name);
     uint64_t sizes[MAX_PARAMETERS];
@@ -55,6 +58,8 @@ static uint64_t describe(struct thread *thread, void *kernel) {
     if (kind >= 0)
         NOTE(&thread->stream, NOTE_KERNEL, .numbers = sizes, .number_count = count, TEXTS(name));
     driver_log_skip();
+    if (!was_quiet)
+        thread_end_quiet(thread);
     return layout;
 }
 
@@ -73,21 +78,26 @@ static uint64_t layout_of(struct thread *thread, void *kernel) {
 }
 
 static void note_parameters(struct thread *thread, uint64_t layout, void *const *parameters) {
-    uint64_t values[MAX_PARAMETERS];
-    size_t count = 0;
+    // Written in place, since this is done for every launch.
+    struct event_record *note = (struct event_record *)stream_reserve(&thread->stream);
+    uint8_t *at = (uint8_t *)(note + 1);
+    uint16_t count = 0;
     bool has_value = false;
     for (; layout && is_readable(&thread->readable, parameters + count, 8); layout >>= 2) {
         size_t size = (layout & 3) == OTHER_SIZE ? 0 : (layout & 3) * 4;
         bool is_taken = size && is_readable(&thread->readable, parameters[count], size);
-        values[count] = is_taken ? (uint64_t)api_read_integer(parameters[count], size, true) : 0;
+        int64_t value = is_taken ? api_read_integer(parameters[count], size, true) : 0;
+        at = mempcpy(at, &value, sizeof value);
         has_value |= is_taken;
         count++;
     }
+    note->numbers = count;
+    note->texts = 0;
     if (has_value)
-        NOTE(&thread->stream, NOTE_PARAMETERS, .numbers = values, .number_count = count);
+        stream_commit(&thread->stream, RECORD_EVENT, NOTE_PARAMETERS, at);
 }
 
-static void note_limits(struct thread *thread, void *kernel) {
+__attribute__((noinline)) static void note_limits(struct thread *thread, void *kernel) {
     // CUfunction_attribute for each limit.
     static const int attributes[KERNEL_LIMIT_COUNT] = {
         [KERNEL_MAX_THREADS] = 0, [KERNEL_STATIC_SHARED] = 1,      [KERNEL_LOCAL_BYTES] = 3,
@@ -115,6 +125,7 @@ void kernel_note_launch(struct thread *thread, void *kernel, void *const *parame
     } else if (status == STATUS_INVALID_VALUE || status == STATUS_OUT_OF_RESOURCES ||
                status == STATUS_OUT_OF_MEMORY) {
         // After other failures the handle itself may be bad.
+        driver_log_note(thread);
         note_limits(thread, kernel);
         driver_log_skip();
     }

@@ -113,7 +113,7 @@ static void restore_name(char **environment) {
     char *name;
     if (note && strtol(note, &name, 10) == getpid() && *name == ':') {
         prctl(PR_SET_NAME, name + 1);
-        *note = '-'; // A later exec by this process names it anew.
+        *name = '-'; // A later exec by this process names it anew.
     }
 }
 

@@ -154,6 +154,10 @@ bool process_configure(void) {
     clock_choose();
     process.pid = getpid();
     process.parent = getppid();
+    // How the first process ends is how the run did.
+    const char *restarted = getenv("CUTRACE_RESTARTED");
+    process.is_kept = settings.launcher ? (uint64_t)process.parent == settings.launcher
+                                        : restarted && strtol(restarted, NULL, 10) == process.pid;
     return begin();
 }
 

@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-THREAD_LOCAL struct thread *current_thread;
+__attribute__((used)) THREAD_LOCAL struct thread *current_thread;
 static THREAD_LOCAL bool is_quiet, is_refused;
 static THREAD_LOCAL int saved_errno;
 
@@ -42,6 +42,7 @@ struct thread *thread_attach(void) {
     if (!thread)
         return NULL;
     thread->depth = thread->stream.depth = 0;
+    thread->counted = thread->stream.slot->counted;
     thread->held_error_text[0] = '\0';
     readable_forget(&thread->readable);
     stream_set_thread(&thread->stream, (uint32_t)syscall(SYS_gettid), clock_ticks());

@@ -15,12 +15,13 @@ struct call_registers {
 enum { ERROR_TEXT_BYTES = 8192, SCRATCH_WORDS = 4096 };
 
 struct thread {
-    struct stream stream;
     // Calls under way, outermost first. The first `stream.depth` of them have been recorded.
     uint32_t depth;
-    struct call_registers *calls[MAX_DEPTH];
-    uint16_t callees[MAX_DEPTH]; // their functions
     bool outermost_has_stack;
+    uint64_t *counted; // the stream's
+    struct stream stream;
+    uint16_t callees[MAX_DEPTH]; // their functions
+    struct call_registers *calls[MAX_DEPTH];
     uint64_t memory_noted_ns;
     struct readable readable;
     struct thread *next_idle;

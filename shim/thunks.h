@@ -1,6 +1,22 @@
-// Sizes that the assembly and the C code agree on.
+// Sizes and offsets that the assembly and the C code agree on. call.c asserts them.
 #pragma once
 
 #define MAX_BINDINGS 16384
 #define THUNK_BYTES 16
+
 #define BINDING_BYTES 64
+#define BINDING_INDEX 24
+#define BINDING_SHORTCUTS 32
+
+// The bits of a binding's `shortcuts`.
+#define SHORTCUT_DESCRIBED 1
+#define SHORTCUT_NO_FLOATS 2     // no argument is in a vector register
+#define SHORTCUT_COUNT_OUTER 4   // an outermost call that succeeds needs only to be counted
+#define SHORTCUT_COUNT_INNER 8   // and so does one inside another
+
+#define THREAD_DEPTH 0
+#define THREAD_COUNTED 8
+#define THREAD_RECORDED_DEPTH 16
+#define THREAD_CALLEES 80
+#define THREAD_CALLS 144
+#define THREAD_MAX_DEPTH 32

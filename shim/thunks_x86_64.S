@@ -1,7 +1,7 @@
 // The code that a program reaches in place of a library's function.
 //
 // One routine serves every signature: it saves the argument registers as a struct call_registers
-// (call.h), calls the real function with those and a copy of the stack arguments, and returns what
+// (thread.h), calls the real function with those and a copy of the stack arguments, and returns what
 // it returned. The API description says where each argument lies and how many words to copy.
 
 #include "shim/thunks.h"
@@ -13,6 +13,36 @@
 #define VECTOR_COUNT (144 - FRAME)
 #define BINDING (152 - FRAME)
 
+.macro load_thread
+    mov current_thread@gottpoff(%rip), %r10
+    mov %fs:(%r10), %r10
+.endm
+
+.macro open_frame
+    push %rbp
+    .cfi_def_cfa_offset 16
+    .cfi_offset %rbp, -16
+    mov %rsp, %rbp
+    .cfi_def_cfa_register %rbp
+    sub $FRAME, %rsp
+    mov %rdi, INTEGERS+0(%rbp)
+    mov %rsi, INTEGERS+8(%rbp)
+    mov %rdx, INTEGERS+16(%rbp)
+    mov %rcx, INTEGERS+24(%rbp)
+    mov %r8, INTEGERS+32(%rbp)
+    mov %r9, INTEGERS+40(%rbp)
+    mov %r11, BINDING(%rbp)
+.endm
+
+.macro close_frame exit:vararg
+    .cfi_remember_state
+    leave
+    .cfi_def_cfa %rsp, 8
+    .cfi_restore %rbp
+    \exit
+    .cfi_restore_state
+.endm
+
 .macro restore_arguments
     mov INTEGERS+0(%rbp), %rdi
     mov INTEGERS+8(%rbp), %rsi
@@ -20,11 +50,14 @@
     mov INTEGERS+24(%rbp), %rcx
     mov INTEGERS+32(%rbp), %r8
     mov INTEGERS+40(%rbp), %r9
+    mov BINDING(%rbp), %r11
+    testb $SHORTCUT_NO_FLOATS, BINDING_SHORTCUTS(%r11)
+    jnz 1f
     .irp n, 0, 1, 2, 3, 4, 5, 6, 7
     movq FLOATS+8*\n(%rbp), %xmm\n
     .endr
     mov VECTOR_COUNT(%rbp), %rax
-    mov BINDING(%rbp), %r11
+1:
 .endm
 
     .text
@@ -49,23 +82,71 @@ thunks:
 intercept:
     .cfi_startproc
     .cfi_personality 0x1b, call_unwound
-    push %rbp
-    .cfi_def_cfa_offset 16
-    .cfi_offset %rbp, -16
-    mov %rsp, %rbp
-    .cfi_def_cfa_register %rbp
-    sub $FRAME, %rsp
-    mov %rdi, INTEGERS+0(%rbp)
-    mov %rsi, INTEGERS+8(%rbp)
-    mov %rdx, INTEGERS+16(%rbp)
-    mov %rcx, INTEGERS+24(%rbp)
-    mov %r8, INTEGERS+32(%rbp)
-    mov %r9, INTEGERS+40(%rbp)
+    load_thread
+    test %r10, %r10
+    jz .Lrecord
+    testb $SHORTCUT_DESCRIBED, BINDING_SHORTCUTS(%r11)
+    jz .Lrecord
+    mov THREAD_DEPTH(%r10), %eax // free, since no described function is variadic
+    test %eax, %eax
+    jnz .Linner
+    testb $SHORTCUT_COUNT_OUTER, BINDING_SHORTCUTS(%r11)
+    jz .Lrecord
+
+// Most calls of a framework are queries. This is what call_enter and call_leave would do for one.
+.Lcount:
+    .cfi_remember_state
+    open_frame
+    mov %rsp, THREAD_CALLS(%r10,%rax,8)
+    inc %eax
+    mov %eax, THREAD_DEPTH(%r10)
+    lea THREAD_CALLEES-2(%r10,%rax,2), %r10
+    movzwl BINDING_INDEX(%r11), %eax
+    mov %ax, (%r10)
+    call *(%r11)
+    load_thread
+    test %eax, %eax
+    jnz .Lleave
+    test %r10, %r10
+    jz .Lleave
+    mov THREAD_DEPTH(%r10), %ecx
+    cmp THREAD_RECORDED_DEPTH(%r10), %ecx
+    jbe .Lleave
+    dec %ecx
+    cmp %rsp, THREAD_CALLS(%r10,%rcx,8)
+    jne .Lleave
+    mov %ecx, THREAD_DEPTH(%r10)
+    movzwl THREAD_CALLEES(%r10,%rcx,2), %ecx
+    mov THREAD_COUNTED(%r10), %r10
+    incq (%r10,%rcx,8)
+    close_frame ret
+    .cfi_restore_state
+
+.Linner:
+    cmp %rsp, THREAD_CALLS-8(%r10,%rax,8)
+    jbe .Lrecord // longjmp has left that call
+    cmp $THREAD_MAX_DEPTH, %eax
+    je .Lpass
+    // cuDNN's front library passes each call on to a function of the same name.
+    movzwl THREAD_CALLEES-2(%r10,%rax,2), %eax
+    cmp BINDING_INDEX(%r11), %ax
+    je .Lpass
+    mov THREAD_DEPTH(%r10), %eax
+    testb $SHORTCUT_COUNT_INNER, BINDING_SHORTCUTS(%r11)
+    jnz .Lcount
+    jmp .Lrecord
+.Lpass:
+    jmp *(%r11)
+
+.Lrecord:
+    open_frame
+    testb $SHORTCUT_NO_FLOATS, BINDING_SHORTCUTS(%r11)
+    jnz 1f
     .irp n, 0, 1, 2, 3, 4, 5, 6, 7
     movq %xmm\n, FLOATS+8*\n(%rbp)
     .endr
     mov %rax, VECTOR_COUNT(%rbp)
-    mov %r11, BINDING(%rbp)
+1:
     mov %rsp, %rdi
     call call_enter
     test %rax, %rax
@@ -81,6 +162,7 @@ intercept:
 .Lcall:
     restore_arguments
     call *(%r11)
+.Lleave:
     mov %rax, RESULT+0(%rbp)
     mov %rdx, RESULT+8(%rbp)
     movq %xmm0, RESULT+16(%rbp)
@@ -91,18 +173,10 @@ intercept:
     mov RESULT+8(%rbp), %rdx
     movq RESULT+16(%rbp), %xmm0
     movq RESULT+24(%rbp), %xmm1
-    .cfi_remember_state
-    leave
-    .cfi_def_cfa %rsp, 8
-    .cfi_restore %rbp
-    ret
+    close_frame ret
 .Lstep_aside:
-    .cfi_restore_state
     restore_arguments
-    leave
-    .cfi_def_cfa %rsp, 8
-    .cfi_restore %rbp
-    jmp *(%r11)
+    close_frame jmp *(%r11)
     .cfi_endproc
     .size intercept, .-intercept
 

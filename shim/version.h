@@ -3,4 +3,4 @@
 
 #include "shim/object.h"
 
-void version_record(const struct object *object);
+void version_record(struct object *object);

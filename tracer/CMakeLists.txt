@@ -9,6 +9,9 @@ add_custom_command(
 file(GLOB api_sources CONFIGURE_DEPENDS api/*.c format/*.c)
 add_library(api STATIC ${api_sources} description.c contracts.c)
 
+# The block is read through offsets from its header, which the optimiser would take for overruns.
+set_source_files_properties(description.c PROPERTIES COMPILE_OPTIONS -fno-lto)
+
 file(GLOB record_sources CONFIGURE_DEPENDS record/*.c)
 add_library(record STATIC ${record_sources})
 target_link_libraries(record PUBLIC api)

@@ -1,6 +1,7 @@
 #include "analyzers/cli/cli.h"
 
 #include "analyzers/cli/program.h"
+#include "analyzers/text/call_text.h"
 #include "analyzers/text/text.h"
 
 #include <errno.h>
@@ -64,6 +65,13 @@ struct trace *open_trace(int argc, char **argv) {
         exit(EXIT_USAGE);
     }
     return trace;
+}
+
+void parse_id_or_exit(const char *text, unsigned *stream, uint64_t *number) {
+    if (!parse_call_id(text, stream, number)) {
+        complain("%s is no call's id; they look like 1.42", text);
+        exit(EXIT_USAGE);
+    }
 }
 
 int finish_command(struct trace *trace, int status) {

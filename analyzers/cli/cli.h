@@ -31,6 +31,9 @@ void prepare_for_reading(void);
 // Opens the trace that the operands name, or the newest here; or exits with status 2.
 struct trace *open_trace(int argc, char **argv);
 
+// Reads a call's id, or exits with status 2.
+void parse_id_or_exit(const char *text, unsigned *stream, uint64_t *number);
+
 // Says what was missing from the trace, closes it, and returns `status`, or 2 if stdout failed.
 int finish_command(struct trace *trace, int status);
 

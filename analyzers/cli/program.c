@@ -1,6 +1,7 @@
 #include "analyzers/cli/program.h"
 
 #include "analyzers/cli/cli.h"
+#include "analyzers/machine/core_dump.h"
 #include "analyzers/text/text.h"
 #include "tracer/format/directory.h"
 #include "tracer/read/files.h"
@@ -68,18 +69,22 @@ static const char *choose_ring_directory(const char *trace) {
     return g_mkdtemp_full(rings, 0700) ? rings : trace;
 }
 
-static char **program_environment(const struct launch *launch, const char *shim, const char *rings,
+static char **program_environment(const struct program *program, const char *shim, const char *rings,
                                   const char *run) {
     const char *auditors = g_getenv("LD_AUDIT");
     if (auditors && *auditors)
         shim = strstr(auditors, "libcutrace") ? auditors : text_format("%s:%s", shim, auditors);
     const char *settings[][2] = {
         {"LD_AUDIT", shim},
-        {"CUTRACE_OUTPUT", launch->trace},
+        {"CUTRACE_OUTPUT", program->trace},
         {"CUTRACE_RINGS", rings},
         {"CUTRACE_RUN", run},
         {"CUTRACE_LAUNCHER", text_format("%d", getpid())},
-        {"CUTRACE_ALL", launch->records_all ? "1" : NULL},
+        {"CUTRACE_ALL", program->records_all ? "1" : NULL},
+        {"LD_TRACE_LOADED_OBJECTS", program->only_lists ? "1" : NULL},
+        {"CUDA_ENABLE_COREDUMP_ON_EXCEPTION", program->pinpoints ? "1" : NULL},
+        {"CUDA_COREDUMP_GENERATION_FLAGS", program->pinpoints ? CORE_DUMP_FLAGS : NULL},
+        {"CUDA_COREDUMP_FILE", program->pinpoints ? text_format("%s/%s", program->trace, CORE_DUMP_PATTERN) : NULL},
     };
     char **environment = g_get_environ();
     for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
@@ -90,7 +95,7 @@ static char **program_environment(const struct launch *launch, const char *shim,
 
 // The program gets the signal mask and the handling of SIGCHLD that cutrace was given.
 // Returns zero, or the errno of the exec.
-static int start(struct launch *launch, char **environment, const sigset_t *watched) {
+static int start(struct program *program, char **environment, const sigset_t *watched) {
     sigset_t inherited;
     int report[2];
     int error = 0;
@@ -98,44 +103,57 @@ static int start(struct launch *launch, char **environment, const sigset_t *watc
         return errno;
     sigprocmask(SIG_BLOCK, watched, &inherited);
     sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
-    launch->pid = fork();
-    if (launch->pid == 0) {
+    program->pid = fork();
+    if (program->pid == 0) {
         signal(SIGCHLD, on_child);
         sigprocmask(SIG_SETMASK, &inherited, NULL);
-        int nowhere = launch->is_silenced ? open("/dev/null", O_WRONLY | O_CLOEXEC) : -1;
+        int nowhere = program->only_lists ? open("/dev/null", O_WRONLY | O_CLOEXEC) : -1;
         for (int stream = STDOUT_FILENO; nowhere >= 0 && stream <= STDERR_FILENO; stream++)
             dup2(nowhere, stream);
-        execvpe(launch->arguments[0], launch->arguments, environment);
+        execvpe(program->arguments[0], program->arguments, environment);
         error = errno;
         _exit(write(report[1], &error, sizeof error) < 0 ? EXIT_CANNOT_START : EXIT_CANNOT_RUN);
     }
-    error = launch->pid < 0 ? errno : 0;
+    error = program->pid < 0 ? errno : 0;
     close(report[1]);
     if (!error && read(report[0], &error, sizeof error) == sizeof error)
-        waitpid(launch->pid, NULL, 0);
+        waitpid(program->pid, NULL, 0);
     close(report[0]);
     return error;
 }
 
-static void supervise(struct launch *launch, struct packer *packer, const sigset_t *watched) {
+static void supervise(struct program *program, struct packer *packer, const sigset_t *watched) {
     long pause_us = LONGEST_PAUSE_US;
     int status = 0;
-    while (waitpid(launch->pid, &status, WNOHANG) == 0) {
+    while (waitpid(program->pid, &status, WNOHANG) == 0) {
         siginfo_t info;
         int number = sigtimedwait(watched, &info, &(struct timespec){.tv_nsec = pause_us * 1000});
         // The terminal signals the whole group, so the program has those already. Only a hangup
         // goes to the leader of the session alone.
         bool is_ours_alone = number > 0 && (info.si_code != SI_KERNEL ||
                                             (number == SIGHUP && getsid(0) == getpid()));
-        if (is_ours_alone && number != SIGCHLD && info.si_pid != launch->pid)
-            kill(launch->pid, number);
+        if (is_ours_alone && number != SIGCHLD && info.si_pid != program->pid)
+            kill(program->pid, number);
         unsigned waiting = packer_poll(packer);
         pause_us = waiting > RING_CHUNKS / 2 - 1 ? pause_us / 4 : waiting ? pause_us : pause_us * 2;
         pause_us = CLAMP(pause_us, SHORTEST_PAUSE_US, LONGEST_PAUSE_US);
     }
-    launch->end_unix_ns = g_get_real_time() * 1000;
-    launch->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-    launch->status = launch->signal ? 128 + launch->signal : WEXITSTATUS(status);
+    program->end_unix_ns = g_get_real_time() * 1000;
+    program->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    program->status = program->signal ? 128 + program->signal : WEXITSTATUS(status);
+}
+
+// The process that the launcher starts always keeps its files.
+static bool was_traced(const struct program *program, const char *rings) {
+    const char *places[] = {rings, program->trace};
+    const char *pattern = text_format("*-%d-*", program->pid);
+    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+        g_autoptr(GDir) directory = g_dir_open(places[i], 0, NULL);
+        for (const char *name; directory && (name = g_dir_read_name(directory));)
+            if (g_pattern_match_simple(pattern, name))
+                return true;
+    }
+    return false;
 }
 
 void program_remove_trace(const char *trace) {
@@ -149,45 +167,46 @@ void program_remove_trace(const char *trace) {
     rmdir(trace);
 }
 
-int program_run(struct launch *launch) {
+int program_run(struct program *program) {
     const char *shim = find_shim();
     char run[RUN_ID_BYTES];
     char trace[PATH_MAX];
     if (!shim)
         return EXIT_CANNOT_START;
     run_identify(environ, run);
-    bool existed = launch->output && access(launch->output, F_OK) == 0;
-    int error = directory_claim(launch->output, launch->arguments[0], run, trace);
+    bool existed = program->output && access(program->output, F_OK) == 0;
+    int error = directory_claim(program->output, program->arguments[0], run, trace);
     if (error) {
-        complain("cannot record into %s: %s", launch->output ? launch->output : "this directory",
+        complain("cannot record into %s: %s", program->output ? program->output : "this directory",
                  directory_problem(error));
         return EXIT_CANNOT_START;
     }
-    launch->trace = g_strdup(trace);
-    const char *rings = choose_ring_directory(launch->trace);
+    program->trace = g_strdup(trace);
+    const char *rings = choose_ring_directory(program->trace);
     sigset_t watched;
     sigemptyset(&watched);
     sigaddset(&watched, SIGCHLD);
     for (size_t i = 0; i < G_N_ELEMENTS(passed_on); i++)
         sigaddset(&watched, passed_on[i]);
-    g_auto(GStrv) environment = program_environment(launch, shim, rings, run);
-    error = start(launch, environment, &watched);
+    g_auto(GStrv) environment = program_environment(program, shim, rings, run);
+    error = start(program, environment, &watched);
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
     if (error) {
-        complain("%s: %s", launch->arguments[0], strerror(error));
+        complain("%s: %s", program->arguments[0], strerror(error));
         unlink(text_format("%s/" RUN_FILE, trace));
         if (!existed)
             rmdir(trace);
     } else {
         struct packer *packer = packer_new(trace, rings);
-        supervise(launch, packer, &watched);
-        program_record_end(launch, NULL);
+        supervise(program, packer, &watched);
+        program_record_end(program, NULL);
+        program->was_traced = was_traced(program, rings);
         int packing_error = packer_finish(packer);
         if (packing_error)
             complain("cannot write to %s: %s", trace, strerror(packing_error));
     }
-    if (rings != launch->trace)
+    if (rings != program->trace)
         rmdir(rings);
     // One that came while the program was ending is not meant for the diagnosis.
     while (sigtimedwait(&watched, NULL, &(struct timespec){0}) > 0)
@@ -196,30 +215,30 @@ int program_run(struct launch *launch) {
     return error == ENOENT ? EXIT_NOT_FOUND : error ? EXIT_CANNOT_RUN : 0;
 }
 
-void program_record_end(const struct launch *launch, json_t *facts) {
+void program_record_end(const struct program *program, json_t *facts) {
     struct utsname system;
     uname(&system);
-    json_auto_t *end = json_pack("{ss si si si sI sO*}", "host", system.nodename, "pid", launch->pid,
-                                 "status", launch->status, "signal", launch->signal, "end_unix_ns",
-                                 (json_int_t)launch->end_unix_ns, "facts", facts);
+    json_auto_t *end = json_pack("{ss si si si sI sO*}", "host", system.nodename, "pid", program->pid,
+                                 "status", program->status, "signal", program->signal, "end_unix_ns",
+                                 (json_int_t)program->end_unix_ns, "facts", facts);
     char *text = json_dumps(end, JSON_COMPACT);
     if (text)
-        file_replace(text_format("%s/%s-%d" LAUNCH_SUFFIX, launch->trace, system.nodename, launch->pid),
+        file_replace(text_format("%s/%s-%d" LAUNCH_SUFFIX, program->trace, system.nodename, program->pid),
                      text, strlen(text));
     free(text);
 }
 
-void program_imitate_end(const struct launch *launch) {
+void program_imitate_end(const struct program *program) {
     fflush(NULL);
-    if (launch->signal) {
+    if (program->signal) {
         // A core file of cutrace's would overwrite the program's.
         prctl(PR_SET_DUMPABLE, 0);
         sigset_t fatal;
         sigemptyset(&fatal);
-        sigaddset(&fatal, launch->signal);
-        signal(launch->signal, SIG_DFL);
+        sigaddset(&fatal, program->signal);
+        signal(program->signal, SIG_DFL);
         sigprocmask(SIG_UNBLOCK, &fatal, NULL);
-        raise(launch->signal);
+        raise(program->signal);
     }
-    exit(launch->status);
+    exit(program->status);
 }

@@ -7,27 +7,28 @@
 
 enum { EXIT_USAGE = 2, EXIT_CANNOT_START = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
-struct launch {
+struct program {
     char *const *arguments;
     const char *output; // or NULL for the default
-    bool records_all;
-    bool is_silenced; // its output is thrown away
+    bool records_all, pinpoints;
+    bool only_lists; // the loader lists what it needs, to nowhere, and does not run it
 
     char *trace;
     pid_t pid;
+    bool was_traced;
     int status, signal; // as a shell would give them; the signal is zero after an exit
     int64_t end_unix_ns;
 };
 
 // Returns zero if the program ran. Otherwise it has said why not, and returns the exit status.
-int program_run(struct launch *launch);
+int program_run(struct program *program);
 
 struct json_t;
 // Writes how the program ended, and `facts` if there are any, into the trace.
-void program_record_end(const struct launch *launch, struct json_t *facts);
+void program_record_end(const struct program *program, struct json_t *facts);
 
 // Ends this process as the program ended.
-_Noreturn void program_imitate_end(const struct launch *launch);
+_Noreturn void program_imitate_end(const struct program *program);
 
 // Deletes a trace that this process made.
 void program_remove_trace(const char *trace);

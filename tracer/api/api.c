@@ -132,17 +132,3 @@ const struct api_member *api_find_member(const struct api *api, const struct api
             return api_member(api, type->first + i);
     return NULL;
 }
-
-int64_t api_read_integer(const void *bytes, size_t size, bool is_signed) {
-    uint64_t value = 0;
-    if (size >= sizeof value) {
-        memcpy(&value, bytes, sizeof value);
-        return (int64_t)value;
-    }
-    if (size == 4)
-        memcpy(&value, bytes, 4);
-    else
-        memcpy(&value, bytes, size);
-    uint64_t sign = is_signed && size ? UINT64_C(1) << (8 * size - 1) : 0;
-    return (int64_t)((value ^ sign) - sign);
-}

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 enum api_library {
     API_DRIVER,
@@ -71,7 +72,7 @@ enum api_length {
 
 // Memory behind a pointer argument that is recorded with the call.
 struct api_capture {
-    uint16_t type, length;
+    uint16_t type, element_size, length; // the size is zero for a TYPE_CHOICE
     uint16_t field; // zero, or one more than the offset of a pointer inside the pointed-at struct
     uint8_t param, length_kind;
     uint8_t selector; // the parameter that decides a TYPE_CHOICE
@@ -84,6 +85,7 @@ enum api_function_flags {
     FUNCTION_STACK = 4,      // recorded with its stack
     FUNCTION_CALL_SITE = 8,  // recorded with enough of its stack to find the program's line
     FUNCTION_ALLOCATES = 16, // recorded with the current device
+    FUNCTION_WORKS = 32,     // launches, computes or copies
 };
 
 // Work that the shim does after a call, beyond recording it.
@@ -103,7 +105,7 @@ struct api_function {
     uint32_t first_param, first_capture;
     uint16_t result, args_size;
     uint8_t library, flags, param_count, capture_count, stack_words, result_slot;
-    uint8_t hook, hook_params[2], unused[3];
+    uint8_t hook, hook_params[2], has_floats, unused[2];
 };
 
 // What cuGetProcAddress returns for a name from `version` on.
@@ -175,4 +177,17 @@ const struct api_member *api_find_member(const struct api *api, const struct api
                                          int64_t value);
 
 // An integer of 1, 2, 4 or 8 bytes.
-int64_t api_read_integer(const void *bytes, size_t size, bool is_signed);
+static inline int64_t api_read_integer(const void *bytes, size_t size, bool is_signed) {
+    uint64_t value = 0;
+    if (size >= sizeof value) {
+        memcpy(&value, bytes, sizeof value);
+        return (int64_t)value;
+    }
+    if (size == 4)
+        memcpy(&value, bytes, 4);
+    else
+        for (size_t i = 0; i < size; i++)
+            value |= (uint64_t)((const uint8_t *)bytes)[i] << 8 * i;
+    uint64_t sign = is_signed && size ? UINT64_C(1) << (8 * size - 1) : 0;
+    return (int64_t)((value ^ sign) - sign);
+}

@@ -69,6 +69,7 @@ enum clause_kind {
     CLAUSE_INSTANTIATES,
     CLAUSE_REPLAYS,
     CLAUSE_RESETS,
+    CLAUSE_SELECTS,
     CLAUSE_TF32,
     CLAUSE_BACKEND,
     CLAUSE_LAST_ERROR,
@@ -105,4 +106,5 @@ extern const struct expression contract_expressions[];
 extern const struct clause contract_clauses[];
 extern const uint32_t contract_clause_lists[];
 extern const struct contract contracts[]; // one for each function of api_built_in
-extern const char *const contract_object_kinds[];
+extern const char *const contract_object_kinds[]; // the struct that each kind of handle points at
+extern const char *const contract_properties[];   // the one at N has the key -1 - N; NULL ends it

@@ -95,13 +95,18 @@ const char *call_text(const struct call *call, const char *param) {
     return (const char *)text.bytes;
 }
 
-bool call_note(const struct call *call, enum event_kind kind, struct event *note) {
-    const uint8_t *at = call->notes;
-    for (const struct record *record; at && (record = record_at(at, call->notes_end));
-         at += record->size)
+bool call_next_note(const struct call *call, enum event_kind kind, const uint8_t **at, struct event *note) {
+    *at = *at ? *at : call->notes;
+    for (const struct record *record; *at && (record = record_at(*at, call->notes_end));) {
+        *at += record->size;
         if (record->kind == RECORD_EVENT && record->depth == kind && event_parse(record, note))
             return true;
+    }
     return false;
+}
+
+bool call_note(const struct call *call, enum event_kind kind, struct event *note) {
+    return call_next_note(call, kind, &(const uint8_t *){NULL}, note);
 }
 
 bool call_note_within(const struct call *call, enum event_kind kind, struct event *note) {

@@ -60,6 +60,9 @@ static inline int64_t call_end_ns(const struct call *call) {
 static inline bool call_succeeded(const struct call *call) {
     return call->result && call->status == 0;
 }
+static inline bool call_is_work(const struct call *call) {
+    return call->function->flags & FUNCTION_WORKS;
+}
 static inline const struct call *call_root(const struct call *call) {
     while (call->parent)
         call -= call->parent;
@@ -88,6 +91,8 @@ const char *call_text(const struct call *call, const char *param);
 
 // Finds a note on this call; or the last one on it or any call inside it.
 bool call_note(const struct call *call, enum event_kind kind, struct event *note);
+// For a kind that repeats: `*at` is NULL at first.
+bool call_next_note(const struct call *call, enum event_kind kind, const uint8_t **at, struct event *note);
 bool call_note_within(const struct call *call, enum event_kind kind, struct event *note);
 
 // A copy of a top-level call and all inside it, as a GLib reference-counted box.

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 enum {
+    SMALL_BYTES = 64,
     CAPTURE_MAX_BYTES = 4096,
     CAPTURES_MAX_BYTES = RECORD_MAX_BYTES - 1024, // leaves room for the sizes and the result
 };
@@ -10,12 +11,13 @@ enum {
 struct signature signature_of(uint32_t function) {
     const struct api_function *described = api_function(api_built_in, function);
     return (struct signature){
-        described,
         api_param(api_built_in, described->first_param),
+        api_capture(api_built_in, described->first_capture),
         (uint16_t)function,
         described->param_count,
         described->capture_count,
         (uint8_t)api_type(api_built_in, described->result)->size,
+        described->result_slot,
     };
 }
 
@@ -30,16 +32,24 @@ static int64_t integer_argument(const struct source *source, unsigned param) {
     return api_read_integer(&word, source->signature->params[param].size, true);
 }
 
-static bool fetch(const struct source *source, uint64_t address, void *value, size_t size) {
-    if (!is_readable(source->known, (const void *)address, size))
+// Most sizes are a few words, for which a call into libc costs more than the copy.
+static inline bool fetch(const struct source *source, uint64_t address, void *value, size_t size) {
+    const char *from = (const char *)address;
+    if (!is_readable(source->known, from, size))
         return false;
-    memcpy(value, (const void *)address, size);
+    if (size > SMALL_BYTES || size % 4)
+        memcpy(value, from, size);
+    else
+        for (size_t at = 0; at < size; at += 4) {
+            memcpy((char *)value + at, from + at, 4);
+            __asm__(""); // or the compiler makes this loop a call again
+        }
     return true;
 }
 
 // Each of the copying functions returns the capture's 16-bit size.
 
-static size_t copy_texts(const struct source *source, const struct api_capture *capture,
+__attribute__((noinline)) static size_t copy_texts(const struct source *source, const struct api_capture *capture,
                          uint64_t pointer, char *to, size_t room) {
     int64_t count =
         capture->length_kind == LENGTH_TEXTS ? integer_argument(source, capture->length) : 1;
@@ -61,13 +71,12 @@ static size_t copy_texts(const struct source *source, const struct api_capture *
 
 static size_t copy_elements(const struct source *source, const struct api_capture *capture,
                             uint64_t pointer, uint8_t *to, size_t room) {
-    const struct api_type *type = api_type(api_built_in, capture->type);
-    if (type->kind == TYPE_CHOICE) {
+    size_t element = capture->element_size;
+    if (element == 0) {
         const struct api_member *chosen =
-            api_find_member(api_built_in, type, integer_argument(source, capture->selector));
-        if (!chosen)
-            return CAPTURE_ABSENT;
-        type = api_type(api_built_in, chosen->type);
+            api_find_member(api_built_in, api_type(api_built_in, capture->type),
+                            integer_argument(source, capture->selector));
+        element = chosen ? api_type(api_built_in, chosen->type)->size : 0;
     }
     int64_t count = capture->length;
     int32_t stored = 0;
@@ -82,10 +91,10 @@ static size_t copy_elements(const struct source *source, const struct api_captur
             return CAPTURE_ABSENT;
         count = stored;
     }
-    if (count < 0 || type->size == 0)
+    if (count < 0 || element == 0)
         return CAPTURE_ABSENT;
-    bool fits = count <= CAPTURE_MAX_BYTES && (size_t)count * type->size <= room;
-    size_t size = (fits ? (size_t)count : room / type->size) * type->size;
+    bool fits = count <= CAPTURE_MAX_BYTES && (size_t)count * element <= room;
+    size_t size = (fits ? (size_t)count : room / element) * element;
     if (!fetch(source, pointer, to, size))
         return CAPTURE_ABSENT;
     return fits ? size : size | CAPTURE_TRUNCATED;
@@ -94,8 +103,7 @@ static size_t copy_elements(const struct source *source, const struct api_captur
 uint8_t *record_captures(uint8_t *at, const struct signature *signature, const void *registers,
                          bool succeeded, struct readable *known) {
     const struct source source = {signature, registers, known};
-    const struct api_capture *capture =
-        api_capture(api_built_in, signature->function->first_capture);
+    const struct api_capture *capture = signature->captures;
     size_t room = CAPTURES_MAX_BYTES;
     for (unsigned i = 0; i < signature->capture_count; i++, capture++) {
         uint64_t pointer = argument_word(signature, registers, capture->param);

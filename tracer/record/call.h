@@ -11,13 +11,17 @@
 
 // A function of the built-in description, with its tables at hand.
 struct signature {
-    const struct api_function *function;
     const struct api_param *params;
+    const struct api_capture *captures;
     uint16_t index;
-    uint8_t param_count, capture_count, result_size;
+    uint8_t param_count, capture_count, result_size, result_slot;
 };
 
 struct signature signature_of(uint32_t function);
+
+static inline const struct api_function *signature_function(const struct signature *signature) {
+    return api_function(api_built_in, signature->index);
+}
 
 static inline uint64_t argument_word(const struct signature *signature, const void *registers,
                                      unsigned param) {
@@ -63,7 +67,7 @@ static inline void record_leave(struct stream *stream, const struct signature *s
                                 const void *registers, uint64_t ticks, bool succeeded,
                                 struct readable *known) {
     uint8_t *at = record_begin(stream, ticks) + sizeof(struct leave_record);
-    memcpy(at, (const uint8_t *)registers + signature->function->result_slot, 16);
+    memcpy(at, (const uint8_t *)registers + signature->result_slot, 16);
     at += signature->result_size;
     if (signature->capture_count)
         at = record_captures(at, signature, registers, succeeded, known);

@@ -11,13 +11,15 @@
 
 // The writing end of a stream. One thread at a time uses it.
 struct stream {
+    uint32_t depth; // calls whose entry is recorded, and whose end is not
+    uint32_t tid;
     uint8_t *cursor;
     uint8_t *limit; // a record of any size fits while the cursor is below this
     struct chunk *chunk;
     struct ring_slot *slot;
     uint64_t ticks; // of the last record with a time
     uint64_t calls;
-    uint32_t index, tid, depth;
+    uint32_t index;
 };
 
 // `ring_directory` is on a local disk; it may be `trace_directory`.
@@ -46,6 +48,8 @@ static inline uint8_t *stream_reserve(struct stream *stream) {
 static inline void stream_commit(struct stream *stream, uint8_t kind, uint8_t depth, uint8_t *end) {
     *(struct record *)stream->cursor = (struct record){kind, depth, (uint16_t)(end - stream->cursor)};
     stream->cursor = end;
+    // The ring is cold when a program comes round to it again.
+    __builtin_prefetch(end + 256, 1);
     __atomic_store_n(&stream->chunk->header.used, (uint32_t)(end - stream->chunk->records),
                      __ATOMIC_RELEASE);
 }

@@ -75,7 +75,7 @@ class Description:
             size += ctype.size
         captures = [
             row(
-                *(self.type(c.type), c.length, c.field, c.param),
+                *(self.type(c.type), c.type.size, c.length, c.field, c.param),
                 *(f"LENGTH_{c.length_kind}", c.selector, int(c.is_output)),
             )
             for c in plan.captures.values()
@@ -87,7 +87,8 @@ class Description:
             f"API_{function.release.library.upper()}",
             "|".join(f"FUNCTION_{flag}" for flag in sorted(plan.flags)) or 0,
             *(len(params), len(captures), stack_words, abi.result_slot(function)),
-            *(f"HOOK_{plan.hook}", row(*plan.hook_params or [0]), row(0)),
+            *(f"HOOK_{plan.hook}", row(*plan.hook_params or [0])),
+            *(int(any(abi.FLOATS <= slot < abi.STACK for slot in slots)), row(0)),
         )
 
 
@@ -132,7 +133,8 @@ def contract_source(tables: contracts.Tables, clause_lists: list[tuple[int, ...]
         "struct clause contract_clauses": tables.clauses,
         "uint32_t contract_clause_lists": lists.rows,
         "struct contract contracts": rows,
-        "char *const contract_object_kinds": map(json.dumps, tables.object_kinds),
+        "char *const contract_object_kinds": [*map(json.dumps, tables.object_kinds), "0"],
+        "char *const contract_properties": [*map(json.dumps, tables.properties), "0"],
     }
     parts = ("const " + name + "[] = {\n" + ",\n".join(v) + "};\n" for name, v in arrays.items())
     return '#include "tracer/api/contract.h"\n' + "".join(parts)

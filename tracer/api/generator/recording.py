@@ -19,15 +19,16 @@ FLAGS_OF_CLAUSE = {
     "stack": {"STACK"},
     "allocates": {"INNER", "STACK", "ALLOCATES"},
     "frees": {"INNER", "STACK"},
-    "launches": {"INNER", "CALL_SITE"},
-    "replays": {"INNER", "CALL_SITE"},
+    "launches": {"INNER", "CALL_SITE", "WORKS"},
+    "replays": {"INNER", "CALL_SITE", "WORKS"},
     "loads": {"INNER"},
     "names": {"INNER"},
-    "works": {"CALL_SITE"},
+    "works": {"CALL_SITE", "WORKS"},
+    "call_site": {"CALL_SITE"},
     "captures": {"STACK"},
     "resets": {"STACK"},
 }
-RECORDING_CLAUSES = {"query", "inner", "stack", "record", "hide", "flags", "hook"}
+RECORDING_CLAUSES = {"query", "inner", "stack", "call_site", "record", "hide", "flags", "hook"}
 
 
 @dataclass(frozen=True)

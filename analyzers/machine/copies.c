@@ -1,0 +1,169 @@
+#include "analyzers/machine/copies.h"
+
+#include "analyzers/machine/elf_file.h"
+#include "analyzers/machine/facts.h"
+#include "analyzers/text/text.h"
+
+#include <glob.h>
+#include <sys/stat.h>
+
+enum { TIME_LIMIT_US = 2 * 1000 * 1000, MAX_COPIES = 32 };
+
+#define TOOLKIT "{,/lib,/lib64,/targets/*/lib,/compat,/extras/CUPTI/lib64,/lib/x86_64-linux-gnu}"
+#define WHEELS "{/nvidia/*/lib,/torch/lib,/*.libs}"
+#define ENVIRONMENT "{/lib,/targets/*/lib,/lib/python3*/{site,dist}-packages" WHEELS "}"
+
+struct hunt {
+    const char *name, *near;
+    const char *stem; // up to and with ".so"
+    GHashTable *places, *files;
+    json_t *found;
+    gint64 deadline_us;
+};
+
+const char *absolute_path(const struct process *process, const char *path) {
+    const char *base = g_path_is_absolute(process->directory) ? process->directory : "/";
+    return text_take(g_canonicalize_filename(path, base));
+}
+
+static const char *escaped(const char *path) {
+    GString *text = g_string_new(NULL);
+    for (; *path; path++)
+        g_string_append_printf(text, "%s%c", strchr("*?[]{},\\", *path) ? "\\" : "", *path);
+    return text_take(g_string_free(text, FALSE));
+}
+
+// Links to one file count once, under the wanted name if one of them has it.
+static void consider(struct hunt *hunt, const char *path) {
+    struct stat status;
+    if (stat(path, &status) != 0 || json_array_size(hunt->found) == MAX_COPIES)
+        return;
+    void *file = KEY(status.st_ino * 31 + status.st_dev);
+    size_t place = (size_t)g_hash_table_lookup(hunt->files, file);
+    g_autofree char *problem = place ? NULL : elf_file_problem(path);
+    const char *known = json_string_value(json_array_get(hunt->found, place - 1));
+    if (known && strcmp(base_name(known), hunt->name) != 0 &&
+        (strcmp(base_name(path), hunt->name) == 0 || g_str_has_suffix(known, ".so"))) {
+        json_array_set_new(hunt->found, place - 1, json_text(path));
+    } else if (!place && !problem) {
+        json_array_append_new(hunt->found, json_text(path));
+        g_hash_table_insert(hunt->files, file, KEY(json_array_size(hunt->found)));
+    }
+}
+
+// `base` is a path, and `below` a pattern.
+static void look(struct hunt *hunt, const char *base, const char *below) {
+    if (!base || g_get_monotonic_time() > hunt->deadline_us)
+        return;
+    const char *pattern = text_format("%s%s/%s*", escaped(base), below, escaped(hunt->stem));
+    glob_t matches;
+    if (!g_hash_table_add(hunt->places, (void *)pattern) || glob(pattern, GLOB_BRACE, NULL, &matches))
+        return;
+    for (size_t i = 0; i < matches.gl_pathc; i++)
+        consider(hunt, text_take(g_canonicalize_filename(matches.gl_pathv[i], "/")));
+    globfree(&matches);
+}
+
+static void look_in_cache(struct hunt *hunt) {
+    static char *listing;
+    static bool was_listed;
+    if (!was_listed)
+        g_spawn_command_line_sync("/sbin/ldconfig -p", &listing, NULL, NULL, NULL);
+    was_listed = true;
+    g_auto(GStrv) lines = g_strsplit(listing ? listing : "", "\n", 0);
+    for (char **line = lines; *line; line++) {
+        const char *arrow = strstr(*line, " => ");
+        if (arrow && g_str_has_prefix(base_name(arrow), hunt->stem))
+            consider(hunt, arrow + strlen(" => "));
+    }
+}
+
+static const char *variable_path(const struct process *process, const char *name) {
+    const char *value = process_variable(process, name);
+    return value && *value ? absolute_path(process, value) : NULL;
+}
+
+static const char *directory_of(const char *path) {
+    return text_take(g_path_get_dirname(path));
+}
+
+static json_t *find_copies(const struct process *process, const void *question) {
+    struct hunt hunt = *(const struct hunt *)question;
+    const char *suffix = strstr(hunt.name, ".so");
+    g_autoptr(GHashTable) places = hunt.places = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) files = hunt.files = g_hash_table_new(hash_number, NULL);
+    hunt.stem = suffix ? text_format("%.*s.so", (int)(suffix - hunt.name), hunt.name) : hunt.name;
+    hunt.found = json_array();
+    hunt.deadline_us = g_get_monotonic_time() + TIME_LIMIT_US;
+    const char *library_path = process_variable(process, "LD_LIBRARY_PATH");
+    g_auto(GStrv) entries = g_strsplit_set(library_path ? library_path : "", ":;", 0);
+    for (char **entry = entries; *entry; entry++)
+        look(&hunt, absolute_path(process, *entry), "");
+    look_in_cache(&hunt);
+    static const char *const toolkits[] = {"CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDNN_HOME",
+                                           "CUDNN_PATH", "CUDNN_ROOT", "NCCL_HOME"};
+    for (size_t i = 0; i < G_N_ELEMENTS(toolkits); i++)
+        look(&hunt, variable_path(process, toolkits[i]), TOOLKIT);
+    look(&hunt, variable_path(process, "VIRTUAL_ENV"), ENVIRONMENT);
+    look(&hunt, variable_path(process, "CONDA_PREFIX"), "{,/envs/*,/../../envs/*}" ENVIRONMENT);
+    look(&hunt, directory_of(directory_of(process->program)), ENVIRONMENT);
+    FOR_EACH (const struct library, library, process->libraries) {
+        const char *packages = strstr(library->path, "-packages/");
+        if (packages)
+            look(&hunt, text_format("%.*s-packages", (int)(packages - library->path), library->path), WHEELS);
+    }
+    if (hunt.near)
+        look(&hunt, directory_of(hunt.near), "{,/*,/../lib,/../lib64}");
+    look(&hunt, "", "{/usr/local/cuda*,/opt/cuda*,/usr/lib/cuda,/usr/local/nvidia,/usr/lib/wsl}" TOOLKIT);
+    look(&hunt, "/opt/nvidia/hpc_sdk", "/*/*/{cuda,math_libs}/*/lib64");
+    look(&hunt, "/usr", "{/lib64,/lib/x86_64-linux-gnu,/local/lib}");
+    look(&hunt, g_get_home_dir(), "/{.local,{*conda*,*forge*,.conda,*mamba*}{,/envs/*}}" ENVIRONMENT);
+    look(&hunt, "/opt/conda", "{,/envs/*}" ENVIRONMENT);
+    look(&hunt, process->directory, "{,/*,/*/lib,/*/lib64}");
+    return hunt.found;
+}
+
+json_t *copies_of(const struct process *process, const char *name, const char *near) {
+    struct hunt hunt = {.name = base_name(name), .near = near};
+    return fact_of_host(process, text_format("copies %s", hunt.name), find_copies, &hunt);
+}
+
+static json_t *examine_path(const struct process *process, const void *question) {
+    (void)process;
+    struct stat status;
+    if (lstat(question, &status) != 0)
+        return json_object();
+    g_autofree char *problem = elf_file_problem(question);
+    char *real = realpath(question, NULL);
+    json_int_t size = stat(question, &status) == 0 ? status.st_size : 0;
+    json_t *answer = json_pack("{sI so so*}", "size", size, "real", json_text(real ? real : question), "problem",
+                               problem ? json_text(problem) : NULL);
+    free(real);
+    return answer;
+}
+
+static json_t *path_fact(const struct process *process, const char *path) {
+    const char *absolute = *path == '/' ? path : text_format("%s/%s", process->directory, path);
+    return fact_of_host(process, text_format("path %s", absolute), examine_path, absolute);
+}
+
+const char *problem_of_path(const struct process *process, const char *path) {
+    return json_string_value(json_object_get(path_fact(process, path), "problem"));
+}
+
+bool path_exists(const struct process *process, const char *path) {
+    return json_object_size(path_fact(process, path)) > 0;
+}
+
+bool path_is_absent(const struct process *process, const char *path) {
+    return path_fact(process, path) && !path_exists(process, path);
+}
+
+uint64_t size_at_path(const struct process *process, const char *path) {
+    return (uint64_t)json_integer_value(json_object_get(path_fact(process, path), "size"));
+}
+
+const char *real_path(const struct process *process, const char *path) {
+    const char *real = json_string_value(json_object_get(path_fact(process, path), "real"));
+    return real ? real : path;
+}

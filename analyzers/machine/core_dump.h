@@ -1,0 +1,22 @@
+// What a GPU core dump, written under --pinpoint, says about a fault.
+#pragma once
+
+#include "tracer/read/trace.h"
+
+// The driver fills in the host and the pid.
+#define CORE_DUMP_PATTERN "%h-%p.core"
+// No tensor data; only the code and where each thread was.
+#define CORE_DUMP_FLAGS "skip_global_memory,skip_shared_memory,skip_local_memory,skip_constbank_memory,skip_nonrelocated_elf_images"
+
+struct core_dump {
+    const char *kernel; // mangled
+    const char *what;   // "accessed an illegal address"
+    const char *file;   // NULL if the code has no line information
+    int line;
+    bool has_thread; // not if its warp had exited when the fault was reported
+    int block[3], thread[3];
+};
+
+// Returns false if the process left no dump that names a fault. The texts last until
+// text_release.
+bool core_dump_read(const struct process *process, struct core_dump *dump);

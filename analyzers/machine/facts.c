@@ -1,0 +1,44 @@
+#include "analyzers/machine/facts.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+json_t *json_text(const char *text) {
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    return json_string(valid);
+}
+
+static json_t *remember(const struct process *process, const char *key, json_t *answer) {
+    json_object_set_new(process->trace->facts, key, answer ? answer : json_null());
+    return answer;
+}
+
+json_t *fact_of_host(const struct process *process, const char *key, fact_finder *finder,
+                     const void *question) {
+    g_autofree char *bytes = g_strdup_printf("%s %s", process->host, key);
+    g_autofree char *name = g_utf8_make_valid(bytes, -1);
+    json_t *known = json_object_get(process->trace->facts, name);
+    struct utsname system;
+    if (known)
+        return json_is_null(known) ? NULL : known;
+    if (uname(&system) != 0 || strcmp(system.nodename, process->host) != 0)
+        return NULL;
+    return remember(process, name, finder(process, question));
+}
+
+json_t *fact_of_file(const struct process *process, const struct library *library, const char *topic,
+                     fact_finder *finder) {
+    g_autofree char *bytes = g_strdup_printf("%s %s %" PRIu64 " %" PRIu64, topic, library->path,
+                                             library->file_size, library->file_time);
+    g_autofree char *name = g_utf8_make_valid(bytes, -1);
+    json_t *known = json_object_get(process->trace->facts, name);
+    struct stat status;
+    if (known)
+        return json_is_null(known) ? NULL : known;
+    if (stat(library->path, &status) != 0 || !S_ISREG(status.st_mode) ||
+        (uint64_t)status.st_size != library->file_size ||
+        (uint64_t)status.st_mtime != library->file_time)
+        return NULL;
+    return remember(process, name, finder(process, library));
+}

@@ -1,0 +1,164 @@
+#include "analyzers/machine/symbols.h"
+
+#include "analyzers/machine/facts.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwfl.h>
+#include <inttypes.h>
+
+static int compare_offsets(const void *a, const void *b) {
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+// The calls that return into this file, in any process: an offset inside each, in order.
+static GArray *collect_offsets(const struct trace *trace, const struct library *wanted) {
+    g_autoptr(GHashTable) seen = g_hash_table_new(hash_number, NULL);
+    GArray *offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    FOR_EACH (const struct process, process, trace->processes) {
+        FOR_EACH (const struct library, library, process->libraries) {
+            if (library->file_size != wanted->file_size || strcmp(library->path, wanted->path) != 0)
+                continue;
+            FOR_EACH_VALUE (const struct event, stack, process->stacks) {
+                for (size_t i = stack_first_native(stack); i < stack->number_count; i++) {
+                    uint64_t address = event_number(stack, i);
+                    uint64_t offset = address - 1 - library->bias;
+                    if (address > library->start && address < library->end &&
+                        g_hash_table_add(seen, KEY(offset)))
+                        g_array_append_val(offsets, offset);
+                }
+            }
+        }
+    }
+    g_array_sort(offsets, compare_offsets);
+    return offsets;
+}
+
+// One pass over the symbols: libdw's own lookup makes one for every address.
+static void name_offsets(Dwfl_Module *module, const GArray *offsets, const char **names) {
+    const uint64_t *sorted = (const uint64_t *)offsets->data;
+    for (int i = 0, count = dwfl_module_getsymtab(module); i < count; i++) {
+        GElf_Sym symbol;
+        GElf_Addr start;
+        const char *name = dwfl_module_getsym_info(module, i, &symbol, &start, NULL, NULL, NULL);
+        if (!name || GELF_ST_TYPE(symbol.st_info) != STT_FUNC)
+            continue;
+        size_t low = 0;
+        for (size_t high = offsets->len; low < high;) {
+            size_t middle = (low + high) / 2;
+            if (sorted[middle] < start)
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        for (; low < offsets->len && sorted[low] - start < symbol.st_size; low++)
+            names[low] = name;
+    }
+}
+
+static void add_frame(json_t *frames, const char *function, const char *file, int line) {
+    json_array_append_new(frames, json_pack("[ooi]", json_text(function ? function : ""),
+                                            json_text(file ? file : ""), line));
+}
+
+static const char *inlined_name(Dwarf_Die *scope) {
+    Dwarf_Attribute attribute;
+    const char *name = dwarf_formstring(dwarf_attr_integrate(scope, DW_AT_linkage_name, &attribute));
+    return name ? name : dwarf_diename(scope);
+}
+
+static Dwarf_Word number_of(Dwarf_Die *scope, unsigned name) {
+    Dwarf_Attribute attribute;
+    Dwarf_Word number = 0;
+    dwarf_formudata(dwarf_attr(scope, name, &attribute), &number);
+    return number;
+}
+
+// Compilers that write no .debug_aranges (clang) need a walk over the units.
+static Dwarf_Die *unit_at(Dwfl_Module *module, uint64_t offset, Dwarf_Addr *bias) {
+    Dwarf_Die *unit = dwfl_module_addrdie(module, offset, bias);
+    if (unit && dwarf_haspc(unit, offset - *bias) > 0)
+        return unit;
+    for (unit = NULL; (unit = dwfl_module_nextcu(module, unit, bias));)
+        if (dwarf_haspc(unit, offset - *bias) > 0)
+            break;
+    return unit;
+}
+
+static json_t *frames_at(Dwfl_Module *module, uint64_t offset, const char *symbol) {
+    json_t *frames = json_array();
+    Dwarf_Addr bias = 0;
+    Dwarf_Die *unit = unit_at(module, offset, &bias);
+    Dwarf_Line *row = unit ? dwarf_getsrc_die(unit, offset - bias) : NULL;
+    const char *file = row ? dwarf_linesrc(row, NULL, NULL) : NULL;
+    int line = 0;
+    Dwarf_Die *innermost = NULL;
+    Dwarf_Die *scopes = NULL;
+    Dwarf_Files *files;
+    int count = 0;
+    if (row && dwarf_lineno(row, &line) == 0 && dwarf_getsrcfiles(unit, &files, NULL) == 0 &&
+        dwarf_getscopes(unit, offset - bias, &innermost) > 0)
+        count = dwarf_getscopes_die(innermost, &scopes);
+    for (int i = 0; i < count; i++) {
+        if (dwarf_tag(&scopes[i]) != DW_TAG_inlined_subroutine)
+            continue;
+        add_frame(frames, inlined_name(&scopes[i]), file, line);
+        file = dwarf_filesrc(files, number_of(&scopes[i], DW_AT_call_file), NULL, NULL);
+        line = (int)number_of(&scopes[i], DW_AT_call_line);
+    }
+    add_frame(frames, symbol, file, line);
+    free(innermost);
+    free(scopes);
+    return frames;
+}
+
+static const char *offset_key(char key[20], uint64_t offset) {
+    g_snprintf(key, 20, "%" PRIx64, offset);
+    return key;
+}
+
+static json_t *resolve(const struct process *process, const void *question) {
+    // The system's own debug files are large and compressed, and their lines help nobody.
+    static char beside_the_file[] = ":.debug";
+    static char *debug_path = beside_the_file;
+    static const Dwfl_Callbacks callbacks = {.find_debuginfo = dwfl_standard_find_debuginfo,
+                                             .section_address = dwfl_offline_section_address,
+                                             .debuginfo_path = &debug_path};
+    const struct library *library = question;
+    Dwfl *session = dwfl_begin(&callbacks);
+    Dwfl_Module *module = dwfl_report_elf(session, "", library->path, -1, 0, true);
+    dwfl_report_end(session, NULL, NULL);
+    json_t *answers = json_object();
+    g_autoptr(GArray) offsets = collect_offsets(process->trace, library);
+    g_autofree const char **names = g_new0(const char *, offsets->len + 1);
+    if (module)
+        name_offsets(module, offsets, names);
+    for (unsigned i = 0; module && i < offsets->len; i++) {
+        char key[20];
+        uint64_t offset = g_array_index(offsets, uint64_t, i);
+        json_object_set_new(answers, offset_key(key, offset), frames_at(module, offset, names[i]));
+    }
+    dwfl_end(session);
+    return answers;
+}
+
+json_t *symbols_at(const struct process *process, const struct library *library, uint64_t address) {
+    char key[20];
+    return json_object_get(fact_of_file(process, library, "symbols", resolve),
+                           offset_key(key, address - 1 - library->bias));
+}
+
+void symbols_resolve_all(const struct trace *trace) {
+    FOR_EACH (const struct process, process, trace->processes) {
+        g_autoptr(GHashTable) done = g_hash_table_new(hash_number, NULL);
+        FOR_EACH_VALUE (const struct event, stack, process->stacks) {
+            for (size_t i = stack_first_native(stack); i < stack->number_count; i++) {
+                uint64_t address = event_number(stack, i);
+                const struct library *library = g_hash_table_add(done, KEY(address))
+                                                    ? process_library_at(process, address, stack->time_ns)
+                                                    : NULL;
+                if (library)
+                    symbols_at(process, library, address);
+            }
+        }
+    }
+}

@@ -1,0 +1,238 @@
+#include "analyzers/model/checks.h"
+
+#include "analyzers/model/tensors.h"
+
+#include <inttypes.h>
+
+// No machine has this much, and a negative 32-bit or 64-bit size becomes more.
+#define WRAPPED_SIZE ((value_t)1 << 62)
+
+enum { MAX_BUFFERS = 64 };
+
+void violation_free(void *data) {
+    struct violation *violation = data;
+    call_release(violation->call);
+    g_free(violation->subject);
+    g_free(violation);
+}
+
+struct violation *violation_copy(const struct violation *violation) {
+    struct violation *copy = g_memdup2(violation, sizeof *violation);
+    g_rc_box_acquire((void *)copy->call);
+    copy->subject = g_strdup(violation->subject);
+    return copy;
+}
+
+void checks_init(struct checks *checks) {
+    *checks = (struct checks){g_hash_table_new(hash_number, NULL),
+                              g_ptr_array_new_with_free_func(violation_free), g_ptr_array_new(),
+                              g_hash_table_new(hash_number, NULL)};
+}
+
+void checks_clear(struct checks *checks) {
+    g_hash_table_unref(checks->by_site);
+    g_ptr_array_unref(checks->violations);
+    g_ptr_array_unref(checks->of_call);
+    g_hash_table_unref(checks->graph_verified);
+}
+
+static void report(struct check_context context, const char *subject, struct violation found) {
+    const struct call *call = context.call;
+    uint64_t key = call_stack(call) + ((uint64_t)g_str_hash(subject) << 24) +
+                   (uintptr_t)found.clause * 16 + (uintptr_t)found.kernel + found.kind +
+                   ((uint64_t)call->index << 48) + ((uint64_t)call_succeeded(call) << 63);
+    struct violation *violation = g_hash_table_lookup(context.checks->by_site, KEY(key));
+    if (!violation) {
+        violation = g_new0(struct violation, 1);
+        violation->subject = g_strdup(subject);
+        violation->first_ns = call_time_ns(call);
+        g_hash_table_insert(context.checks->by_site, KEY(key), violation);
+        g_ptr_array_add(context.checks->violations, violation);
+    }
+    call_release(violation->call);
+    found.call = call_keep(call);
+    found.subject = violation->subject;
+    found.first_ns = violation->first_ns;
+    found.count = violation->count + 1;
+    found.factor_bytes = objects_factor_bytes(context.objects, call);
+    if (found.allocation.address) {
+        found.made = found.allocation.made;
+        found.released = found.allocation.freed;
+    }
+    *violation = found;
+    g_ptr_array_add(context.checks->of_call, violation);
+}
+
+static void check_requirement(struct check_context context, const struct clause *clause) {
+    if (operand(context.objects, context.call, clause, 0) != 0)
+        return;
+    const struct expression *comparison = &contract_expressions[clause->operands[0]];
+    report(context, clause->subject,
+           (struct violation){
+               .kind = clause->kind == CLAUSE_LIMIT ? VIOLATION_LIMIT : VIOLATION_REQUIREMENT,
+               .clause = clause,
+               .value = evaluate(context.objects, context.call, comparison->a),
+               .bound = evaluate(context.objects, context.call, comparison->b),
+           });
+}
+
+// Returns false if nothing is wrong.
+static bool judge_buffer(const struct memory *memory, enum clause_kind side, struct violation *found) {
+    const struct allocation *allocation = memory_find(memory, found->address);
+    if (allocation)
+        found->allocation = *allocation;
+    if (found->value >= WRAPPED_SIZE && found->value <= UINT64_MAX) {
+        found->kind = VIOLATION_WRAPPED;
+    } else if (!allocation) {
+        found->kind = VIOLATION_UNKNOWN;
+        return side == CLAUSE_DEVICE || !found->address;
+    } else if (allocation->freed.stream) {
+        found->kind = VIOLATION_FREED;
+    } else if (side == CLAUSE_HOST && allocation->kind != MEMORY_PINNED &&
+               allocation->kind != MEMORY_MANAGED) {
+        found->kind = VIOLATION_WRONG_SIDE;
+    } else {
+        found->kind = VIOLATION_BOUNDS;
+        found->bound = allocation->address + allocation->size - found->address;
+        if (found->value > found->bound)
+            found->bound = memory_room(memory, allocation, found->address);
+        return allocation->size && found->value > found->bound;
+    }
+    return true;
+}
+
+static void check_buffer(struct check_context context, const struct clause *clause) {
+    value_t address = operand(context.objects, context.call, clause, 0);
+    struct violation found = {.clause = clause,
+                              .address = (uint64_t)address,
+                              .value = operand(context.objects, context.call, clause, 1)};
+    if (address != UNKNOWN && (found.value > 0 || (found.value == UNKNOWN && address)) &&
+        judge_buffer(context.memory, clause->kind, &found))
+        report(context, clause->subject, found);
+}
+
+static void check_backend(struct check_context context, const struct clause *clause) {
+    struct backend_buffer buffers[MAX_BUFFERS];
+    unsigned count = backend_buffers(context.objects, context.call, clause, buffers, MAX_BUFFERS);
+    for (const struct backend_buffer *buffer = buffers; buffer < buffers + count; buffer++) {
+        struct violation found = {.clause = clause, .address = buffer->address, .value = buffer->bytes};
+        if (!judge_buffer(context.memory, CLAUSE_DEVICE, &found))
+            continue;
+        g_autofree char *subject = buffer->tensor
+                                       ? g_strdup_printf("tensor %" PRId64, buffer->tensor->uid)
+                                       : g_strdup("the workspace");
+        report(context, subject, found);
+    }
+}
+
+static void check_allocation(struct check_context context, const struct clause *clause) {
+    value_t size = operand(context.objects, context.call, clause, clause->operands[3] ? 3 : 2);
+    if (size >= WRAPPED_SIZE)
+        report(context, "the allocation",
+               (struct violation){.kind = VIOLATION_WRAPPED, .clause = clause, .value = size});
+}
+
+static void check_free(struct check_context context, const struct clause *clause) {
+    value_t kind = operand(context.objects, context.call, clause, 0);
+    struct violation found = {.kind = VIOLATION_UNKNOWN,
+                              .clause = clause,
+                              .address = operand_word(context.objects, context.call, clause, 1)};
+    if (call_succeeded(context.call) || !found.address ||
+        (kind != MEMORY_DEVICE && kind != MEMORY_PINNED))
+        return;
+    const struct allocation *allocation = memory_find(context.memory, found.address);
+    if (allocation) {
+        found.allocation = *allocation;
+        if (allocation->freed.stream)
+            found.kind = VIOLATION_FREED;
+        else if ((allocation->kind == MEMORY_PINNED) != (kind == MEMORY_PINNED))
+            found.kind = VIOLATION_WRONG_SIDE;
+        else if (allocation->address != found.address)
+            found.kind = VIOLATION_INTERIOR;
+        else
+            return;
+    }
+    report(context, clause->basis, found);
+}
+
+static void check_handle(struct check_context context, const struct clause *clause) {
+    uint64_t handle = operand_word(context.objects, context.call, clause, 0);
+    const struct object *object = objects_find(context.objects, clause->object_kind, handle);
+    // Initialising a descriptor in the program's own memory is not a use.
+    if (object && object->destroyed.stream && !g_str_has_suffix(call_name(context.call), "_internal"))
+        report(context, clause->subject,
+               (struct violation){.kind = VIOLATION_DESTROYED,
+                                  .clause = clause,
+                                  .address = handle,
+                                  .made = object->created,
+                                  .released = object->destroyed});
+}
+
+// A library's handle goes on using the stream that it was given.
+static void check_stream(struct check_context context, const struct clause *clause) {
+    static int64_t stream_kind;
+    if (!stream_kind)
+        stream_kind = object_kind_named("CUstream_st");
+    if (call_succeeded(context.call) || contract_expressions[clause->operands[0]].operation != OP_PROPERTY)
+        return;
+    uint64_t handle = operand_word(context.objects, context.call, clause, 0);
+    const struct object *stream = objects_find(context.objects, stream_kind, handle);
+    if (stream && stream->destroyed.stream)
+        report(context, "the handle's stream",
+               (struct violation){.kind = VIOLATION_DESTROYED,
+                                  .clause = clause,
+                                  .address = handle,
+                                  .made = stream->created,
+                                  .released = stream->destroyed});
+}
+
+void check_call(struct check_context context) {
+    static void (*const checkers[CLAUSE_KIND_COUNT])(struct check_context, const struct clause *) = {
+        [CLAUSE_REQUIRE] = check_requirement, [CLAUSE_LIMIT] = check_requirement,
+        [CLAUSE_DEVICE] = check_buffer,       [CLAUSE_HOST] = check_buffer,
+        [CLAUSE_MEMORY] = check_buffer,       [CLAUSE_BACKEND] = check_backend,
+        [CLAUSE_ALLOCATES] = check_allocation, [CLAUSE_FREES] = check_free,
+        [CLAUSE_USES] = check_handle,         [CLAUSE_WORKS] = check_stream,
+    };
+    context.checks->of_call->len = 0;
+    if (context.call->status && !call_failed(context.call))
+        return;
+    FOR_EACH_CLAUSE (clause, context.call)
+        if (checkers[clause->kind] && clause_applies(context.objects, context.call, clause))
+            checkers[clause->kind](context, clause);
+}
+
+// Only parameters that the kernel's C++ name declares as pointers are looked at.
+static void check_parameters(struct check_context context, const struct launch *launch,
+                             bool is_in_graph) {
+    for (unsigned i = 0; launch->kernel && i < launch->parameter_count; i++) {
+        uint64_t address = launch->parameters[i];
+        const struct allocation *allocation =
+            launch->kernel->is_pointer >> i & 1 ? memory_find(context.memory, address) : NULL;
+        // A graph allocates and frees pooled memory anew each time that it runs.
+        if (!allocation || !allocation->freed.stream || allocation->kind == MEMORY_PINNED ||
+            (is_in_graph && allocation->kind == MEMORY_POOLED))
+            continue;
+        g_autofree char *subject = g_strdup_printf("parameter %u", i + 1);
+        report(context, subject,
+               (struct violation){.kind = VIOLATION_FREED,
+                                  .address = address,
+                                  .allocation = *allocation,
+                                  .kernel = launch->kernel,
+                                  .captured = is_in_graph ? launch->call : (struct call_mark){0}});
+    }
+}
+
+void check_launch(struct check_context context, const struct launch *launch) {
+    uint64_t frees = context.memory->frees;
+    if (!frees)
+        return;
+    check_parameters(context, launch, false);
+    if (!launch->nodes || g_hash_table_lookup(context.checks->graph_verified, launch->nodes) == KEY(frees))
+        return;
+    guint before = context.checks->of_call->len;
+    FOR_EACH (const struct launch, node, launch->nodes)
+        check_parameters(context, node, true);
+    if (context.checks->of_call->len == before)
+        g_hash_table_insert(context.checks->graph_verified, launch->nodes, KEY(frees));
+}

@@ -1,0 +1,313 @@
+#include "analyzers/model/failures.h"
+
+#include "analyzers/model/tensors.h"
+#include "tracer/api/status.h"
+
+const struct call *state_keep(struct state *state, const struct call *call) {
+    g_ptr_array_add(state->kept, call_keep(call));
+    return state->kept->pdata[state->kept->len - 1];
+}
+
+static const struct call *acquire(const struct call *kept) {
+    return kept ? g_rc_box_acquire((void *)kept) : NULL;
+}
+
+static void replace(const struct call **place, const struct call *kept) {
+    call_release(*place);
+    *place = kept;
+}
+
+static void free_descriptor_use(void *data) {
+    struct descriptor_use *use = data;
+    call_release(use->setter);
+    g_clear_pointer(&use->tensors, tensors_release);
+    g_free(use);
+}
+
+static const struct object *object_used(const struct state *state, const struct call *call,
+                                        const struct clause *clause) {
+    return clause->kind == CLAUSE_USES ? objects_find(state->objects, clause->object_kind,
+                                                      operand_word(state->objects, call, clause, 0))
+                                       : NULL;
+}
+
+GPtrArray *descriptors_of(const struct state *state, const struct call *call) {
+    GPtrArray *uses = g_ptr_array_new_with_free_func(free_descriptor_use);
+    FOR_EACH_CLAUSE (clause, call) {
+        const struct object *object = object_used(state, call, clause);
+        if (!object || !(object->setter || object->tensors) || call_clause(call, CLAUSE_SET))
+            continue;
+        struct descriptor_use use = {clause->subject, acquire(object->setter),
+                                     object->tensors ? g_rc_box_acquire(object->tensors) : NULL};
+        g_ptr_array_add(uses, g_memdup2(&use, sizeof use));
+    }
+    return uses;
+}
+
+static void clear_details(struct failure *failure) {
+    call_release(failure->call);
+    call_release(failure->upstream);
+    call_release(failure->capture_offender);
+    call_release(failure->memory.asked_nvml);
+    call_release(failure->load ? call_root(failure->load) : NULL);
+    g_clear_pointer(&failure->violations, g_ptr_array_unref);
+    g_clear_pointer(&failure->descriptors, g_ptr_array_unref);
+    g_clear_pointer(&failure->memory.holders, g_array_unref);
+}
+
+void failure_free(void *failure) {
+    clear_details(failure);
+    g_free(failure);
+}
+
+void fault_clear(struct fault *fault) {
+    GPtrArray *arrays[] = {fault->descriptors, fault->launches, fault->violations};
+    for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
+        g_clear_pointer(&arrays[i], g_ptr_array_unref);
+    g_clear_pointer(&fault->pointers, g_array_unref);
+    call_release(fault->failed_allocation);
+}
+
+static void snapshot_memory(const struct state *state, struct failure *failure) {
+    struct memory_snapshot *snapshot = &failure->memory;
+    struct event note;
+    bool ran_out = false;
+    // A reading from the moment of a refusal is better than one from after the clean-up.
+    FOR_EACH_CALL (call, failure->call) {
+        bool is_refusal = uses_driver_statuses(call->function->library) &&
+                          call->status == STATUS_OUT_OF_MEMORY;
+        if (call_note(call, NOTE_MEMORY, &note) && (is_refusal || !snapshot->total)) {
+            snapshot->device = (int)(event_number(&note, 0) % MAX_DEVICES);
+            snapshot->free = event_number(&note, 1);
+            snapshot->total = event_number(&note, 2);
+        }
+        ran_out |= is_refusal;
+    }
+    snapshot->held = state->memory.device_bytes[snapshot->device];
+    if (ran_out || snapshot->free < snapshot->total / 2) {
+        snapshot->holders = memory_holders(&state->memory);
+        snapshot->asked_nvml = acquire(state->asked_nvml);
+    }
+}
+
+// Finds the kernel that the call is about, and the call that loaded its code.
+static void find_code(struct state *state, struct failure *failure) {
+    FOR_EACH_CALL (call, failure->call) {
+        if (call_succeeded(call))
+            continue;
+        FOR_EACH_CLAUSE (clause, call) {
+            if (clause->kind != CLAUSE_USES && clause->kind != CLAUSE_LAUNCHES &&
+                clause->kind != CLAUSE_LOADS)
+                continue;
+            uint64_t handle = operand_word(state->objects, call, clause, 0);
+            const struct kernel *kernel =
+                clause->kind == CLAUSE_LAUNCHES ? kernels_of_launch(&state->kernels, call, handle)
+                                                : g_hash_table_lookup(state->kernels.by_handle, KEY(handle));
+            const struct call *load =
+                clause->kind == CLAUSE_LOADS
+                    ? call
+                    : kernels_find_load(&state->kernels, kernel ? kernel->module : handle);
+            failure->kernel = kernel ? kernel : failure->kernel;
+            failure->load = load ? load : failure->load;
+        }
+    }
+    if (failure->load)
+        acquire(call_root(failure->load));
+}
+
+static void find_earlier_calls(struct state *state, const struct thread_state *thread,
+                               struct failure *failure) {
+    const struct call *call = failure->call;
+    FOR_EACH_CLAUSE (clause, call) {
+        const struct object *object = object_used(state, call, clause);
+        if (object && object->failed_setter && !failure->upstream && !call_clause(call, CLAUSE_SET))
+            failure->upstream = acquire(object->failed_setter);
+        if (object && object->created.stream && object->place != thread->place &&
+            object->created.tid == call->tid && object->created.stack) {
+            failure->other_place = object->created;
+            failure->other_place_subject = clause->subject;
+        }
+    }
+    FOR_EACH (const struct violation, violation, failure->violations)
+        if (violation->kind == VIOLATION_UNKNOWN && !violation->address && !failure->upstream)
+            failure->upstream = acquire(thread->failed_allocation);
+    FOR_EACH (struct capture, capture, state->streams.captures) {
+        bool is_offence = false;
+        FOR_EACH_CALL (each, call)
+            is_offence |= uses_driver_statuses(each->function->library) &&
+                          each->status >= STATUS_CAPTURE_FIRST && each->status <= STATUS_CAPTURE_LAST;
+        if (!capture->offender && is_offence)
+            capture->offender = acquire(call);
+        failure->capture = capture->begun;
+        replace(&failure->capture_offender, acquire(capture->offender));
+    }
+}
+
+static uint64_t output_of(const struct state *state, const struct call *call) {
+    uint64_t output = 0;
+    FOR_EACH_CLAUSE (clause, call)
+        if (clause->kind == CLAUSE_DEVICE && strlen(clause->subject) <= strlen("dst"))
+            output = operand_word(state->objects, call, clause, 0);
+    return output;
+}
+
+static void describe(struct state *state, struct thread_state *thread, struct failure *failure,
+                     const struct call *call) {
+    clear_details(failure);
+    *failure = (struct failure){
+        .call = call_keep(call),
+        .count = failure->count + 1,
+        .first_ns = failure->count ? failure->first_ns : call_time_ns(call),
+        .factor_bytes = objects_factor_bytes(state->objects, call),
+        .violations = g_ptr_array_new_with_free_func(violation_free),
+        .descriptors = descriptors_of(state, call),
+        .output = output_of(state, call),
+        .work_before = thread->work,
+    };
+    FOR_EACH (const struct violation, violation, state->checks.of_call)
+        g_ptr_array_add(failure->violations, violation_copy(violation));
+    snapshot_memory(state, failure);
+    find_code(state, failure);
+    find_earlier_calls(state, thread, failure);
+}
+
+static void add_once(GPtrArray *array, void *item) {
+    if (!g_ptr_array_find(array, item, NULL))
+        g_ptr_array_add(array, item);
+}
+
+static void add_failure(struct state *state, struct thread_state *thread, const struct call *call) {
+    struct failure *origin = call_clause(call, CLAUSE_LAST_ERROR) ? thread->last_runtime_failure : NULL;
+    if (origin && origin->call->status != call->status)
+        origin = NULL;
+    if (origin && origin->work_before == thread->work) {
+        origin->was_noticed = true;
+        return;
+    }
+    uint64_t key = call_stack(call) + ((uint64_t)call->index << 32) + (uint32_t)call->status;
+    struct failure *failure = g_hash_table_lookup(state->failures_by_site, KEY(key));
+    if (!failure) {
+        failure = g_new0(struct failure, 1);
+        g_hash_table_insert(state->failures_by_site, KEY(key), failure);
+        g_ptr_array_add(state->failures, failure);
+    }
+    describe(state, thread, failure, call);
+    failure->origin = origin;
+    failure->work_since_origin = origin ? thread->work - origin->work_before : 0;
+    add_once(thread->open_failures, failure);
+    if (call_is_work(call))
+        add_once(state->unretried, failure);
+    if (call->function->library == API_RUNTIME && !call_clause(call, CLAUSE_LAST_ERROR))
+        thread->last_runtime_failure = failure;
+    if (call_clause(call, CLAUSE_ALLOCATES) && call->function->flags & FUNCTION_ALLOCATES)
+        replace(&thread->failed_allocation, acquire(failure->call));
+}
+
+static void note_pointers(struct fault *fault, const struct memory *memory,
+                          const struct launch *launch) {
+    for (unsigned i = 0; i < launch->parameter_count; i++) {
+        const struct allocation *allocation = memory_find(memory, launch->parameters[i]);
+        if (allocation)
+            g_array_append_vals(fault->pointers, allocation, 1);
+    }
+    if (launch->nodes)
+        FOR_EACH (const struct launch, node, launch->nodes)
+            note_pointers(fault, memory, node);
+}
+
+static void add_fault(struct state *state, const struct thread_state *thread,
+                      const struct call *call, unsigned inner) {
+    struct fault *fault = &state->fault;
+    *fault = (struct fault){
+        .call = state_keep(state, call),
+        .inner = inner,
+        .factor_bytes = objects_factor_bytes(state->objects, call),
+        .descriptors = descriptors_of(state, call),
+        .launches = streams_unfinished(&state->streams),
+        .violations = g_ptr_array_new_with_free_func(violation_free),
+        .pointers = g_array_new(FALSE, FALSE, sizeof(struct allocation)),
+        .last_wait = state->streams.last_wait,
+        .failed_allocation = acquire(thread->failed_allocation),
+    };
+    FOR_EACH (const struct launch, launch, fault->launches)
+        note_pointers(fault, &state->memory, launch);
+    // The fault can also be the call's own, if it waits for the kernels that it launches.
+    FOR_EACH (const struct violation, violation, state->checks.violations)
+        if ((call_succeeded(violation->call) || g_ptr_array_find(state->checks.of_call, violation, NULL)) &&
+            call_time_ns(violation->call) >= state->streams.last_wait_ns)
+            g_ptr_array_add(fault->violations, violation_copy(violation));
+}
+
+// Returns whether the call shows a fault.
+static bool note_inner_failures(struct state *state, const struct thread_state *thread,
+                                const struct call *call) {
+    struct event note;
+    bool has_fault = false;
+    FOR_EACH_CALL (each, call) {
+        if (!each->status)
+            continue;
+        if (call_note(each, NOTE_PROCESSES, &note))
+            replace(&state->asked_nvml, call_keep(call));
+        if (!state->failed_init && each->function->hook == HOOK_INIT)
+            state->failed_init = state_keep(state, call) + (each - call);
+        if (!status_is_device_fault(each->function->library, each->status))
+            continue;
+        has_fault = true;
+        if (!state->fault.call)
+            add_fault(state, thread, call, (unsigned)(each - call));
+    }
+    return has_fault;
+}
+
+void failures_before(struct state *state, struct thread_state *thread, const struct call *call) {
+    bool had_fault = state->fault.call != NULL;
+    bool shows_fault = note_inner_failures(state, thread, call);
+    if (!call->result) {
+        struct failure *unfinished = g_new0(struct failure, 1);
+        describe(state, thread, unfinished, call);
+        g_ptr_array_add(state->unfinished, unfinished);
+    } else if (call_failed(call) && (had_fault || shows_fault)) {
+        state->fault.later_failures += had_fault;
+    } else if (call_failed(call)) {
+        add_failure(state, thread, call);
+    }
+}
+
+// The same kernel, the same call site, or a fallback that at once writes the same output.
+static bool is_retry(const struct state *state, const struct thread_state *thread, const struct failure *failure,
+                     const struct call *call, const struct kernel *kernel) {
+    if (failure->kernel && kernel && failure->kernel == kernel)
+        return true;
+    if (failure->output && failure->work_before + 1 == thread->work &&
+        !uses_driver_statuses(call->function->library) && failure->output == output_of(state, call))
+        return true;
+    return failure->call->index == call->index && failure->call->stack == call->stack;
+}
+
+void failures_after_success(struct state *state, struct thread_state *thread,
+                            const struct call *call, const struct kernel *kernel) {
+    bool is_work = call_is_work(call);
+    bool allocates = call->function->flags & FUNCTION_ALLOCATES;
+    if (is_work) {
+        thread->work++;
+        state->last_work = call_mark(call);
+        for (guint i = state->unretried->len; i-- > 0;) {
+            struct failure *failure = state->unretried->pdata[i];
+            failure->was_retried = is_retry(state, thread, failure, call, kernel);
+            if (failure->was_retried)
+                g_ptr_array_remove_index_fast(state->unretried, i);
+        }
+    }
+    for (guint i = thread->open_failures->len; i-- > 0;) {
+        struct failure *failure = thread->open_failures->pdata[i];
+        bool is_again = failure->call->index == call->index &&
+                        (allocates || (call->stack && call->stack == failure->call->stack));
+        failure->was_retried |= is_again;
+        failure->was_overtaken = is_work || allocates || is_again;
+        if (failure->was_overtaken)
+            g_ptr_array_remove_index_fast(thread->open_failures, i);
+    }
+    // A later allocation from the same place makes up for the one that failed.
+    if (allocates && thread->failed_allocation && call->stack == thread->failed_allocation->stack)
+        replace(&thread->failed_allocation, NULL);
+}

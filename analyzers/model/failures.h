@@ -1,0 +1,20 @@
+// Keeps what the model knew when a call failed, and follows what became of each failure.
+#pragma once
+
+#include "analyzers/model/model.h"
+
+// For a top-level call, before the model follows it.
+void failures_before(struct state *state, struct thread_state *thread, const struct call *call);
+// For one that succeeded; `kernel` is what it launched, or NULL.
+void failures_after_success(struct state *state, struct thread_state *thread,
+                            const struct call *call, const struct kernel *kernel);
+
+// Of struct descriptor_use.
+GPtrArray *descriptors_of(const struct state *state, const struct call *call);
+
+// A copy of a top-level call that lasts as long as the state.
+const struct call *state_keep(struct state *state, const struct call *call);
+
+
+void failure_free(void *failure);
+void fault_clear(struct fault *fault);

@@ -1,0 +1,103 @@
+#include "analyzers/model/kernels.h"
+
+#include <libiberty/demangle.h>
+
+void kernels_init(struct kernels *kernels) {
+    *kernels = (struct kernels){
+        g_hash_table_new(hash_number, NULL),
+        g_hash_table_new_full(hash_number, NULL, NULL, (GDestroyNotify)call_release),
+        g_ptr_array_new_with_free_func(g_free),
+        g_string_chunk_new(4096),
+    };
+}
+
+void kernels_clear(struct kernels *kernels) {
+    g_hash_table_unref(kernels->by_handle);
+    g_hash_table_unref(kernels->modules);
+    g_ptr_array_unref(kernels->all);
+    g_string_chunk_free(kernels->names);
+}
+
+// The kernel that has this handle; a new one if there is none, or if it had another name.
+static struct kernel *kernel_for(struct kernels *kernels, uint64_t handle, const char *name) {
+    struct kernel *kernel = g_hash_table_lookup(kernels->by_handle, KEY(handle));
+    if (!kernel || (name && kernel->name && strcmp(name, kernel->name) != 0)) {
+        kernel = g_new0(struct kernel, 1);
+        g_ptr_array_add(kernels->all, kernel);
+        g_hash_table_insert(kernels->by_handle, KEY(handle), kernel);
+    }
+    if (name && !kernel->name)
+        kernel->name = g_string_chunk_insert_const(kernels->names, name);
+    return kernel;
+}
+
+void kernels_load(struct kernels *kernels, const struct objects *objects, const struct call *call,
+                  const struct clause *clause) {
+    g_hash_table_insert(kernels->modules, KEY(operand_word(objects, call, clause, 0)),
+                        call_keep(call_root(call)));
+}
+
+const struct call *kernels_find_load(const struct kernels *kernels, uint64_t module) {
+    const struct call *root = module ? g_hash_table_lookup(kernels->modules, KEY(module)) : NULL;
+    const struct call *found = NULL;
+    if (!root)
+        return NULL;
+    FOR_EACH_CALL (call, root) {
+        const struct clause *loads = call_clause(call, CLAUSE_LOADS);
+        if (loads && operand_word(NULL, call, loads, 0) == module)
+            found = call;
+    }
+    return found;
+}
+
+void kernels_name(struct kernels *kernels, const struct objects *objects, const struct call *call,
+                  const struct clause *clause) {
+    uint64_t handle = operand_word(objects, call, clause, 0);
+    uint64_t other = operand_word(objects, call, clause, 1);
+    if (!other)
+        kernel_for(kernels, handle, call_text(call, "name"))->module =
+            operand_word(objects, call, clause, 2);
+    else if (call->function->library == API_RUNTIME)
+        kernel_for(kernels, handle, NULL)->host_function = other;
+    else
+        g_hash_table_insert(kernels->by_handle, KEY(handle), kernel_for(kernels, other, NULL));
+}
+
+// Reads the parameter list at the end of a demangled name. If it does not have the number of
+// parameters that the driver gave, nothing is concluded.
+static void read_types(struct kernel *kernel) {
+    char *name = cplus_demangle_v3(kernel->name, DMGL_PARAMS);
+    uint32_t pointers = 0;
+    uint32_t integers = 0;
+    unsigned left = kernel->parameter_count;
+    int depth = 0;
+    for (size_t at = name ? strlen(name) : 0; at-- > 1 && (depth || name[at] == ')');) {
+        bool ends_parameter = (name[at] == ')' && depth == 0) || (name[at] == ',' && depth == 1);
+        depth += strchr(")>]}", name[at]) ? 1 : strchr("(<[{", name[at]) ? -1 : 0;
+        if (ends_parameter && --left < MAX_KERNEL_PARAMETERS) {
+            name[at] = '\0';
+            pointers |= (uint32_t)g_str_has_suffix(name, "*") << left;
+            integers |= (uint32_t)g_regex_match_simple("[( ](int|long)$", name, 0, 0) << left;
+        }
+        if (depth == 0)
+            break;
+    }
+    free(name);
+    kernel->is_pointer = left == 0 ? pointers & kernel->is_wide : 0;
+    kernel->is_integer = left == 0 ? integers : 0;
+}
+
+const struct kernel *kernels_of_launch(struct kernels *kernels, const struct call *call,
+                                       uint64_t handle) {
+    struct event note;
+    if (!call_note(call, NOTE_KERNEL, &note))
+        return kernel_for(kernels, handle, NULL);
+    struct kernel *kernel = kernel_for(kernels, handle, event_text(&note, 0));
+    if (note.number_count) {
+        kernel->parameter_count = (unsigned)MIN(note.number_count, MAX_KERNEL_PARAMETERS);
+        for (unsigned i = 0; i < kernel->parameter_count; i++)
+            kernel->is_wide |= (uint32_t)(event_number(&note, i) == sizeof(uint64_t)) << i;
+        read_types(kernel);
+    }
+    return kernel;
+}

@@ -1,0 +1,69 @@
+// A process's allocations, and who made them.
+#pragma once
+
+#include "analyzers/model/evaluate.h"
+
+enum { MAX_DEVICES = 64, RECENT_SIZES = 4 };
+
+// All that one call site has allocated, of one kind, on one device.
+struct holder {
+    struct call_mark site; // the top-level call that first allocated there
+    enum memory_kind kind;
+    int device;
+    uint64_t bytes, count; // now held
+    uint64_t made, freed, calls;
+    uint64_t repeats; // allocations with the size of one just before them
+    // How many of its calls had a launch, and a wait, since the one before.
+    uint64_t after_launch, after_wait;
+
+    uint64_t recent_sizes[RECENT_SIZES], last_call, launches_seen, waits_seen;
+};
+
+struct allocation {
+    uint64_t address, size; // the size is zero if it is not known
+    enum memory_kind kind;
+    struct call_mark made, freed; // `freed` is empty while it is held
+    struct holder *holder;
+    uint64_t backing;   // of a mapping: the handle of its memory
+    uint32_t mappings;  // of such memory, which outlives its handle while it has any
+    bool is_released;
+};
+
+// How much work the process has done, for telling a pile from a set made at start-up.
+struct activity {
+    uint64_t launches, waits;
+};
+
+struct memory {
+    GTree *held, *freed;   // by address; only recent ones stay in `freed`
+    GQueue freed_order;    // their addresses
+    GHashTable *by_handle; // those that are not addresses that calls can use
+    GHashTable *holders;
+    uint64_t device_bytes[MAX_DEVICES], total_bytes, peak_bytes;
+    struct call_mark peak;
+    uint64_t frees;
+};
+
+void memory_init(struct memory *memory);
+void memory_clear(struct memory *memory);
+
+// Follow a call that succeeded.
+void memory_allocate(struct memory *memory, const struct objects *objects, const struct call *call,
+                     const struct clause *clause, struct activity activity);
+void memory_free(struct memory *memory, const struct objects *objects, const struct call *call,
+                 const struct clause *clause);
+// A `device` of -1 means all.
+void memory_reset(struct memory *memory, const struct call *call, int device);
+
+// The allocation that holds the address, or that held it until lately; or NULL.
+const struct allocation *memory_find(const struct memory *memory, uint64_t address);
+// The bytes from the address to the end of its allocation, and of the mappings that adjoin it.
+uint64_t memory_room(const struct memory *memory, const struct allocation *allocation,
+                     uint64_t address);
+
+// Copies of the holders that hold anything, largest first.
+GArray *memory_holders(const struct memory *memory);
+
+static inline bool is_on_device(enum memory_kind kind) {
+    return kind != MEMORY_MAPPED && kind != MEMORY_RESERVED && kind != MEMORY_PINNED;
+}

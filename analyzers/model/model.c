@@ -1,0 +1,255 @@
+#include "analyzers/model/model.h"
+
+#include "analyzers/model/failures.h"
+#include "analyzers/model/tensors.h"
+#include "tracer/read/cursor.h"
+
+// What is known while the calls inside one top-level call are followed.
+struct step {
+    struct state *state;
+    struct thread_state *thread;
+    const struct call *root;
+    const struct kernel *launched;
+};
+
+static void free_thread(void *data) {
+    struct thread_state *thread = data;
+    g_ptr_array_unref(thread->open_failures);
+    call_release(thread->failed_allocation);
+    g_free(thread);
+}
+
+static void free_reduced_precision(void *data) {
+    g_ptr_array_unref(((struct reduced_precision *)data)->descriptors);
+    g_free(data);
+}
+
+static struct state *state_new(const struct process *process) {
+    struct state *state = g_new0(struct state, 1);
+    state->process = process;
+    state->objects = objects_new();
+    memory_init(&state->memory);
+    kernels_init(&state->kernels);
+    streams_init(&state->streams);
+    checks_init(&state->checks);
+    state->threads = g_hash_table_new_full(hash_number, NULL, NULL, free_thread);
+    state->symbols = g_hash_table_new(hash_number, NULL);
+    state->failures = g_ptr_array_new_with_free_func(failure_free);
+    state->failures_by_site = g_hash_table_new(hash_number, NULL);
+    state->unretried = g_ptr_array_new();
+    state->unfinished = g_ptr_array_new_with_free_func(failure_free);
+    state->reduced_precision = g_ptr_array_new_with_free_func(free_reduced_precision);
+    state->kept = g_ptr_array_new_with_free_func((GDestroyNotify)call_release);
+    return state;
+}
+
+static void state_free(void *data) {
+    struct state *state = data;
+    GPtrArray *arrays[] = {state->failures, state->unretried, state->unfinished,
+                           state->reduced_precision, state->kept};
+    for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
+        g_ptr_array_unref(arrays[i]);
+    g_hash_table_unref(state->threads);
+    g_hash_table_unref(state->symbols);
+    g_hash_table_unref(state->failures_by_site);
+    call_release(state->asked_nvml);
+    fault_clear(&state->fault);
+    checks_clear(&state->checks);
+    streams_clear(&state->streams);
+    kernels_clear(&state->kernels);
+    memory_clear(&state->memory);
+    objects_free(state->objects);
+    g_free(state);
+}
+
+struct model *model_new(struct trace *trace) {
+    struct model *model = g_new0(struct model, 1);
+    model->trace = trace;
+    model->states = g_hash_table_new_full(NULL, NULL, NULL, state_free);
+    FOR_EACH (const struct process, process, trace->processes)
+        g_hash_table_insert(model->states, (void *)process, state_new(process));
+    return model;
+}
+
+struct state *model_state(const struct model *model, const struct process *process) {
+    return g_hash_table_lookup(model->states, process);
+}
+
+void model_free(struct model *model) {
+    g_hash_table_unref(model->states);
+    g_free(model);
+}
+
+static struct thread_state *thread_of(struct state *state, uint32_t tid) {
+    struct thread_state *thread = g_hash_table_lookup(state->threads, KEY(tid));
+    if (!thread) {
+        thread = g_new0(struct thread_state, 1);
+        thread->open_failures = g_ptr_array_new();
+        g_hash_table_insert(state->threads, KEY(tid), thread);
+    }
+    return thread;
+}
+
+// The runtime's call and the driver's inside it are one allocation.
+static bool is_repeated_outside(const struct call *call, enum clause_kind kind) {
+    const struct call *parent = call - call->parent;
+    return call->parent && parent->function->library == API_RUNTIME && call_clause(parent, kind);
+}
+
+// They are one launch too, and the driver's has the notes.
+static bool is_repeated_inside(const struct call *call, enum clause_kind kind) {
+    FOR_EACH_CALL (inner, call)
+        if (inner != call && call_clause(inner, kind))
+            return true;
+    return false;
+}
+
+static struct check_context context_of(const struct step *step) {
+    struct state *state = step->state;
+    return (struct check_context){&state->checks, state->objects, &state->memory, step->root};
+}
+
+// With one GPU, all work is known to be on it.
+static uint64_t place_of(const struct step *step) {
+    return step->state->process->devices->len > 1 ? step->thread->place : 0;
+}
+
+static void follow_launch(struct step *step, struct stream_call at) {
+    struct state *state = step->state;
+    if (is_repeated_inside(at.call, at.clause->kind))
+        return;
+    const struct kernel *kernel =
+        at.clause->kind == CLAUSE_LAUNCHES
+            ? kernels_of_launch(&state->kernels, at.call, operand_word(at.objects, at.call, at.clause, 0))
+            : NULL;
+    const struct launch *launch = streams_launch(&state->streams, at, kernel);
+    step->launched = kernel;
+    state->activity.launches++;
+    // A library's kernels are its own business, and its arguments have been checked.
+    if (launch && step->root->function->library <= API_RUNTIME)
+        check_launch(context_of(step), launch);
+}
+
+static void note_reduced_precision(struct state *state, const struct call *call) {
+    FOR_EACH (struct reduced_precision, known, state->reduced_precision) {
+        if (known->first->index == call->index) {
+            known->count++;
+            return;
+        }
+    }
+    struct reduced_precision found = {state_keep(state, call), objects_factor_bytes(state->objects, call),
+                                      descriptors_of(state, call), 1};
+    g_ptr_array_add(state->reduced_precision, g_memdup2(&found, sizeof found));
+}
+
+static void follow_reset(struct step *step, const struct call *call) {
+    struct state *state = step->state;
+    uint64_t place = step->thread->place;
+    state->context_ended = call_mark(call);
+    // Which memory was a destroyed context's is not known, so it all stays.
+    if (call_clause(call, CLAUSE_DESTROYS) || (state->process->devices->len > 1 && place >= MAX_DEVICES))
+        return;
+    memory_reset(&state->memory, call, state->process->devices->len > 1 ? (int)place : -1);
+    objects_reset(state->objects, call, place);
+}
+
+static void follow_clause(struct step *step, const struct call *call, const struct clause *clause) {
+    struct state *state = step->state;
+    const struct objects *objects = state->objects;
+    struct stream_call at = {objects, call, clause, place_of(step)};
+    bool is_top = call == step->root;
+    switch (clause->kind) {
+    case CLAUSE_ALLOCATES:
+        if (!is_repeated_outside(call, clause->kind))
+            memory_allocate(&state->memory, objects, call, clause, state->activity);
+        break;
+    case CLAUSE_FREES:
+        if (!is_repeated_outside(call, clause->kind))
+            memory_free(&state->memory, objects, call, clause);
+        break;
+    case CLAUSE_LAUNCHES:
+    case CLAUSE_REPLAYS:
+        follow_launch(step, at);
+        break;
+    case CLAUSE_LOADS:
+        kernels_load(&state->kernels, objects, call, clause);
+        break;
+    case CLAUSE_NAMES:
+        kernels_name(&state->kernels, objects, call, clause);
+        break;
+    case CLAUSE_REGISTERS:
+        g_hash_table_insert(state->symbols, KEY(operand_word(objects, call, clause, 0)),
+                            KEY(operand_word(objects, call, clause, 1)));
+        break;
+    case CLAUSE_SELECTS:
+        if (is_top)
+            step->thread->place = operand_word(objects, call, clause, 0);
+        break;
+    case CLAUSE_RESETS:
+        if (is_top)
+            follow_reset(step, call);
+        break;
+    case CLAUSE_CREATES:
+        if (call->function->library == API_DRIVER && clause->object_kind == object_kind_named("CUctx_st"))
+            state->context_made = call_mark(step->root);
+        break;
+    case CLAUSE_WAITS:
+        state->activity.waits++;
+        break;
+    case CLAUSE_TF32:
+    case CLAUSE_BACKEND:
+        if (is_top && (clause->kind == CLAUSE_TF32 ? clause_applies(objects, call, clause)
+                                                   : backend_uses_tf32(objects, call, clause)))
+            note_reduced_precision(state, call);
+        break;
+    default:
+        break;
+    }
+}
+
+static void follow(struct step *step, const struct call *call) {
+    struct state *state = step->state;
+    bool is_top = call == step->root;
+    bool changes_objects = false;
+    if (call->function->hook == HOOK_INIT && call_succeeded(call) && !state->initialised.stream)
+        state->initialised = call_mark(step->root);
+    FOR_EACH_CLAUSE (clause, call) {
+        if (clause->kind <= CLAUSE_MEMORY || clause->kind == CLAUSE_USES)
+            continue;
+        changes_objects |= clause->kind == CLAUSE_CREATES || clause->kind == CLAUSE_DESTROYS ||
+                           clause->kind == CLAUSE_SET;
+        if (is_top && clause->kind == CLAUSE_BACKEND)
+            backend_apply(state->objects, call, clause);
+        else if (is_top && clause->kind != CLAUSE_SET)
+            streams_apply(&state->streams, (struct stream_call){state->objects, call, clause, place_of(step)});
+        if (call_succeeded(call))
+            follow_clause(step, call, clause);
+    }
+    if (changes_objects && !is_repeated_outside(call, CLAUSE_CREATES) &&
+        !is_repeated_outside(call, CLAUSE_DESTROYS))
+        objects_apply(state->objects, call, step->thread->place);
+}
+
+void model_follow(struct model *model, const struct call *call) {
+    struct state *state = model_state(model, call_process(call));
+    struct step step = {state, thread_of(state, call->tid), call, NULL};
+    model->calls += call->size;
+    step.thread->last_call = call->number;
+    check_call(context_of(&step));
+    // What a failing call loaded on its way is part of its explanation.
+    for (const struct call *inner = call + 1; inner < call + call->size; inner++)
+        follow(&step, inner);
+    failures_before(state, step.thread, call);
+    follow(&step, call);
+    if (call_succeeded(call))
+        failures_after_success(state, step.thread, call, step.launched);
+}
+
+struct model *model_build(struct trace *trace) {
+    struct model *model = model_new(trace);
+    struct cursor *cursor = cursor_new(trace, ORDER_OF_EFFECT);
+    for (const struct call *call; (call = cursor_next(cursor));)
+        model_follow(model, call);
+    cursor_free(cursor);
+    return model;
+}

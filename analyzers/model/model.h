@@ -1,0 +1,117 @@
+// The state of each process as its calls left it, and what went wrong on the way. Rules and views
+// read this. It grows with the objects and call sites of a program, not with the length of a run.
+#pragma once
+
+#include "analyzers/model/checks.h"
+#include "analyzers/model/objects.h"
+
+// A GPU's memory, as it was when a call failed.
+struct memory_snapshot {
+    int device;
+    uint64_t free, total; // `total` is zero if they are not known
+    uint64_t held;        // by this process's recorded allocations
+    GArray *holders;
+    const struct call *asked_nvml; // has the latest NOTE_PROCESSES; or NULL
+};
+
+// All failures of one function, with one status, at one call site. The details are the latest's.
+struct failure {
+    const struct call *call; // top-level
+    uint64_t count;
+    int64_t first_ns;
+    unsigned factor_bytes;
+
+    GPtrArray *violations;
+    GPtrArray *descriptors; // of struct descriptor_use
+    struct memory_snapshot memory;
+    const struct kernel *kernel;       // of a launch
+    const struct call *load;           // that loaded the code in question, or NULL
+    const struct call *upstream;       // an earlier failure whose missing result this call used
+    struct call_mark capture;          // began a capture that was under way
+    const struct call *capture_offender;
+    struct call_mark other_place;      // made one of its handles for another device or context
+    const char *other_place_subject;
+    const struct failure *origin;      // for cudaGetLastError: what left the error
+    uint64_t work_since_origin;
+
+    bool was_noticed;   // the program fetched the error at once
+    bool was_retried;   // the same thing later succeeded
+    bool was_overtaken; // its thread later did other work or got memory
+    uint64_t output;    // the buffer that it would have written, or zero
+    uint64_t work_before;
+};
+
+// What one of a call's descriptors held.
+struct descriptor_use {
+    const char *subject;
+    const struct call *setter;
+    struct tensors *tensors;
+};
+
+// The first sign that a kernel had faulted.
+struct fault {
+    const struct call *call; // top-level; NULL if there was none
+    unsigned inner;          // the index in it of the call that returned the fault
+    unsigned factor_bytes;
+    GPtrArray *descriptors;
+    GPtrArray *launches;   // not known to have finished
+    GPtrArray *violations; // of calls that were accepted and not known to have finished
+    GArray *pointers;      // struct allocation: those that the launches' parameters were in
+    struct call_mark last_wait;
+    const struct call *failed_allocation; // not made good since; or NULL
+    uint64_t later_failures;
+};
+
+// Calls of one function that were allowed less than float32.
+struct reduced_precision {
+    const struct call *first;
+    unsigned factor_bytes;
+    GPtrArray *descriptors;
+    uint64_t count;
+};
+
+struct thread_state {
+    uint64_t place, work, last_call;
+    GPtrArray *open_failures; // not yet overtaken
+    struct failure *last_runtime_failure;
+    const struct call *failed_allocation;
+};
+
+struct state {
+    const struct process *process;
+    struct objects *objects;
+    struct memory memory;
+    struct kernels kernels;
+    struct streams streams;
+    struct checks checks;
+    struct activity activity;
+    GHashTable *threads;
+    GHashTable *symbols; // the size of each device variable, by its host address
+
+    GPtrArray *failures;
+    GHashTable *failures_by_site;
+    GPtrArray *unretried; // failures of work
+    struct fault fault;
+    GPtrArray *unfinished; // of struct failure, for calls that never returned
+    GPtrArray *reduced_precision;
+    GPtrArray *kept; // calls that the above point at
+
+    struct call_mark initialised; // the call in which cuInit first succeeded
+    const struct call *failed_init, *asked_nvml;
+    struct call_mark context_made, context_ended, last_work; // the latest of each
+};
+
+struct model {
+    struct trace *trace;
+    GHashTable *states; // by process
+    uint64_t calls;
+};
+
+struct model *model_new(struct trace *trace);
+// Follows one top-level call.
+void model_follow(struct model *model, const struct call *call);
+// A model that has followed all of the trace.
+struct model *model_build(struct trace *trace);
+void model_free(struct model *model);
+
+struct state *model_state(const struct model *model, const struct process *process);

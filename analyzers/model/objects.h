@@ -1,0 +1,42 @@
+// Handles, descriptors, streams and the like: whether each exists, and what it was set to.
+#pragma once
+
+#include "analyzers/model/evaluate.h"
+
+struct property {
+    int64_t key;
+    value_t value;
+};
+
+struct object {
+    int64_t kind;
+    uint64_t handle;
+    struct call_mark created, destroyed; // `destroyed` is empty while it exists
+    uint64_t place;                      // the device or context that was current at its creation
+    GArray *properties;
+    const struct call *setter;        // the last call that gave it several properties, or NULL
+    const struct call *failed_setter; // if the last attempt to set it failed
+    struct tensors *tensors;          // of a cuDNN backend descriptor, or NULL
+};
+
+struct objects *objects_new(void);
+void objects_free(struct objects *objects);
+
+struct object *objects_find(const struct objects *objects, int64_t kind, uint64_t handle);
+// A new object, in place of any that had this handle.
+struct object *objects_create(struct objects *objects, int64_t kind, uint64_t handle);
+
+// Follows the clauses that create, destroy and set objects.
+void objects_apply(struct objects *objects, const struct call *call, uint64_t place);
+// The device was reset, which destroys its streams and events and the handles that had any.
+void objects_reset(struct objects *objects, const struct call *call, uint64_t place);
+
+value_t object_get(const struct object *object, int64_t key);
+void object_set(struct object *object, int64_t key, value_t value);
+
+// The kind of handle that points at this struct, and the key of an annotations' property.
+int64_t object_kind_named(const char *name);
+int64_t property_named(const char *name);
+
+// How wide the call's alpha and beta are, if one of its descriptors decides that; or zero.
+unsigned objects_factor_bytes(const struct objects *objects, const struct call *call);

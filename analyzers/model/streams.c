@@ -1,0 +1,217 @@
+#include "analyzers/model/streams.h"
+
+#include "analyzers/model/objects.h"
+
+enum { LEGACY_STREAM = 1, PER_THREAD_STREAM = 2 };
+
+#define PER_THREAD_KEY (UINT64_C(1) << 63)
+#define DEFAULT_KEY (UINT64_C(1) << 62)
+#define PLACE_KEY (UINT64_C(1) << 61)
+
+// Where and when an event was recorded.
+struct mark {
+    uint64_t stream;
+    int64_t time_ns;
+};
+
+static void free_launch(void *data) {
+    struct launch *launch = data;
+    g_clear_pointer(&launch->nodes, g_ptr_array_unref);
+    g_free(launch);
+}
+
+static void free_capture(void *data) {
+    struct capture *capture = data;
+    g_ptr_array_unref(capture->nodes);
+    call_release(capture->offender);
+    g_free(capture);
+}
+
+void streams_init(struct streams *streams) {
+    *streams = (struct streams){
+        .launches = g_hash_table_new_full(hash_number, NULL, NULL, free_launch),
+        .finished_until = g_hash_table_new(hash_number, NULL),
+        .events = g_hash_table_new_full(hash_number, NULL, NULL, g_free),
+        .capturing = g_hash_table_new(hash_number, NULL),
+        .graphs = g_hash_table_new_full(hash_number, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
+        .captures = g_ptr_array_new_with_free_func(free_capture),
+    };
+}
+
+void streams_clear(struct streams *streams) {
+    GHashTable *tables[] = {streams->launches, streams->finished_until, streams->events,
+                            streams->capturing, streams->graphs};
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
+        g_hash_table_unref(tables[i]);
+    g_ptr_array_unref(streams->captures);
+}
+
+static uint64_t word(struct stream_call at, unsigned index) {
+    return operand_word(at.objects, at.call, at.clause, index);
+}
+
+// The null stream is one for each device, or one for each thread.
+static uint64_t stream_key(struct stream_call at, unsigned index) {
+    uint64_t stream = word(at, index);
+    if (stream > PER_THREAD_STREAM)
+        return stream;
+    const struct api_function *function = at.call->function;
+    bool is_per_thread = stream == PER_THREAD_STREAM ||
+                         (stream != LEGACY_STREAM && function->symbol != function->name &&
+                          strstr(api_string(call_api(at.call), function->symbol), "_pt"));
+    return is_per_thread ? PER_THREAD_KEY | (at.call->tid + (at.place << 22)) : DEFAULT_KEY | at.place;
+}
+
+static int64_t finished_until(const struct streams *streams, uint64_t key) {
+    return (int64_t)(uintptr_t)g_hash_table_lookup(streams->finished_until, KEY(key));
+}
+
+static bool has_finished(const struct streams *streams, const struct launch *launch) {
+    return launch->call.time_ns < finished_until(streams, launch->stream) ||
+           launch->call.time_ns < finished_until(streams, PLACE_KEY | launch->place);
+}
+
+static void fill_launch(struct streams *streams, struct launch *launch, struct stream_call at) {
+    struct event note;
+    launch->call = call_mark(call_root(at.call));
+    launch->place = at.place;
+    launch->count++;
+    if (!launch->kernel) {
+        g_clear_pointer(&launch->nodes, g_ptr_array_unref);
+        GPtrArray *nodes = g_hash_table_lookup(streams->graphs, KEY(word(at, 0)));
+        launch->nodes = nodes ? g_ptr_array_ref(nodes) : NULL;
+        return;
+    }
+    for (unsigned i = 0; i < G_N_ELEMENTS(launch->shape); i++)
+        launch->shape[i] = word(at, i + 1);
+    launch->parameter_count = 0;
+    if (call_note(at.call, NOTE_PARAMETERS, &note)) {
+        launch->parameter_count = (unsigned)MIN(note.number_count, MAX_KERNEL_PARAMETERS);
+        memcpy(launch->parameters, note.numbers, launch->parameter_count * sizeof(uint64_t));
+    }
+}
+
+const struct launch *streams_launch(struct streams *streams, struct stream_call at,
+                                    const struct kernel *kernel) {
+    uint64_t stream = stream_key(at, kernel ? 8 : 1);
+    struct capture *capture =
+        streams->captures->len ? g_hash_table_lookup(streams->capturing, KEY(stream)) : NULL;
+    uint64_t key = call_stack(at.call) + (kernel ? (uintptr_t)kernel : word(at, 0)) * 31 + stream;
+    struct launch *launch = capture ? NULL : g_hash_table_lookup(streams->launches, KEY(key));
+    if (launch) {
+        launch->has_finished_before = launch->has_finished_before || has_finished(streams, launch);
+    } else {
+        launch = g_new0(struct launch, 1);
+        launch->kernel = kernel;
+        launch->stream = stream;
+        if (capture)
+            g_ptr_array_add(capture->nodes, launch);
+        else
+            g_hash_table_insert(streams->launches, KEY(key), launch);
+    }
+    fill_launch(streams, launch, at);
+    return capture ? NULL : launch;
+}
+
+static void apply_wait(struct streams *streams, struct stream_call at) {
+    static int64_t event_kind;
+    if (!event_kind)
+        event_kind = object_kind_named("CUevent_st");
+    struct mark until = {PLACE_KEY | at.place, call_time_ns(at.call)};
+    if (at.clause->object_kind == event_kind) {
+        const struct mark *mark = g_hash_table_lookup(streams->events, KEY(word(at, 0)));
+        if (!mark)
+            return;
+        until = *mark;
+    } else if (at.clause->operands[0]) {
+        until.stream = stream_key(at, 0);
+    }
+    if (until.time_ns > finished_until(streams, until.stream))
+        g_hash_table_insert(streams->finished_until, KEY(until.stream), KEY(until.time_ns));
+    if (until.time_ns > streams->last_wait_ns) {
+        streams->last_wait_ns = until.time_ns;
+        streams->last_wait = call_mark(at.call);
+    }
+}
+
+static void apply_mark(struct streams *streams, struct stream_call at) {
+    struct mark mark = {stream_key(at, 1), call_time_ns(at.call)};
+    g_hash_table_insert(streams->events, KEY(word(at, 0)), g_memdup2(&mark, sizeof mark));
+}
+
+// A stream that waits for a captured event joins the capture.
+static void apply_join(struct streams *streams, struct stream_call at) {
+    const struct mark *mark = g_hash_table_lookup(streams->events, KEY(word(at, 1)));
+    struct capture *capture = mark ? g_hash_table_lookup(streams->capturing, KEY(mark->stream)) : NULL;
+    if (capture && mark->time_ns > capture->begun.time_ns)
+        g_hash_table_insert(streams->capturing, KEY(stream_key(at, 0)), capture);
+}
+
+static void begin_capture(struct streams *streams, struct stream_call at) {
+    struct capture *capture = g_new0(struct capture, 1);
+    capture->begun = call_mark(at.call);
+    capture->origin = stream_key(at, 0);
+    capture->nodes = g_ptr_array_new_with_free_func(free_launch);
+    g_ptr_array_add(streams->captures, capture);
+    g_hash_table_insert(streams->capturing, KEY(capture->origin), capture);
+}
+
+static gboolean is_same(void *key, void *value, void *wanted) {
+    (void)key;
+    return value == wanted;
+}
+
+static void end_capture(struct streams *streams, struct stream_call at) {
+    struct capture *capture = g_hash_table_lookup(streams->capturing, KEY(stream_key(at, 0)));
+    if (!capture || capture->origin != stream_key(at, 0))
+        return;
+    if (call_succeeded(at.call))
+        g_hash_table_insert(streams->graphs, KEY(word(at, 1)), g_ptr_array_ref(capture->nodes));
+    g_hash_table_foreach_remove(streams->capturing, is_same, capture);
+    g_ptr_array_remove(streams->captures, capture);
+}
+
+static void instantiate(struct streams *streams, struct stream_call at) {
+    GPtrArray *nodes = g_hash_table_lookup(streams->graphs, KEY(word(at, 1)));
+    if (nodes)
+        g_hash_table_insert(streams->graphs, KEY(word(at, 0)), g_ptr_array_ref(nodes));
+    else
+        g_hash_table_remove(streams->graphs, KEY(word(at, 0)));
+}
+
+void streams_apply(struct streams *streams, struct stream_call at) {
+    enum clause_kind kind = at.clause->kind;
+    if (kind == CLAUSE_CAPTURED)
+        end_capture(streams, at); // A capture that failed is over too.
+    if (!call_succeeded(at.call))
+        return;
+    if (kind == CLAUSE_WAITS && clause_applies(at.objects, at.call, at.clause))
+        apply_wait(streams, at);
+    else if (kind == CLAUSE_MARKS)
+        apply_mark(streams, at);
+    else if (kind == CLAUSE_JOINS && streams->captures->len)
+        apply_join(streams, at);
+    else if (kind == CLAUSE_CAPTURES)
+        begin_capture(streams, at);
+    else if (kind == CLAUSE_INSTANTIATES)
+        instantiate(streams, at);
+    else if (kind == CLAUSE_DESTROYS && g_hash_table_size(streams->graphs))
+        g_hash_table_remove(streams->graphs, KEY(word(at, 0)));
+}
+
+static int compare_launches(const void *a, const void *b) {
+    return COMPARE((*(struct launch **)a)->call.time_ns, (*(struct launch **)b)->call.time_ns);
+}
+
+GPtrArray *streams_unfinished(const struct streams *streams) {
+    GPtrArray *launches = g_ptr_array_new_with_free_func(free_launch);
+    FOR_EACH_VALUE (const struct launch, launch, streams->launches) {
+        if (has_finished(streams, launch))
+            continue;
+        g_ptr_array_add(launches, g_memdup2(launch, sizeof *launch));
+        if (launch->nodes)
+            g_ptr_array_ref(launch->nodes);
+    }
+    g_ptr_array_sort(launches, compare_launches);
+    return launches;
+}

@@ -1,0 +1,63 @@
+// What `cutrace check` finds in a file, from the loader's listing of it.
+
+#include "analyzers/machine/linking.h"
+#include "analyzers/rules/libraries.h"
+#include "analyzers/rules/rules.h"
+
+static bool is_of_gpu_api(const char *symbol) {
+    for (enum api_library library = 0; library < API_LIBRARY_COUNT; library++)
+        if (api_library_owns(library, symbol))
+            return true;
+    return false;
+}
+
+// One finding for each pair of files.
+static void check_symbols(const struct process *process, bool is_program, GPtrArray *findings) {
+    g_autoptr(GHashTable) reported = g_hash_table_new(g_str_hash, g_str_equal);
+    const json_t *unresolved = unresolved_symbols(process);
+    for (size_t i = 0; i < json_array_size(unresolved); i++) {
+        struct missing_symbol missing = missing_symbol_of(json_array_get(unresolved, i));
+        // A plug-in takes symbols from the program that loads it, as an extension does from Python.
+        if ((!is_program && !missing.version && !is_of_gpu_api(missing.symbol)) ||
+            !g_hash_table_add(reported, (void *)text_format("%s %s", missing.needer, missing.provider ? missing.provider : "")))
+            continue;
+        g_ptr_array_add(findings, finding_of_missing_symbol(process, missing));
+    }
+}
+
+static void check_driver(const struct process *process, const struct library *library,
+                         const struct gpus *gpus, GPtrArray *findings) {
+    if (!library->is_gpu_library || library->kind != API_RUNTIME || !gpus->driver_version ||
+        library->major <= gpus->driver_version / 1000)
+        return;
+    struct finding *finding = finding_new("driver-too-old", process, 0, "%s is of CUDA %u, and the driver supports CUDA %u.%u", library->path,
+                                          library->major, gpus->driver_version / 1000, gpus->driver_version % 1000 / 10);
+    finding->fix = "Use a build for the driver's major version of CUDA, or update the driver.";
+    g_ptr_array_add(findings, finding);
+}
+
+GPtrArray *diagnose_file(const struct process *process, bool is_program, const struct gpus *gpus) {
+    GPtrArray *findings = g_ptr_array_new_with_free_func(finding_free);
+    g_autoptr(GHashTable) missing = g_hash_table_new(g_str_hash, g_str_equal);
+    FOR_EACH (const struct search, search, process->searches) {
+        const struct library *found = search->found;
+        struct finding *finding = found && found->file_size ? finding_of_broken_file(process, search, found->path) : NULL;
+        if (((found && !found->file_size) || search_failed(process, search)) && g_hash_table_add(missing, (void *)search->name))
+            finding = finding_of_failed_search(process, search);
+        if (finding)
+            g_ptr_array_add(findings, finding);
+    }
+    if (!findings->len)
+        check_symbols(process, is_program, findings);
+    bool has_symbol_errors = findings->len;
+    FOR_EACH (const struct library, library, process->libraries) {
+        struct finding *finding = has_symbol_errors ? NULL : finding_of_mixed_parts(process, library);
+        if (finding)
+            g_ptr_array_add(findings, finding);
+        check_driver(process, library, gpus, findings);
+        for (unsigned i = 0; i < gpus->count && !library->is_gpu_library; i++)
+            if ((finding = finding_of_file_code(process, library, gpus->architectures[i])))
+                g_ptr_array_add(findings, finding);
+    }
+    return findings;
+}

@@ -1,0 +1,57 @@
+#include "analyzers/rules/rules.h"
+
+static int compare_findings(const void *first, const void *second) {
+    const struct finding *a = *(const struct finding *const *)first;
+    const struct finding *b = *(const struct finding *const *)second;
+    if (a->severity != b->severity)
+        return COMPARE(a->severity, b->severity);
+    if (a->is_minor != b->is_minor)
+        return COMPARE(a->is_minor, b->is_minor);
+    // The first error is the root cause; the last note is nearest to the end.
+    return a->severity == SEVERITY_NOTE ? COMPARE(b->time_ns, a->time_ns) : COMPARE(a->time_ns, b->time_ns);
+}
+
+static bool is_about_memory(const char *rule) {
+    return g_str_has_prefix(rule, "oom") || strcmp(rule, "leak") == 0;
+}
+
+// Whether `later` adds nothing to `earlier`, which is at least as severe.
+static bool is_folded_into(const struct finding *later, const struct finding *earlier) {
+    bool is_same_rule = strcmp(later->rule, earlier->rule) == 0;
+    if (later->severity == SEVERITY_NOTE)
+        return is_same_rule || (is_about_memory(later->rule) && is_about_memory(earlier->rule));
+    return is_same_rule && strcmp(later->summary, earlier->summary) == 0;
+}
+
+// Returns whether an earlier finding took it in.
+static bool fold(GPtrArray *kept, const struct finding *finding) {
+    FOR_EACH (struct finding, earlier, kept) {
+        if (!is_folded_into(finding, earlier))
+            continue;
+        bool is_other_call = finding->call != earlier->call || finding->process != earlier->process;
+        if (is_other_call && finding->severity == earlier->severity)
+            earlier->count += finding->count;
+        return true;
+    }
+    return false;
+}
+
+GPtrArray *diagnose(const struct model *model) {
+    static examiner *const examiners[] = {
+        examine_loader,         examine_fault,      examine_failures,      examine_unfinished,
+        examine_accepted_calls, examine_library_parts, examine_precision,
+    };
+    g_autoptr(GPtrArray) found = g_ptr_array_new();
+    FOR_EACH (const struct process, process, model->trace->processes)
+        for (size_t i = 0; i < G_N_ELEMENTS(examiners); i++)
+            examiners[i](model, model_state(model, process), found);
+    g_ptr_array_sort(found, compare_findings);
+    GPtrArray *findings = g_ptr_array_new_with_free_func(finding_free);
+    FOR_EACH (struct finding, finding, found) {
+        if (fold(findings, finding))
+            finding_free(finding);
+        else
+            g_ptr_array_add(findings, finding);
+    }
+    return findings;
+}

@@ -1,0 +1,142 @@
+// Finds a cause for each call that failed, and weighs it by what the program did next.
+
+#include "analyzers/rules/outcome.h"
+#include "analyzers/rules/rules.h"
+
+struct finding *explain_upstream(const struct model *model, const struct call *earlier,
+                                 const struct call *later) {
+    FOR_EACH (const struct failure, failure, model_state(model, call_process(earlier))->failures) {
+        if (failure->call->index != earlier->index || failure->call->status != earlier->status ||
+            call_stack(failure->call) != call_stack(earlier) || failure->upstream)
+            continue;
+        struct finding *finding = explain_failure(model, failure);
+        struct call_mark mark = call_mark(later);
+        finding_add(finding, "the program carried on without its result, and then %s %s",
+                    mark_text(&mark),
+                    later->result ? text_format("returned %s", text_status(later)) : "did not return");
+        return finding;
+    }
+    return NULL;
+}
+
+static struct finding *explain_earlier(const struct model *model, const struct failure *failure) {
+    return failure->upstream ? explain_upstream(model, failure->upstream, failure->call) : NULL;
+}
+
+static struct finding *unexplained(const struct model *model, const struct failure *failure) {
+    (void)model;
+    const struct call *call = failure->call;
+    struct finding *finding =
+        finding_of_call("unexplained", call, "%s returned %s, and nothing recorded says why",
+                        called_as(call), text_status(call));
+    if (failure->memory.total)
+        finding_add(finding, "free on GPU %d: %s of %s", failure->memory.device,
+                    text_bytes(failure->memory.free), text_bytes(failure->memory.total));
+    finding->fix = text_format(
+        "Compare the arguments with the function's documentation. `cutrace show --around %s` has the "
+        "calls before it.",
+        text_call_id(call->stream, call->number));
+    return finding;
+}
+
+struct finding *explain_failure(const struct model *model, const struct failure *failure) {
+    // Earlier causes come first, and those that rest on less come last.
+    static explainer *const explainers[] = {
+        explain_fork,      explain_capture,     explain_stale,         explain_earlier,
+        explain_arguments, explain_no_gpu,      explain_launch,        explain_device_code,
+        explain_symbol,    explain_out_of_memory, explain_context,     explain_libraries,
+        explain_rejection, unexplained,
+    };
+    struct finding *finding = NULL;
+    for (size_t i = 0; !finding; i++)
+        finding = explainers[i](model, failure);
+    if (finding->call == failure->call) {
+        finding->factor_bytes = failure->factor_bytes;
+        finding->kernel = failure->kernel ? failure->kernel->name : NULL;
+        finding->count = failure->count;
+        finding->time_ns = MIN(finding->time_ns, failure->first_ns);
+        finding_add_descriptors(finding, failure->descriptors);
+        finding_add_logs(finding, failure->call);
+    }
+    return finding;
+}
+
+// Frameworks turn every bad status into an exception, so what their programs survive was handled.
+static bool statuses_are_checked(const struct failure *failure) {
+    const struct process *process = call_process(failure->call);
+    const struct library *caller = stack_caller(process, call_stack(failure->call));
+    bool is_by_hand = caller && (strstr(caller->path, "libffi") || strstr(caller->path, "_ctypes"));
+    return (g_hash_table_size(process->codes) && !is_by_hand) || (caller && caller->is_gpu_library);
+}
+
+static bool is_setup_rule(const char *rule) {
+    return strstr(rule, "driver") || strcmp(rule, "no-visible-device") == 0;
+}
+
+static struct finding *judge_fatal(const struct model *model, const struct failure *failure) {
+    const struct process *process = call_process(failure->call);
+    struct finding *finding = explain_failure(model, failure);
+    if (!run_failed(model->trace)) {
+        // Programs probe for a GPU in a child, so as not to initialise CUDA themselves.
+        finding->severity = is_setup_rule(finding->rule) ? SEVERITY_NOTE : SEVERITY_WARNING;
+        finding_add(finding, "process %d then %s, but the run as a whole got by", process->pid,
+                    ending_text(process));
+    }
+    return finding;
+}
+
+static struct finding *judge_lost_work(const struct model *model, const struct failure *failure) {
+    struct finding *finding = explain_failure(model, failure);
+    if (strcmp(finding->rule, "unexplained") == 0) {
+        finding->rule = "ignored-error";
+        finding->summary = text_format("%s returned %s, and the program carried on without its work",
+                                       called_as(failure->call), text_status(failure->call));
+        finding->fix = text_format("Check the status of this call. %s", finding->fix);
+    } else if (finding->call == failure->call) {
+        finding_add(finding, "the work was never done, and the program carried on%s",
+                    failure->was_noticed ? "" : " without asking for the error");
+    }
+    finding->severity = failure->was_noticed ? SEVERITY_WARNING : SEVERITY_ERROR;
+    return finding;
+}
+
+static struct finding *judge_survived(const struct model *model, const struct failure *failure) {
+    struct finding *finding = explain_failure(model, failure);
+    if (strcmp(finding->rule, "unexplained") == 0) {
+        finding_free(finding);
+        return NULL;
+    }
+    bool releases = call_clause(failure->call, CLAUSE_FREES) || call_clause(failure->call, CLAUSE_DESTROYS);
+    bool is_misuse = releases && failure->violations->len && !statuses_are_checked(failure);
+    finding->severity = is_misuse ? SEVERITY_WARNING : SEVERITY_NOTE;
+    finding->is_minor = failure->was_overtaken || failure->was_retried || is_setup_rule(finding->rule);
+    finding_add(finding, "%s",
+                failure->was_retried     ? "a later attempt succeeded"
+                : failure->was_overtaken ? "the program carried on"
+                : ended_badly(finding->process)
+                    ? "this is not what ended the program"
+                    : text_format("the program %s", ending_text(finding->process)));
+    return finding;
+}
+
+void examine_failures(const struct model *model, const struct state *state, GPtrArray *findings) {
+    // Describing a failure takes symbols, and a long run may have survived thousands of kinds.
+    enum { MOST_SURVIVED = 64 };
+    const struct failure *fatal = fatal_failure(state);
+    unsigned left = state->failures->len;
+    FOR_EACH (const struct failure, failure, state->failures) {
+        struct finding *finding = NULL;
+        bool follows_fatal = fatal && failure->first_ns > call_time_ns(fatal->call);
+        left--;
+        if (failure == fatal)
+            finding = judge_fatal(model, failure);
+        else if (follows_fatal)
+            continue;
+        else if (call_is_work(failure->call) && !failure->was_retried && !statuses_are_checked(failure))
+            finding = judge_lost_work(model, failure);
+        else if (left < MOST_SURVIVED)
+            finding = judge_survived(model, failure);
+        if (finding)
+            g_ptr_array_add(findings, finding);
+    }
+}

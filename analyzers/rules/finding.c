@@ -1,0 +1,147 @@
+#include "analyzers/rules/finding.h"
+
+#include "analyzers/model/tensors.h"
+#include "tracer/api/status.h"
+
+#include <inttypes.h>
+
+enum { MOST_LOG_LINES = 3, MOST_LOG_LETTERS = 300, MOST_TENSORS = 8 };
+
+G_GNUC_PRINTF(4, 0)
+static struct finding *create(const char *rule, const struct process *process, int64_t time_ns,
+                              const char *format, va_list arguments) {
+    struct finding finding = {.rule = rule,
+                              .summary = text_take(g_strdup_vprintf(format, arguments)),
+                              .fix = "",
+                              .evidence = g_ptr_array_new(),
+                              .count = 1,
+                              .time_ns = time_ns,
+                              .process = process};
+    return g_memdup2(&finding, sizeof finding);
+}
+
+struct finding *finding_new(const char *rule, const struct process *process, int64_t time_ns,
+                            const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    struct finding *finding = create(rule, process, time_ns, format, arguments);
+    va_end(arguments);
+    return finding;
+}
+
+struct finding *finding_of_call(const char *rule, const struct call *call, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    struct finding *finding = create(rule, call_process(call), call_time_ns(call), format, arguments);
+    va_end(arguments);
+    finding->call = call_root(call);
+    finding->stack = call_stack(call);
+    return finding;
+}
+
+void finding_add(struct finding *finding, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *line = (char *)text_take(g_strdup_vprintf(format, arguments));
+    va_end(arguments);
+    if (!g_ptr_array_find_with_equal_func(finding->evidence, line, g_str_equal, NULL))
+        g_ptr_array_add(finding->evidence, line);
+}
+
+void finding_free(void *finding) {
+    if (finding)
+        g_ptr_array_unref(((struct finding *)finding)->evidence);
+    g_free(finding);
+}
+
+static const char *numbers_text(const int64_t *numbers, unsigned count) {
+    const char *text = "";
+    for (unsigned i = 0; i < count; i++)
+        text = text_format("%s%s%" PRId64, text, i ? ", " : "", numbers[i]);
+    return text;
+}
+
+void finding_add_descriptors(struct finding *finding, const GPtrArray *descriptors) {
+    FOR_EACH (const struct descriptor_use, use, descriptors) {
+        if (use->setter) {
+            // Its arguments, less the descriptor itself and the status.
+            const char *arguments = strstr(text_call(use->setter, 0), ", ") + strlen(", ");
+            finding_add(finding, "%s: %.*s", use->subject, (int)(strrchr(arguments, ')') - arguments),
+                        arguments);
+        }
+        for (unsigned i = 0; use->tensors && i < MIN(use->tensors->count, MOST_TENSORS); i++) {
+            const struct tensor *tensor = &use->tensors->tensors[i];
+            finding_add(finding, "tensor %" PRId64 " (%s): %s, sizes [%s], strides [%s]", tensor->uid,
+                        tensor->role ? tensor->role : use->subject,
+                        tensor->type_name ? tensor->type_name : "no type",
+                        numbers_text(tensor->sizes, tensor->rank),
+                        numbers_text(tensor->strides, tensor->rank));
+        }
+    }
+}
+
+// The log has messages, each group closed by "Returning N ... from F". It may go back to earlier
+// calls, so only the groups of a status that this call met are kept.
+static void add_driver_log(struct finding *finding, const struct call *call, const char *log) {
+    g_auto(GStrv) lines = g_strsplit(log, "\n", 0);
+    bool is_ours = false;
+    g_autoptr(GPtrArray) kept = g_ptr_array_new();
+    for (guint i = g_strv_length(lines); i-- > 0;) {
+        const char *message = strstr(lines[i], "] ");
+        if (!message)
+            continue;
+        message += strlen("] ");
+        if (g_str_has_prefix(message, "Returning ")) {
+            const struct call *source =
+                find_status(call, (int)strtol(message + strlen("Returning "), NULL, 10));
+            is_ours = source && (source == call || inner_failure_matters(source));
+        } else if (is_ours && !strstr(message, "CU_JIT_ERROR_LOG_BUFFER") &&
+                   !g_ptr_array_find_with_equal_func(kept, message, g_str_equal, NULL)) {
+            g_ptr_array_insert(kept, 0, (void *)message);
+        }
+    }
+    for (guint i = 0; i < MIN(kept->len, MOST_LOG_LINES); i++)
+        finding_add(finding, "the driver says: %s", text_shortened(kept->pdata[i], MOST_LOG_LETTERS));
+}
+
+void finding_add_logs(struct finding *finding, const struct call *call) {
+    struct event note;
+    if (call_note(call, NOTE_LIBRARY_LOG, &note))
+        finding_add(finding, "%s says: %s", api_library_title(call->function->library),
+                    text_shortened(event_text(&note, 0), MOST_LOG_LETTERS));
+    FOR_EACH_CALL (each, call)
+        if (call_note(each, NOTE_DRIVER_LOG, &note))
+            add_driver_log(finding, call, event_text(&note, 0));
+}
+
+const char *called_as(const struct call *call) {
+    const char *runtime = call->function->library == API_DRIVER
+                              ? stack_runtime_function(call_process(call), call_stack(call))
+                              : NULL;
+    const char *name = runtime ? runtime : call_name(call);
+    return name + strspn(name, "_");
+}
+
+const char *kernel_title(const struct kernel *kernel) {
+    enum { MOST_LETTERS = 100 };
+    return kernel && kernel->name ? text_shortened(text_demangled(kernel->name, true), MOST_LETTERS)
+                                  : "a kernel";
+}
+
+bool inner_failure_matters(const struct call *call) {
+    return !call->result || (call_failed(call) && !(call->function->library == API_DRIVER &&
+                                                    call->status == STATUS_INVALID_CONTEXT));
+}
+
+const struct call *find_status(const struct call *call, int status) {
+    FOR_EACH_CALL (each, call)
+        if (each->status == status && uses_driver_statuses(each->function->library))
+            return each;
+    return NULL;
+}
+
+const struct event *device_of(const struct call *call) {
+    struct event note;
+    int ordinal = call_note_within(call, NOTE_DEVICE, &note) ? (int)event_number(&note, 0) : 0;
+    return process_device(call_process(call), ordinal);
+}

@@ -1,0 +1,48 @@
+// What a rule has to say.
+#pragma once
+
+#include "analyzers/machine/stack.h"
+#include "analyzers/model/model.h"
+#include "analyzers/text/call_text.h"
+#include "analyzers/text/text.h"
+
+enum severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE };
+
+// Its texts last until text_release, and its call as long as the model.
+struct finding {
+    const char *rule, *summary, *fix;
+    enum severity severity;
+    GPtrArray *evidence;
+    uint64_t count;
+    int64_t time_ns; // of the cause
+    bool is_minor;   // a note about something that the program got past
+
+    const struct process *process;
+    const struct call *call; // top-level, or NULL
+    unsigned factor_bytes;
+    uint64_t stack;
+    const char *kernel; // whose stub is not the place to point at; or NULL
+};
+
+struct finding *finding_new(const char *rule, const struct process *process, int64_t time_ns,
+                            const char *format, ...) G_GNUC_PRINTF(4, 5);
+struct finding *finding_of_call(const char *rule, const struct call *call, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+void finding_add(struct finding *finding, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void finding_free(void *finding);
+
+// Evidence that many rules give: what the descriptors held; what the driver and cuDNN said.
+void finding_add_descriptors(struct finding *finding, const GPtrArray *descriptors);
+void finding_add_logs(struct finding *finding, const struct call *call);
+
+// The call's name as the program spelled it, even through a statically linked runtime.
+const char *called_as(const struct call *call);
+// "scatter", or "a kernel".
+const char *kernel_title(const struct kernel *kernel);
+
+// Whether a failure inside another call is worth showing. Libraries probe for a context.
+bool inner_failure_matters(const struct call *call);
+// The first call of the driver or the runtime, from `call` inwards, that returned this status.
+const struct call *find_status(const struct call *call, int status);
+// The device that was current, or else the first; NULL if none is known.
+const struct event *device_of(const struct call *call);

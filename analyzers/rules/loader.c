@@ -1,0 +1,178 @@
+// Which of the loader's failures broke the run: before main, in dlopen, or at a lazy binding.
+// Programs probe for optional libraries all the time, and those failures are not findings.
+
+#include "analyzers/machine/copies.h"
+#include "analyzers/machine/linking.h"
+#include "analyzers/rules/libraries.h"
+#include "analyzers/rules/outcome.h"
+#include "analyzers/rules/rules.h"
+
+#include <signal.h>
+
+enum { LOADER_EXIT_STATUS = 127 };
+
+static const struct search *last_search_before(const struct process *process, int64_t time_ns) {
+    const struct search *last = NULL;
+    FOR_EACH (const struct search, search, process->searches)
+        if (search->time_ns <= time_ns)
+            last = search;
+    return last;
+}
+
+// The groups of a match, or NULL.
+static char **match(const char *pattern, const char *text) {
+    g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) found = NULL;
+    return g_regex_match(regex, text, 0, &found) ? g_match_info_fetch_all(found) : NULL;
+}
+
+// Whether dlopen loaded this file and took it back; if not, the error is dlsym's.
+static bool was_rolled_back(const struct process *process, const char *path, int64_t time_ns) {
+    const struct library *library = library_called(process, path, time_ns);
+    return library && library->unloaded_ns <= time_ns;
+}
+
+static struct finding *explain_error(const struct process *process, const struct event *error) {
+    const char *text = event_text(error, 0);
+    const struct search *search = last_search_before(process, error->time_ns);
+    g_auto(GStrv) symbol = match("^(.*): undefined symbol: ([^,]+)(?:, version (.*))?$", text);
+    g_auto(GStrv) versioned = match("^(.*): symbol (.*) version (.*) not defined in file (.*) with link", text);
+    g_auto(GStrv) version = match("^(.*): version `(.*)' not found \\(required by (.*)\\)", text);
+    struct missing_symbol missing = {.time_ns = error->time_ns};
+    if (symbol) {
+        bool is_import = was_rolled_back(process, symbol[1], error->time_ns);
+        missing = (struct missing_symbol){is_import ? symbol[1] : NULL, symbol[2], symbol[3], is_import ? NULL : symbol[1], error->time_ns};
+    } else if (versioned) {
+        missing = (struct missing_symbol){versioned[1], versioned[2], versioned[3], versioned[4], error->time_ns};
+    } else if (version) {
+        missing = (struct missing_symbol){version[3], NULL, version[2], version[1], error->time_ns};
+    } else if (!search || search->found) {
+        return NULL;
+    } else {
+        struct finding *finding = finding_of_failed_search(process, search);
+        // The loader has other complaints, and the file may be gone by now.
+        if (strcmp(finding->rule, "library-broken") != 0 && !strstr(text, "No such file")) {
+            finding_free(finding);
+            finding = finding_new("library-broken", process, search->time_ns, "%s could not be loaded", search->name);
+            finding->fix = "Replace it with a sound library for this machine.";
+        }
+        return finding;
+    }
+    return finding_of_missing_symbol(process, missing);
+}
+
+// After a failure that mattered, a program does no more than report it.
+static bool carried_on(const struct state *state, const char *name, int64_t time_ns) {
+    enum { LOADS_TO_REPORT = 2 };
+    const char *stem = text_take(g_strndup(base_name(name), strcspn(base_name(name), ".:")));
+    unsigned loads = 0;
+    FOR_EACH (const struct library, library, state->process->libraries) {
+        if (library->loaded_ns < time_ns || library->unloaded_ns != INT64_MAX || strstr(library->path, "/lib-dynload/"))
+            continue;
+        if (++loads > LOADS_TO_REPORT || g_str_has_prefix(base_name(library->path), text_format("%s.", stem)))
+            return true;
+    }
+    return state->last_work.time_ns > time_ns || state->fault.call || fatal_failure(state) ||
+           !ended_soon_after(state->process, time_ns);
+}
+
+static struct finding *examine_last_error(const struct state *state) {
+    const struct process *process = state->process;
+    const struct event *error = NULL;
+    FOR_EACH (const struct event, event, process->events)
+        if (event->kind == EVENT_LOADER_ERROR)
+            error = event;
+    if (!error)
+        return NULL;
+    enum api_library kind;
+    unsigned major;
+    const char *text = event_text(error, 0);
+    uint64_t stack = event_number(error, 0);
+    bool is_gpu_library = api_library_of_file(text_take(g_strndup(text, strcspn(text, ":"))), &kind, &major);
+    enum agreement agreement = exception_agreement(process, stack, TOPIC_LOADER_ERROR);
+    bool is_quoted = agreement >= EXCEPTION_ON_TOPIC;
+    bool is_likely = agreement == NO_EXCEPTION ||
+                     (is_gpu_library && !strstr(text, "undefined symbol") &&
+                      exception_agreement(process, stack, TOPIC_GPU) >= EXCEPTION_ON_TOPIC);
+    if (!is_quoted && (!is_likely || carried_on(state, text, error->time_ns)))
+        return NULL;
+    struct finding *finding = explain_error(process, error);
+    if (!finding)
+        return NULL;
+    finding->stack = stack;
+    finding_add(finding, "the loader says: %s", text);
+    if (!is_quoted)
+        finding_add(finding, "inferred to be the cause: the process did nothing more, and %s", ending_text(process));
+    return finding;
+}
+
+// The loader's own message went to stderr, so the files are read to find what it lacked.
+static struct finding *examine_symbols(const struct process *process) {
+    const json_t *unresolved = unresolved_symbols(process);
+    struct missing_symbol missing = missing_symbol_of(json_array_get(unresolved, 0));
+    for (size_t i = 0; i < json_array_size(unresolved); i++) {
+        struct missing_symbol each = missing_symbol_of(json_array_get(unresolved, i));
+        if (each.provider && !missing.provider)
+            missing = each;
+    }
+    if (!missing.needer || !missing.symbol)
+        return NULL;
+    struct finding *finding = finding_of_missing_symbol(process, missing);
+    finding->time_ns = process->end_ns;
+    finding_add(finding, "the loader stopped the process %s", process->reached_main ? "at its first use" : "before main");
+    if (json_array_size(unresolved) > 1)
+        finding_add(finding, "%s undefined in all", text_plural(json_array_size(unresolved), "symbol"));
+    return finding;
+}
+
+// A shell passes on the status of a child that the launcher did not see end.
+static bool was_stopped_by_loader(const struct process *process) {
+    if (process->called_exit || process->signal)
+        return false;
+    if (!process->reached_main || process->status == LOADER_EXIT_STATUS)
+        return true;
+    FOR_EACH (const struct process, other, process->trace->processes)
+        if (other->is_launched && other->status == LOADER_EXIT_STATUS)
+            return process->status < 0;
+    return !process->trace->has_ended;
+}
+
+static struct finding *examine_last_search(const struct state *state) {
+    const struct process *process = state->process;
+    const struct search *search = last_search_before(process, INT64_MAX);
+    if (!search)
+        return NULL;
+    // A truncated file maps, and kills whoever touches the part that is not there.
+    const GPtrArray *tried = search->tried;
+    if (process->signal == SIGBUS || process->status < 0) {
+        struct finding *broken = finding_of_broken_file(process, search, tried->len ? event_text(tried->pdata[tried->len - 1], 0) : search->name);
+        if (broken)
+            return broken;
+    }
+    if (search->found || (!process->reached_main ? process->called_exit && path_exists(process, search->name) : !search_failed(process, search)))
+        return NULL;
+    if (!process->reached_main && !process->called_exit)
+        return finding_of_failed_search(process, search);
+    // A GPU library that a statically linked runtime or cuDNN looked for, with no word of it after.
+    enum api_library kind;
+    unsigned major;
+    if (!api_library_of_file(search->name, &kind, &major) || carried_on(state, search->name, search->time_ns) ||
+        exception_agreement(process, 0, TOPIC_GPU) == EXCEPTION_UNRELATED)
+        return NULL;
+    struct finding *finding = finding_of_failed_search(process, search);
+    finding_add(finding, "inferred to be the cause: the process did nothing more, and %s", ending_text(process));
+    return finding;
+}
+
+void examine_loader(const struct model *model, const struct state *state, GPtrArray *findings) {
+    const struct process *process = state->process;
+    if (!ended_badly(process) || !run_failed(model->trace))
+        return;
+    struct finding *finding = process->called_exit ? examine_last_error(state) : NULL;
+    finding = finding ? finding : examine_last_search(state);
+    if (!finding && was_stopped_by_loader(process) && !state->unfinished->len)
+        finding = examine_symbols(process);
+    finding = finding || process->called_exit ? finding : examine_last_error(state);
+    if (finding)
+        g_ptr_array_add(findings, finding);
+}

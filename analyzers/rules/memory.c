@@ -1,0 +1,269 @@
+// oom, oom-disguised, oom-other-process, leak, address-space, host-memory.
+
+#include "analyzers/rules/frameworks.h"
+#include "analyzers/rules/rules.h"
+#include "tracer/api/status.h"
+
+#include <inttypes.h>
+
+enum {
+    MOST_HOLDERS = 3,
+    MOST_PROCESSES = 4,
+    // Less than any library needs to start; an allocation is rounded up by at most this, too.
+    FULL_BYTES = 32 << 20,
+};
+
+// What is known of a shortage.
+struct shortage {
+    const struct failure *failure;
+    const struct call *refusal; // the call that said "out of memory"; NULL if that is inferred
+    enum memory_kind kind;
+    uint64_t asked; // zero if it is not known
+    int device;
+    uint64_t free, total;
+    uint64_t others; // what other processes hold; zero if it is not known
+    GPtrArray *other_names;
+};
+
+static void find_request(struct shortage *shortage) {
+    FOR_EACH_CALL (call, shortage->failure->call) {
+        if (call->status != STATUS_OUT_OF_MEMORY || !uses_driver_statuses(call->function->library))
+            continue;
+        const struct clause *clause = call_clause(call, CLAUSE_ALLOCATES);
+        uint64_t asked = clause ? operand_word(NULL, call, clause, clause->operands[3] ? 3 : 2) : 0;
+        if (!shortage->refusal || asked)
+            shortage->refusal = call;
+        if (asked) {
+            shortage->kind = (enum memory_kind)operand_word(NULL, call, clause, 0);
+            shortage->asked = asked;
+        }
+    }
+}
+
+// In a container NVML may give the host's pids. This process is then the listed one that holds
+// least, among those that hold at least what it is known to.
+static size_t find_own_entry(const struct shortage *shortage, const struct event *list) {
+    const struct memory_snapshot *memory = &shortage->failure->memory;
+    size_t own = 0;
+    for (size_t i = 3; i + 1 < list->number_count; i += 2) {
+        if (event_number(list, i) == (uint64_t)call_process(shortage->failure->call)->pid)
+            return i;
+        if (memory->total && event_number(list, i + 1) >= memory->held &&
+            (!own || event_number(list, i + 1) < event_number(list, own + 1)))
+            own = i;
+    }
+    return own;
+}
+
+static void read_process_list(struct shortage *shortage, const struct event *list) {
+    const struct memory_snapshot *memory = &shortage->failure->memory;
+    size_t own = find_own_entry(shortage, list);
+    if (!memory->total) {
+        shortage->device = (int)event_number(list, 0);
+        shortage->total = event_number(list, 2);
+        shortage->free = shortage->total - MIN(event_number(list, 1), shortage->total);
+    }
+    for (size_t i = 3; i + 1 < list->number_count; i += 2) {
+        const char *name = event_text(list, (i - 3) / 2);
+        if (i == own)
+            continue;
+        shortage->others += event_number(list, i + 1);
+        g_ptr_array_add(shortage->other_names,
+                        (void *)text_format("%s (%" PRIu64 ") %s", *name ? name : "process",
+                                            event_number(list, i), text_bytes(event_number(list, i + 1))));
+    }
+    // What no listed process holds is held by processes that cannot be seen from here, apart
+    // from what the driver keeps.
+    uint64_t listed = shortage->others + (own ? event_number(list, own + 1) : memory->held);
+    uint64_t unlisted = event_number(list, 1) - MIN(listed, event_number(list, 1));
+    if ((own || !memory->total) && unlisted > shortage->total / 8) {
+        shortage->others += unlisted;
+        g_ptr_array_add(shortage->other_names, (void *)text_format("processes outside this container %s", text_bytes(unlisted)));
+    }
+}
+
+static void measure(struct shortage *shortage) {
+    const struct memory_snapshot *memory = &shortage->failure->memory;
+    struct event list;
+    struct event fullest = {0};
+    shortage->device = memory->device;
+    shortage->free = memory->free;
+    shortage->total = memory->total;
+    if (!memory->asked_nvml)
+        return;
+    FOR_EACH_CALL (call, memory->asked_nvml)
+        for (const uint8_t *at = NULL; call_next_note(call, NOTE_PROCESSES, &at, &list);)
+            if (memory->total ? event_number(&list, 0) == (uint64_t)memory->device
+                              : event_number(&list, 1) > event_number(&fullest, 1))
+                fullest = list;
+    if (fullest.number_count)
+        read_process_list(shortage, &fullest);
+}
+
+static const char *holder_text(const struct holder *holder) {
+    return text_format("%s in %s from %s", text_bytes(holder->bytes), text_plural(holder->count, "allocation"),
+                       mark_text(&holder->site));
+}
+
+static bool is_of_kind(const struct holder *holder, const struct shortage *shortage) {
+    return is_on_device(shortage->kind) ? is_on_device(holder->kind) && holder->device == shortage->device
+                                        : holder->kind == shortage->kind;
+}
+
+// Returns the pool that holds most, if one does.
+static const struct framework *add_holders(struct finding *finding, const struct shortage *shortage) {
+    const GArray *holders = shortage->failure->memory.holders;
+    g_autoptr(GHashTable) by_owner = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GPtrArray) largest = g_ptr_array_new();
+    const struct holder *top = NULL;
+    uint64_t total = 0;
+    uint64_t top_bytes = 0;
+    for (unsigned i = 0; holders && i < holders->len; i++) {
+        const struct holder *holder = &g_array_index(holders, struct holder, i);
+        if (!is_of_kind(holder, shortage))
+            continue;
+        const char *owner = holder_owner(holder);
+        uint64_t bytes = (uintptr_t)g_hash_table_lookup(by_owner, owner) + holder->bytes;
+        g_hash_table_insert(by_owner, (void *)owner, KEY(bytes));
+        total += holder->bytes;
+        if (bytes > top_bytes) {
+            top = holder;
+            top_bytes = bytes;
+        }
+        if (largest->len < MOST_HOLDERS && holder->bytes >= total / 100)
+            g_ptr_array_add(largest, (void *)holder);
+    }
+    if (!top)
+        return NULL;
+    finding_add(finding, "this process holds %s; %s of it came from %s", text_bytes(total), text_bytes(top_bytes),
+                holder_owner(top));
+    FOR_EACH (const struct holder, holder, largest)
+        finding_add(finding, "%s", holder_text(holder));
+    return framework_of_stack(finding->process, top->site.stack);
+}
+
+static bool is_pile(const struct shortage *shortage, const struct holder *holder) {
+    enum { FEW = 8, MANY = 16, TOO_MANY_FOR_LAYERS = 128 };
+    const struct call *call = shortage->failure->call;
+    if (!is_of_kind(holder, shortage) || holder->freed > holder->made / 2 || holder->repeats < holder->made / 2)
+        return false;
+    bool is_most = holder->bytes > shortage->total / 2;
+    // A network's layers allocate from one line too, but without waiting for the GPU in between.
+    if (framework_of_stack(call_process(call), holder->site.stack))
+        return holder->bytes > shortage->total / 4 &&
+               (holder->after_wait >= MANY || (is_most && holder->calls >= TOO_MANY_FOR_LAYERS));
+    if (holder->site.stack == call_stack(call))
+        return holder->calls >= FEW && holder->bytes > shortage->asked;
+    return is_most && holder->after_launch >= MANY;
+}
+
+static const struct holder *find_pile(const struct shortage *shortage) {
+    const GArray *holders = shortage->failure->memory.holders;
+    for (unsigned i = 0; holders && i < holders->len; i++)
+        if (is_pile(shortage, &g_array_index(holders, struct holder, i)))
+            return &g_array_index(holders, struct holder, i);
+    return NULL;
+}
+
+static struct finding *explain_host_side(const struct shortage *shortage) {
+    const struct call *call = shortage->failure->call;
+    const struct process *process = call_process(call);
+    struct event host = {0};
+    call_note_within(call, NOTE_HOST_MEMORY, &host);
+    uint64_t limit = host.number_count ? event_number(&host, 0) : UINT64_MAX;
+    bool card_has_room = !shortage->total || shortage->free > shortage->asked + FULL_BYTES;
+    // Starting CUDA reserves addresses for all of the card's and the host's memory.
+    bool hit_limit = limit != UINT64_MAX && card_has_room &&
+                     (!shortage->asked || event_number(&host, 1) + shortage->asked + FULL_BYTES > limit);
+    bool has_sanitizer = shortage->refusal->function->hook == HOOK_INIT || find_status(call, STATUS_OUT_OF_MEMORY)->size > 1;
+    has_sanitizer = has_sanitizer && !shortage->total && process_library_named(process, "libasan");
+    struct finding *finding = NULL;
+    if (hit_limit || has_sanitizer || shortage->kind == MEMORY_RESERVED) {
+        finding = finding_of_call("address-space", call, "%s ran out of virtual address space, not of GPU memory", called_as(call));
+        finding_add(finding, "addresses in use: %s%s", text_bytes(event_number(&host, 1)),
+                    limit != UINT64_MAX ? text_format(", of the %s that ulimit -v allows", text_bytes(limit)) : "");
+        finding->fix = hit_limit       ? "Lift the limit: ulimit -v unlimited. CUDA reserves far more addresses than it uses memory."
+                       : has_sanitizer ? "AddressSanitizer keeps the addresses that CUDA needs: set ASAN_OPTIONS=protect_shadow_gap=0."
+                                       : "Reserve less, or release reservations with cuMemAddressFree.";
+    } else if (shortage->kind == MEMORY_PINNED) {
+        finding = finding_of_call("host-memory", call, "%s could not get pinned host memory; the GPU's memory is not the problem",
+                                  called_as(call));
+        if (event_number(&host, 2))
+            finding_add(finding, "available on the host: %s", text_bytes(event_number(&host, 2)));
+        finding->fix = "Pin less at a time (fewer loader workers, or pin_memory=False), or ask for more host memory for the job.";
+    }
+    return finding;
+}
+
+static struct finding *explain_device_side(const struct shortage *shortage) {
+    const struct call *call = shortage->failure->call;
+    const struct holder *pile = find_pile(shortage);
+    const char *name = called_as(call);
+    if (shortage->others > shortage->total / 2 && shortage->asked < shortage->total) {
+        struct finding *finding = finding_of_call("oom-other-process", call, "%s failed because other processes hold %s of GPU %d",
+                                                  name, text_bytes(shortage->others), shortage->device);
+        finding->fix = "Choose a free GPU with CUDA_VISIBLE_DEVICES, or wait for those processes or stop them; nvidia-smi lists them.";
+        return finding;
+    }
+    if (pile) {
+        const struct framework *pool = framework_of_stack(call_process(call), pile->site.stack);
+        struct finding *finding = finding_of_call("leak", call, "%s failed because GPU %d was full, after memory had piled up from %s",
+                                                  name, shortage->device, mark_text(&pile->site));
+        finding_add(finding, "%s there made %s that are still held: %s", text_plural(pile->calls, "call"),
+                    text_plural(pile->count, "allocation"), text_bytes(pile->bytes));
+        finding->fix = pool                                         ? pool->stop_leak
+                       : pile->site.function->library > API_RUNTIME ? "Create one handle and reuse it, or destroy each when it is done with."
+                                                                    : "Free each buffer when it is done with, or allocate one and reuse it.";
+        return finding;
+    }
+    if (!uses_driver_statuses(call->function->library) || call->status != STATUS_OUT_OF_MEMORY)
+        return finding_of_call("oom-disguised", call, "%s failed because GPU %d was out of memory, not because of a bug in %s", name,
+                               shortage->device, api_library_title(call->function->library));
+    if (!shortage->asked || !shortage->total)
+        return finding_of_call("oom", call, "%s ran out of memory on GPU %d", name, shortage->device);
+    return finding_of_call("oom", call, "%s asked for %s, and GPU %d had %s free", name, text_bytes(shortage->asked),
+                           shortage->device, text_bytes(shortage->free));
+}
+
+static const char *general_fix(const struct shortage *shortage, const struct framework *pool) {
+    const struct call *call = shortage->failure->call;
+    if (shortage->total && shortage->asked > shortage->total)
+        return "That is more than the whole card. Check how the size is computed, or split the work.";
+    if (call_clause(call, CLAUSE_ALLOCATES) && (!pool || framework_of_stack(call_process(call), call_stack(call)) == pool))
+        return pool ? pool->use_less : "Free what is no longer needed, or work on smaller pieces.";
+    if (pool)
+        return text_format("%s allocates outside %s. Leave it room: %s", called_as(call), pool->pool, pool->leave_room);
+    return "Create handles before the large allocations, or leave a few hundred MiB free.";
+}
+
+// Libraries allocate through paths that are not recorded too; then only the full card shows.
+static bool suggests_shortage(const struct failure *failure) {
+    const char *status = call_status_name(failure->call);
+    return failure->memory.total && failure->memory.free < FULL_BYTES && status &&
+           g_regex_match_simple("ALLOC|INTERNAL|EXECUTION_FAILED|EXEC_FAILED|NOT_INITIALIZED|Unhandled", status, 0, 0);
+}
+
+struct finding *explain_out_of_memory(const struct model *model, const struct failure *failure) {
+    (void)model;
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    struct shortage shortage = {.failure = failure, .kind = MEMORY_DEVICE, .other_names = names};
+    find_request(&shortage);
+    if ((!shortage.refusal && !suggests_shortage(failure)) || call_clause(failure->call, CLAUSE_LAST_ERROR))
+        return NULL;
+    measure(&shortage);
+    struct finding *finding = shortage.refusal ? explain_host_side(&shortage) : NULL;
+    if (!finding)
+        finding = explain_device_side(&shortage);
+    if (!shortage.refusal)
+        finding_add(finding, "inferred from the full card: no allocation inside the call was seen to fail");
+    if (shortage.asked && strcmp(finding->rule, "oom") != 0)
+        finding_add(finding, "asked for: %s (%s bytes)", text_bytes(shortage.asked), text_count(shortage.asked));
+    if (shortage.total)
+        finding_add(finding, "free on GPU %d: %s of %s", shortage.device, text_bytes(shortage.free), text_bytes(shortage.total));
+    const struct framework *pool = add_holders(finding, &shortage);
+    if (names->len && is_on_device(shortage.kind))
+        finding_add(finding, "other processes hold %s: %s", text_bytes(shortage.others), text_list(names, MOST_PROCESSES));
+    if (!*finding->fix)
+        finding->fix = general_fix(&shortage, pool);
+    return finding;
+}

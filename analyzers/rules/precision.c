@@ -1,0 +1,36 @@
+// reduced-precision: float32 work was allowed to run in TF32.
+
+#include "analyzers/rules/frameworks.h"
+#include "analyzers/rules/rules.h"
+
+enum { FIRST_WITH_TF32 = 8, MOST_NAMES = 3 };
+
+void examine_precision(const struct model *model, const struct state *state, GPtrArray *findings) {
+    (void)model;
+    const struct process *process = state->process;
+    if (!state->reduced_precision->len || g_strcmp0(process_variable(process, "NVIDIA_TF32_OVERRIDE"), "0") == 0)
+        return;
+    const struct reduced_precision *first = state->reduced_precision->pdata[0];
+    const struct event *device = device_of(first->first);
+    if (!device || event_number(device, DEVICE_MAJOR) < FIRST_WITH_TF32)
+        return;
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    FOR_EACH (const struct reduced_precision, each, state->reduced_precision)
+        g_ptr_array_add(names, (void *)call_name(each->first));
+    struct finding *finding = finding_of_call("reduced-precision", first->first, "%s %s allowed to compute float32 in TF32",
+                                              text_list(names, MOST_NAMES), names->len > 1 ? "were" : "was");
+    finding->severity = SEVERITY_NOTE;
+    finding->factor_bytes = first->factor_bytes;
+    finding->count = 0;
+    finding_add(finding, "TF32 keeps 10 of float32's 23 fraction bits, so results can differ from the CPU's by 1e-4 to 1e-3, with no error");
+    FOR_EACH (const struct reduced_precision, each, state->reduced_precision) {
+        struct call_mark mark = call_mark(each->first);
+        finding->count += each->count;
+        finding_add(finding, "%s, first %s", text_plural(each->count, "call"), mark_text(&mark));
+    }
+    finding_add_descriptors(finding, first->descriptors);
+    const struct framework *framework = framework_of_process(process);
+    finding->fix = text_format("%s NVIDIA_TF32_OVERRIDE=0 turns it off for any program.",
+                               framework ? framework->no_tf32 : "For full float32, use CUDNN_FMA_MATH, CUBLAS_DEFAULT_MATH and CUBLAS_COMPUTE_32F.");
+    g_ptr_array_add(findings, finding);
+}
