@@ -1,0 +1,84 @@
+"""Runs cutrace as a user does, and builds the small programs that tests need."""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+TESTS = Path(__file__).parent
+
+
+def run(*command, env=None, **options):
+    environment = {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
+    options = {"capture_output": True, "text": True, "errors": "replace", "timeout": 300} | options
+    return subprocess.run(list(map(str, command)), env=environment, check=False, **options)
+
+
+def must(*command, **options):
+    done = run(*command, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def compile_c(output, source, *flags, compiler="gcc"):
+    """`source` is a path, or the text itself."""
+    Path(output).parent.mkdir(parents=True, exist_ok=True)
+    is_text = isinstance(source, str)
+    inputs = ["-xc++" if compiler == "g++" else "-xc", "-", "-xnone"] if is_text else [source]
+    must(compiler, "-g", *inputs, *flags, "-o", output, input=source if is_text else None)
+    return Path(output).resolve()
+
+
+def compile_library(path, source, *flags):
+    return compile_c(path, source, "-shared", "-fPIC", f"-Wl,-soname,{Path(path).name}", *flags)
+
+
+@dataclass
+class Cutrace:
+    prefix: Path
+    directory: Path
+    runs: int = 0
+
+    @property
+    def binary(self):
+        return self.prefix / "bin/cutrace"
+
+    @property
+    def shim(self):
+        return self.prefix / "lib/libcutrace.so"
+
+    @property
+    def trace(self):
+        """That of the last recording."""
+        return self.directory / f"trace{self.runs}"
+
+    def __call__(self, *arguments, **options):
+        return run(self.binary, *arguments, **options)
+
+    def record(self, *command, options=(), **rest):
+        self.runs += 1
+        return self("-o", self.trace, *options, "--", *command, **rest)
+
+    def preload(self, *command, env=None, **rest):
+        self.runs += 1
+        settings = {"LD_PRELOAD": self.shim, "CUTRACE_OUTPUT": self.trace}
+        return run(*command, env=settings | (env or {}), **rest)
+
+    def json(self, command, *options, trace=None):
+        done = self(command, "--json", *options, trace or self.trace)
+        assert done.returncode in (0, 1), done.stderr
+        return json.loads(done.stdout)
+
+    def findings(self, trace=None):
+        return self.json("diagnose", trace=trace)["findings"]
+
+    def alarms(self, trace=None):
+        return [f for f in self.findings(trace) if f["severity"] != "note"]
+
+    def calls(self, *options, trace=None):
+        output = must(self.binary, "show", "--json", *options, trace or self.trace)
+        return [json.loads(line) for line in output.splitlines()]
+
+    def names(self, *options):
+        return [call["name"] for call in self.calls(*options)]

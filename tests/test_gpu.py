@@ -1,0 +1,91 @@
+"""Runs real programs on a real GPU. Needs nvcc, PyTorch, CuPy, JAX, Triton and transformers."""
+
+import re
+import shlex
+import shutil
+import tarfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from gpu_cases import CASES
+from support import TESTS, Cutrace, must, run
+
+pytestmark = pytest.mark.skipif(not Path("/dev/nvidiactl").exists(), reason="needs an NVIDIA GPU")
+
+SHARING = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+AT_ONCE = 10
+
+
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("programs")
+    shutil.copytree(TESTS / "gpu", directory, dirs_exist_ok=True)
+    cuda = Path(shutil.which("nvcc")).resolve().parent.parent
+    libraries = "-lcublas -lcublasLt -lcudnn -lcufft -lcuda"
+    nvcc = f"nvcc -g -lineinfo failures.cu -L{cuda}/lib64/stubs {libraries}"
+    for_turing = "-gencode arch=compute_75,code=sm_75"
+    cupti = f"-I{cuda}/include -L{cuda}/lib64 -lcupti"
+    builds = [
+        f"{nvcc} -arch=native -cudart shared -o failures",
+        f"{nvcc} {for_turing} -cudart shared -o failures-sm75",
+        f"{nvcc} {for_turing} -o failures-sm75-static",
+        f"gcc -shared -fPIC count_kernels.c {cupti} -o count_kernels.so",
+    ]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda build: must(*shlex.split(build), cwd=directory), builds))
+    return directory
+
+
+@pytest.fixture(scope="module")
+def traces(request, prefix, programs):
+    """Records every selected case, as many at once as can share the card."""
+    selected = {item.callspec.id for item in request.session.items if hasattr(item, "callspec")}
+    cases = [case for case in CASES if case.name in selected]
+    cutrace, directory = Cutrace(prefix, programs), programs / "traces"
+
+    def record(case):
+        words = shlex.split(f"-o {directory / case.name} {case.options} -- {case.command}")
+        cutrace(*words, cwd=programs, env={} if case.is_alone else SHARING)
+
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        list(pool.map(record, [case for case in reversed(cases) if not case.is_alone]))
+    for case in (case for case in cases if case.is_alone):
+        record(case)
+    if archive := request.config.getoption("--save-fixtures"):
+        with tarfile.open(archive, "w:xz") as fixtures:
+            fixtures.add(directory, ".")
+    return directory
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_diagnosis(cutrace, traces, case):
+    case.check(cutrace.findings(traces / case.name))
+
+
+@pytest.fixture(scope="module")
+def compared(prefix, programs):
+    """Each framework's output untraced and traced, with CUPTI counting kernels in the latter."""
+    names = ["torch_eager", "cupy_arrays", "jax_training"]
+    counting = SHARING | {"CUDA_INJECTION64_PATH": programs / "count_kernels.so"}
+
+    def untraced(name):
+        return must("python3", "healthy.py", name, cwd=programs, env=SHARING)
+
+    def traced(name):
+        command = [prefix / "bin/cutrace", "-o", name, "python3", "healthy.py", name]
+        return run(*command, cwd=programs, env=counting).stdout
+
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        outputs = {name: [pool.submit(how, name) for how in (untraced, traced)] for name in names}
+    return {name: [future.result() for future in futures] for name, futures in outputs.items()}
+
+
+@pytest.mark.parametrize("name", ["torch_eager", "cupy_arrays", "jax_training"], ids=str.upper)
+def test_results_are_unchanged_and_every_launch_is_seen(cutrace, programs, compared, name):
+    untraced, traced = compared[name]
+    assert re.findall("RESULT .*", traced) == re.findall("RESULT .*", untraced) != []
+    kernels = int(re.search(r"KERNELS (\d+)", traced)[1])
+    summary = cutrace.json("summary", trace=programs / name)
+    assert summary["launches"] == kernels > 0
+    assert summary["lost"] == []
