@@ -4,11 +4,13 @@
 #include "tracer/format/directory.h"
 #include "tracer/record/privacy.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
@@ -149,7 +151,10 @@ bool process_configure(void) {
     strncpy(settings.ring_directory, rings ? rings : trace, PATH_MAX - 1);
     settings.launcher = launcher ? strtoull(launcher, NULL, 10) : 0;
     records_all_calls = setting_is_on(getenv("CUTRACE_ALL"));
-    if (readlink("/proc/self/exe", settings.program, PATH_MAX - 1) < 0)
+    // Where the loader is run by name, the kernel takes it for the program.
+    if (getauxval(AT_BASE) == 0)
+        strncpy(settings.program, program_invocation_name, PATH_MAX - 1);
+    else if (readlink("/proc/self/exe", settings.program, PATH_MAX - 1) < 0)
         strcpy(settings.program, "?");
     clock_choose();
     process.pid = getpid();

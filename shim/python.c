@@ -89,7 +89,7 @@ static void examine(void) {
     long minor = strncmp(version, "3.", 2) == 0 ? strtol(version + 2, NULL, 10) : 0;
     // Free-threaded and reference-tracing builds lay their objects out differently.
     bool is_usual = !python_symbol("_Py_MergeZeroLocalRefcount") &&
-                    !python_symbol("_Py_ForgetReference") && python.address_to_line;
+                    !python_symbol("PyModule_Create2TraceRefs") && python.address_to_line;
     python.code_type = variable("PyCode_Type");
     python.text_type = variable("PyUnicode_Type");
     if (is_usual && minor >= FIRST_MINOR && minor <= LAST_MINOR)

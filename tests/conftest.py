@@ -2,11 +2,11 @@ import os
 from pathlib import Path
 
 import pytest
-from support import Cutrace
+from support import TESTS, Cutrace, compile_c, compile_library
 
 
 def pytest_addoption(parser):
-    default = Path(__file__).parent.parent / "build"
+    default = TESTS.parent / "build"
     parser.addoption("--prefix", default=default, help="has bin/cutrace and lib/libcutrace.so")
     parser.addoption("--save-fixtures", help="write the GPU tests' traces to this .tar.xz")
 
@@ -22,3 +22,32 @@ def cutrace(prefix, tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith("CUTRACE_")]:
         monkeypatch.delenv(name)
     return Cutrace(prefix, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def fake_driver(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("driver")
+    source = TESTS / "programs/fake_driver.c"
+    return compile_library(directory / "libcuda.so.1", source, "-Wl,-Bsymbolic")
+
+
+@pytest.fixture
+def build(fake_driver, tmp_path):
+    """Builds a program that is linked with the fake driver, from the body of its main."""
+
+    def program(body, *flags, before="", name="program", compiler="gcc"):
+        source = f'#include "fake_driver.h"\n{before}\nint main(int argc, char **argv) {{{body}}}'
+        links = [fake_driver, f"-Wl,-rpath,{fake_driver.parent}", "-pthread"]
+        options = ["-D_GNU_SOURCE", f"-I{TESTS}/programs", *links, *flags]
+        return compile_c(tmp_path / name, source, *options, compiler=compiler)
+
+    return program
+
+
+@pytest.fixture(scope="session")
+def nvidia():
+    """The folder that tests/fetch_libraries.sh fills with NVIDIA's own libraries."""
+    directory = Path(os.environ.get("NVIDIA_LIBRARIES", TESTS.parent / "build/nvidia"))
+    if not (directory / "fetched").exists():
+        pytest.skip("needs NVIDIA's libraries: run tests/fetch_libraries.sh")
+    return directory.resolve()

@@ -79,7 +79,7 @@ CASES = [
     *pair("fork_after_work", "fork-after-init", "cublasCreate", "cudaMalloc"),
     *pair("probe_leaves_error", "stale-error", "cudaSetDevice"),
     *pair("copy_ignored", "ignored-error", "cudaMemcpy"),
-    *pair("timing_disabled_events", "bad-argument", "cudaEventElapsedTime"),
+    *pair("timing_disabled_events", "bad-argument", "timing disabled"),
     *pair("rank_past_last_gpu", "no-visible-device", "asked for GPU"),
     *pair("kernel_never_ends", "unfinished-call", "cudaDeviceSynchronize", "spin", "SIGALRM"),
     *pair("ptx_newer_than_driver", "driver-too-old", "9.9"),
@@ -99,7 +99,7 @@ CASES = [
     Case(
         "pinpoint_fault",
         "device-fault",
-        (r"follow_links accessed an illegal address at failures\.cu:\d+", r"block \(3,0,0\)"),
+        (r"follow_links accessed an illegal address at failures\.cu:\d+", r"thread \(5,0,0\)\""),
         "./failures index_from_data",
         "--pinpoint",
         is_alone=True,

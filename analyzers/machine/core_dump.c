@@ -84,8 +84,11 @@ static void follow_lane(Elf *elf, Elf_Scn *lanes, size_t index, struct site *sit
         !read_row(elf_getscn(elf, header.sh_link), header.sh_info, &warp, sizeof warp, &header) ||
         !read_row(elf_getscn(elf, header.sh_link), header.sh_info, &block, sizeof block, &header))
         return;
+    // Most faults are marked on every lane of the warp, and only those that ran can have made one.
+    if (warp.active_lanes && !(warp.active_lanes >> lane.number % 32 & 1))
+        return;
     site->exception = lane.exception;
-    dump->has_thread = true;
+    dump->threads = __builtin_popcount(warp.active_lanes ? warp.active_lanes : warp.valid_lanes);
     memcpy(dump->thread, lane.thread, sizeof dump->thread);
     memcpy(dump->block, block.index, sizeof dump->block);
     add_address(site, warp.has_error_address ? warp.error_address : lane.address);

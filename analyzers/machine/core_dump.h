@@ -13,7 +13,7 @@ struct core_dump {
     const char *what;   // "accessed an illegal address"
     const char *file;   // NULL if the code has no line information
     int line;
-    bool has_thread; // not if its warp had exited when the fault was reported
+    int threads; // of the warp that were running, from `thread` on; zero if it had exited
     int block[3], thread[3];
 };
 

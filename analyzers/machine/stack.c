@@ -90,7 +90,10 @@ const char *stack_place(const struct process *process, uint64_t stack, const cha
         const struct frame *frame = &g_array_index(frames, struct frame, i);
         // In a stripped program the first named frame is libc's, which says nothing.
         bool is_start_up = frame->library && g_str_has_prefix(frame->library->soname, "libc.so");
-        if (!best || (!is_start_up && ownership(frame, kernel) > ownership(best, kernel)))
+        // nvcc's stub for a kernel has the kernel's name, and calls one with that name inside its own.
+        const char *inner = i ? strstr(frame[-1].function, "__device_stub_") : NULL;
+        bool is_stub = inner && *frame->function && strstr(inner, frame->function + 1);
+        if (!best || (!is_start_up && !is_stub && ownership(frame, kernel) > ownership(best, kernel)))
             best = frame;
     }
     return best ? frame_text(best, false) : NULL;

@@ -123,7 +123,7 @@ static void find_earlier_calls(struct state *state, const struct thread_state *t
         if (object && object->failed_setter && !failure->upstream && !call_clause(call, CLAUSE_SET))
             failure->upstream = acquire(object->failed_setter);
         if (object && object->created.stream && object->place != thread->place &&
-            object->created.tid == call->tid && object->created.stack) {
+            object->created.tid == call->tid) {
             failure->other_place = object->created;
             failure->other_place_subject = clause->subject;
         }

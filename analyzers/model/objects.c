@@ -124,7 +124,7 @@ void objects_apply(struct objects *objects, const struct call *call, uint64_t pl
         return;
     keep_in(&set->failed_setter, call_failed(call) ? call : NULL);
     // A handle's creation sets its defaults, which say nothing about the work.
-    if (set_count > 1 && call_succeeded(call) && call->function->param_count > 1)
+    if (set_count > 1 && call_succeeded(call) && call->function->param_count > 2)
         keep_in(&set->setter, call);
 }
 

@@ -47,7 +47,10 @@ static struct finding *broken_requirement(const struct violation *violation) {
     const char *basis = expression_text(violation->clause->basis);
     const char *bound = text_format("%s%s", relation_text(violation->clause), text_count(violation->bound));
     struct finding *finding;
-    if (left->operation == OP_REMAINDER) {
+    if (violation->clause->reason) {
+        finding = finding_of_call("bad-argument", call, "%s: %s", called_as(call), violation->clause->reason);
+        finding->fix = "Correct the calls that set up these arguments; `cutrace show` lists them.";
+    } else if (left->operation == OP_REMAINDER) {
         subject = text_take(g_strndup(subject, strcspn(subject, " ")));
         value_t unit = evaluate(NULL, call, left->b);
         finding = finding_of_call("bad-argument", call, "%s: %s must be a multiple of %s, and is off by %s",
@@ -211,7 +214,7 @@ struct finding *finding_of_host_pointer(const struct violation *violation, const
 static bool may_be_about_arguments(const struct call *call, const struct violation *violation) {
     if (!call->result || !uses_driver_statuses(call->function->library))
         return violation->kind != VIOLATION_BOUNDS && (violation->kind != VIOLATION_UNKNOWN || call->result);
-    if (violation->kind == VIOLATION_DESTROYED)
+    if (violation->kind == VIOLATION_DESTROYED || violation->clause->reason)
         return true;
     const char *status = call_status_name(call);
     return violation->kind == VIOLATION_WRAPPED ||
@@ -238,17 +241,23 @@ struct finding *explain_arguments(const struct model *model, const struct failur
     return finding;
 }
 
-// cuDNN names the check that failed, for conditions that no annotation has.
+// cuDNN and the driver name the check that failed, for conditions that no annotation has.
 struct finding *explain_rejection(const struct model *model, const struct failure *failure) {
     (void)model;
     enum { MOST_LETTERS = 160 };
     const struct call *call = failure->call;
     const char *status = call_status_name(call);
     struct event log;
-    if (!status || !strstr(status, "_BAD_PARAM") || !call_note(call, NOTE_LIBRARY_LOG, &log))
+    g_autoptr(GPtrArray) messages = driver_messages(call);
+    const char *reason = NULL;
+    if (status && strstr(status, "_BAD_PARAM") && call_note(call, NOTE_LIBRARY_LOG, &log))
+        reason = event_text(&log, 0);
+    else if (find_status(call, STATUS_INVALID_VALUE) == call && messages->len)
+        reason = messages->pdata[0];
+    if (!reason)
         return NULL;
     struct finding *finding = finding_of_call("bad-argument", call, "%s rejected its arguments, because: %s",
-                                              called_as(call), text_shortened(event_text(&log, 0), MOST_LETTERS));
+                                              called_as(call), text_shortened(reason, MOST_LETTERS));
     finding->fix = "Change the arguments or descriptors so that this condition does not hold.";
     return finding;
 }

@@ -10,10 +10,12 @@ struct finding *explain_upstream(const struct model *model, const struct call *e
             call_stack(failure->call) != call_stack(earlier) || failure->upstream)
             continue;
         struct finding *finding = explain_failure(model, failure);
-        struct call_mark mark = call_mark(later);
-        finding_add(finding, "the program carried on without its result, and then %s %s",
-                    mark_text(&mark),
+        finding_add(finding, "the program carried on without its result");
+        if (later) {
+            struct call_mark mark = call_mark(later);
+            finding_add(finding, "then %s %s", mark_text(&mark),
                     later->result ? text_format("returned %s", text_status(later)) : "did not return");
+        }
         return finding;
     }
     return NULL;
@@ -27,7 +29,7 @@ static struct finding *unexplained(const struct model *model, const struct failu
     (void)model;
     const struct call *call = failure->call;
     struct finding *finding =
-        finding_of_call("unexplained", call, "%s returned %s, and nothing recorded says why",
+        finding_of_call("unexplained", call, "%s returned %s, and no rule explains it",
                         called_as(call), text_status(call));
     if (failure->memory.total)
         finding_add(finding, "free on GPU %d: %s of %s", failure->memory.device,

@@ -145,7 +145,7 @@ static struct finding *find_earlier_cause(const struct model *model, const struc
             has_null |= launch->kernel->is_pointer >> at & 1 && !launch->parameters[at];
     }
     if (has_null && fault->failed_allocation && !framework_of_stack(call_process(fault->call), call_stack(fault->failed_allocation)))
-        return explain_upstream(model, fault->failed_allocation, fault->call);
+        return explain_upstream(model, fault->failed_allocation, NULL);
     FOR_EACH (const struct violation, violation, fault->violations) {
         struct finding *finding = can_cause_fault(violation) ? finding_of_violation(violation) : finding_of_host_pointer(violation, fault->call);
         if (finding)
@@ -207,11 +207,12 @@ static struct finding *name_culprit(const struct process *process, const struct 
     const char *line = dump->file ? text_format(" at %s:%d", base_name(dump->file), dump->line) : "";
     struct finding *finding = finding_new("device-fault", process, top ? top->launch->call.time_ns : process->end_ns, "%s %s%s",
                                           kernel_title(&(struct kernel){.name = dump->kernel}), dump->what, line);
-    if (!dump->has_thread)
+    if (!dump->threads)
         finding_add(finding, "from the GPU's core dump; the thread had exited by the time that the fault was reported");
     else
-        finding_add(finding, "from the GPU's core dump: block (%d,%d,%d), thread (%d,%d,%d)", dump->block[0], dump->block[1],
-                dump->block[2], dump->thread[0], dump->thread[1], dump->thread[2]);
+        finding_add(finding, "from the GPU's core dump: block (%d,%d,%d), thread (%d,%d,%d)%s", dump->block[0], dump->block[1],
+                dump->block[2], dump->thread[0], dump->thread[1], dump->thread[2],
+ dump->threads > 1 ? text_format(", or another of the %d that ran together in its warp", dump->threads) : "");
     if (dump->file)
         finding_add(finding, "the line is %s:%d", dump->file, dump->line);
     for (unsigned i = 0; top && i < MIN(suspects->len, MOST_SUSPECTS); i++)

@@ -82,10 +82,9 @@ void finding_add_descriptors(struct finding *finding, const GPtrArray *descripto
 
 // The log has messages, each group closed by "Returning N ... from F". It may go back to earlier
 // calls, so only the groups of a status that this call met are kept.
-static void add_driver_log(struct finding *finding, const struct call *call, const char *log) {
+static void add_messages(GPtrArray *kept, const struct call *call, const char *log) {
     g_auto(GStrv) lines = g_strsplit(log, "\n", 0);
     bool is_ours = false;
-    g_autoptr(GPtrArray) kept = g_ptr_array_new();
     for (guint i = g_strv_length(lines); i-- > 0;) {
         const char *message = strstr(lines[i], "] ");
         if (!message)
@@ -97,11 +96,18 @@ static void add_driver_log(struct finding *finding, const struct call *call, con
             is_ours = source && (source == call || inner_failure_matters(source));
         } else if (is_ours && !strstr(message, "CU_JIT_ERROR_LOG_BUFFER") &&
                    !g_ptr_array_find_with_equal_func(kept, message, g_str_equal, NULL)) {
-            g_ptr_array_insert(kept, 0, (void *)message);
+            g_ptr_array_insert(kept, 0, (void *)text_format("%s", message));
         }
     }
-    for (guint i = 0; i < MIN(kept->len, MOST_LOG_LINES); i++)
-        finding_add(finding, "the driver says: %s", text_shortened(kept->pdata[i], MOST_LOG_LETTERS));
+}
+
+GPtrArray *driver_messages(const struct call *call) {
+    GPtrArray *messages = g_ptr_array_new();
+    struct event note;
+    FOR_EACH_CALL (each, call)
+        if (call_note(each, NOTE_DRIVER_LOG, &note))
+            add_messages(messages, call, event_text(&note, 0));
+    return messages;
 }
 
 void finding_add_logs(struct finding *finding, const struct call *call) {
@@ -109,9 +115,9 @@ void finding_add_logs(struct finding *finding, const struct call *call) {
     if (call_note(call, NOTE_LIBRARY_LOG, &note))
         finding_add(finding, "%s says: %s", api_library_title(call->function->library),
                     text_shortened(event_text(&note, 0), MOST_LOG_LETTERS));
-    FOR_EACH_CALL (each, call)
-        if (call_note(each, NOTE_DRIVER_LOG, &note))
-            add_driver_log(finding, call, event_text(&note, 0));
+    g_autoptr(GPtrArray) messages = driver_messages(call);
+    for (guint i = 0; i < MIN(messages->len, MOST_LOG_LINES); i++)
+        finding_add(finding, "the driver says: %s", text_shortened(messages->pdata[i], MOST_LOG_LETTERS));
 }
 
 const char *called_as(const struct call *call) {

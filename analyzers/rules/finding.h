@@ -35,6 +35,9 @@ void finding_free(void *finding);
 void finding_add_descriptors(struct finding *finding, const GPtrArray *descriptors);
 void finding_add_logs(struct finding *finding, const struct call *call);
 
+// What the driver logged about this call's failure.
+GPtrArray *driver_messages(const struct call *call);
+
 // The call's name as the program spelled it, even through a statically linked runtime.
 const char *called_as(const struct call *call);
 // "scatter", or "a kernel".

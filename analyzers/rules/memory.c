@@ -174,9 +174,8 @@ static struct finding *explain_host_side(const struct shortage *shortage) {
     bool card_has_room = !shortage->total || shortage->free > shortage->asked + FULL_BYTES;
     // Starting CUDA reserves addresses for all of the card's and the host's memory.
     bool hit_limit = limit != UINT64_MAX && card_has_room &&
-                     (!shortage->asked || event_number(&host, 1) + shortage->asked + FULL_BYTES > limit);
-    bool has_sanitizer = shortage->refusal->function->hook == HOOK_INIT || find_status(call, STATUS_OUT_OF_MEMORY)->size > 1;
-    has_sanitizer = has_sanitizer && !shortage->total && process_library_named(process, "libasan");
+                     (!shortage->asked || !shortage->total || event_number(&host, 1) + shortage->asked + FULL_BYTES > limit);
+    bool has_sanitizer = !process->devices->len && process_library_named(process, "libasan");
     struct finding *finding = NULL;
     if (hit_limit || has_sanitizer || shortage->kind == MEMORY_RESERVED) {
         finding = finding_of_call("address-space", call, "%s ran out of virtual address space, not of GPU memory", called_as(call));
@@ -252,6 +251,9 @@ struct finding *explain_out_of_memory(const struct model *model, const struct fa
         return NULL;
     measure(&shortage);
     struct finding *finding = shortage.refusal ? explain_host_side(&shortage) : NULL;
+    // Before the driver has started, no GPU's memory has been asked for.
+    if (!finding && !call_process(failure->call)->devices->len)
+        return NULL;
     if (!finding)
         finding = explain_device_side(&shortage);
     if (!shortage.refusal)

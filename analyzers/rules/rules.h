@@ -35,7 +35,8 @@ GPtrArray *diagnose_file(const struct process *process, bool is_program, const s
 
 // What rules share.
 struct finding *explain_failure(const struct model *model, const struct failure *failure);
-// The cause of an earlier failure, whose missing result `later` used.
+// The cause of an earlier failure, whose missing result was used by `later`, or by a kernel if
+// that is NULL.
 struct finding *explain_upstream(const struct model *model, const struct call *earlier,
                                  const struct call *later);
 struct finding *finding_of_violation(const struct violation *violation);

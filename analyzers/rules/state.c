@@ -96,7 +96,7 @@ struct finding *explain_context(const struct model *model, const struct failure 
                                                (is_driver && call->status == STATUS_INVALID_CONTEXT))) {
         finding = finding_of_call("wrong-context", call, "%s was given a %s of another device or context",
                                   called_as(call), failure->other_place_subject);
-        finding_add(finding, "it was made by %s, and the thread has switched since", mark_text(&failure->other_place));
+        finding_add(finding, "inferred: it was made by %s, and the thread has switched since", mark_text(&failure->other_place));
         finding->fix = "Make the device or context that it belongs to current, or make one for each.";
     } else if (call->function->library == API_DRIVER && call->status == STATUS_NOT_INITIALIZED &&
                !state->initialised.stream && !state->failed_init && !state->process->was_forked) {

@@ -24,7 +24,7 @@ static void add_pending_work(struct finding *finding, const struct state *state)
         finding_add(finding, "not known to have finished: %s, launched at %s", launch->kernel ? kernel_title(launch->kernel) : "a graph",
                     place ? place : "an unknown place");
     }
-    if (state->last_work.stream && state->last_work.time_ns >= state->streams.last_wait_ns)
+    if (state->last_work.stream && (!launches->len || ((struct launch *)launches->pdata[launches->len - 1])->call.time_ns < state->last_work.time_ns) && state->last_work.time_ns >= state->streams.last_wait_ns)
         finding_add(finding, "the last work queued was %s", mark_text(&state->last_work));
 }
 

@@ -143,7 +143,7 @@ static void convolve(int filter_channels, int output_side, size_t missing_worksp
     cudnnTensorDescriptor_t x = tensor(2, 3, 32, 32), y = tensor(2, 8, output_side, output_side);
     cudnnFilterDescriptor_t w;
     cudnnConvolutionDescriptor_t convolution;
-    cudnnConvolutionFwdAlgo_t algorithm = CUDNN_CONVOLUTION_FWD_ALGO_GEMM;
+    cudnnConvolutionFwdAlgo_t algorithm = missing_workspace ? CUDNN_CONVOLUTION_FWD_ALGO_FFT : CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
     size_t workspace = 1 << 20;
     MUST(cudnnCreateFilterDescriptor(&w));
     MUST(cudnnSetFilter4dDescriptor(w, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NCHW, 8, filter_channels, 3, 3));
@@ -492,6 +492,7 @@ PROGRAM(fft_plan_on_full_card) {
 }
 
 PROGRAM(activation_on_full_card) {
+    setenv("CUDA_MODULE_LOADING", "EAGER", 1); // as before CUDA 12.2
     cudnnHandle_t handle = dnn();
     cudnnActivationDescriptor_t relu;
     cudnnTensorDescriptor_t shape = tensor(32, 64, 6, 7);

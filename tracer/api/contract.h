@@ -96,6 +96,7 @@ struct clause {
     uint32_t operands[CLAUSE_MAX_OPERANDS];
     int64_t object_kind;         // of the first operand, where that is a handle
     const char *subject, *basis; // the first two operands, as annotated
+    const char *reason; // for a requirement, in words; or NULL
 };
 
 struct contract {

@@ -202,7 +202,9 @@ class Compiler:
             args = self.handles(True)[:1] if kind == "creates" else self.handles(False)[-1:]
             if not args:
                 raise NotApplicableError
-        labels = args
+        labels, reason = args, "0"
+        if kind == "require" and len(args) > 1:
+            args, reason = args[:1], json.dumps(ast.literal_eval(args[1]))
         if kind == "set":
             assert isinstance(args[0], ast.Attribute | ast.Subscript)
             owner, key, object_kind = self.property_of(args[0])
@@ -217,7 +219,8 @@ class Compiler:
         subject, basis = [*(json.dumps(ast.unparse(label)) for label in labels), '""', '""'][:2]
         text = (
             f"{{CLAUSE_{kind.upper()},{self.compile(when) if when else 0},"
-            f"{{{','.join(map(str, operands or [0]))}}},{object_kind},{subject},{basis}}}"
+            f"{{{','.join(map(str, operands or [0]))}}},{object_kind},{subject},{basis},"
+            f"{reason}}}"
         )
         return self.tables.clauses.setdefault(text, len(self.tables.clauses))
 

@@ -1,0 +1,14 @@
+#!/bin/bash
+# Downloads the NVIDIA libraries that tests use without a GPU (about 2 GB), from PyPI.
+set -euo pipefail
+target=${NVIDIA_LIBRARIES:-$(dirname "$0")/../build/nvidia}
+[ -e "$target/fetched" ] && exit 0
+
+fetch() {
+    python3 -m pip install --quiet --no-deps --upgrade --target "$target/$1" "${@:2}"
+}
+fetch current nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88 nvidia-cuda-nvrtc==13.0.88 \
+    nvidia-cudnn-cu13==9.19.0.56 nvidia-cuda-cupti==13.0.85
+fetch 12.9 nvidia-cublas-cu12==12.9.1.4 nvidia-nvjitlink-cu12==12.9.86 nvidia-cuda-runtime-cu12==12.9.79
+fetch 12.1 nvidia-cublas-cu12==12.1.3.1 nvidia-nvjitlink-cu12==12.1.105 nvidia-cudnn-cu12==8.9.7.29
+touch "$target/fetched"
