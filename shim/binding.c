@@ -83,7 +83,8 @@ static struct binding *bind(struct object *object, void *real, int function, con
     uint16_t *entry = &index_by_address[at % INDEX_ENTRIES];
     while (*entry && bindings[*entry - 1].object->map) {
         struct binding *known = &bindings[*entry - 1];
-        if (known->real == real && (binding_is_described(known) ? known->signature.index : -1) == function)
+        if (known->real == real &&
+            (binding_is_described(known) ? known->signature.index : -1) == function)
             return known;
         entry = &index_by_address[++at % INDEX_ENTRIES];
     }
@@ -107,14 +108,15 @@ static const char *keep_name(const char *name) {
 }
 
 void *binding_wrap(struct object *object, void *real, int function, const char *name,
- bool is_described_release) {
+                   bool is_described_release) {
     if (binding_of_thunk(real) || !process_lock())
         return real;
     struct binding *binding = bind(object, real, function, NULL);
     if (binding && !binding->name && function < 0)
         binding->name = keep_name(name);
     if (binding && binding_is_described(binding) && !is_described_release)
-        binding->stack_words = signature_function(&binding->signature)->stack_words + SPARE_STACK_WORDS;
+        binding->stack_words =
+            signature_function(&binding->signature)->stack_words + SPARE_STACK_WORDS;
     process_unlock();
     return binding ? binding_thunk(binding) : real;
 }

@@ -34,7 +34,7 @@ void bindings_wrap_library(struct object *object);
 
 // The thunk for a function, or `real` itself if there is none left. `function` may be -1.
 void *binding_wrap(struct object *object, void *real, int function, const char *name,
- bool is_described_release);
+                   bool is_described_release);
 
 // The binding whose thunk is at `address`, or whose real function contains it; or NULL.
 const struct binding *binding_of_thunk(const void *address);

@@ -12,7 +12,8 @@
 
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
-#define ASSERT_OFFSET(type, field, offset) _Static_assert(offsetof(struct type, field) == (offset), "the thunks rely on it")
+#define ASSERT_OFFSET(type, field, offset)                                                         \
+    _Static_assert(offsetof(struct type, field) == (offset), "the thunks rely on it")
 ASSERT_OFFSET(call_registers, stack, 176);
 ASSERT_OFFSET(binding, signature.index, BINDING_INDEX);
 ASSERT_OFFSET(binding, shortcuts, BINDING_SHORTCUTS);

@@ -10,12 +10,18 @@ static bool has_log_position;
 
 // CUdevice_attribute for each field.
 static const int attributes[DEVICE_FIELD_COUNT] = {
-    [DEVICE_MAJOR] = 75,         [DEVICE_MINOR] = 76,
-    [DEVICE_MAX_THREADS] = 1,    [DEVICE_MAX_BLOCK_X] = 2,
-    [DEVICE_MAX_BLOCK_Y] = 3,    [DEVICE_MAX_BLOCK_Z] = 4,
-    [DEVICE_MAX_GRID_X] = 5,     [DEVICE_MAX_GRID_Y] = 6,
-    [DEVICE_MAX_GRID_Z] = 7,     [DEVICE_MAX_SHARED] = 8,
-    [DEVICE_MAX_REGISTERS] = 12, [DEVICE_MAX_SHARED_OPT_IN] = 97,
+    [DEVICE_MAJOR] = 75,
+    [DEVICE_MINOR] = 76,
+    [DEVICE_MAX_THREADS] = 1,
+    [DEVICE_MAX_BLOCK_X] = 2,
+    [DEVICE_MAX_BLOCK_Y] = 3,
+    [DEVICE_MAX_BLOCK_Z] = 4,
+    [DEVICE_MAX_GRID_X] = 5,
+    [DEVICE_MAX_GRID_Y] = 6,
+    [DEVICE_MAX_GRID_Z] = 7,
+    [DEVICE_MAX_SHARED] = 8,
+    [DEVICE_MAX_REGISTERS] = 12,
+    [DEVICE_MAX_SHARED_OPT_IN] = 97,
     [DEVICE_READS_HOST_MEMORY] = 88,
 };
 
@@ -83,6 +89,7 @@ void driver_log_note(struct thread *thread) {
     text[length < sizeof thread->scratch ? length : 0] = '\0';
     length = strlen(text);
     if (length)
-        NOTE(&thread->stream, NOTE_DRIVER_LOG, TEXTS(text + (length > TAIL_BYTES ? length - TAIL_BYTES : 0)));
+        NOTE(&thread->stream, NOTE_DRIVER_LOG,
+             TEXTS(text + (length > TAIL_BYTES ? length - TAIL_BYTES : 0)));
     driver_log_skip();
 }

@@ -16,6 +16,12 @@ static void wrap_lookup(const struct call_registers *call) {
     void **found = pointer_argument(call, 1);
     unsigned version = (unsigned)(uintptr_t)pointer_argument(call, 2);
     bool per_thread = (uintptr_t)pointer_argument(call, 3) & PER_THREAD_DEFAULT_STREAM;
+    // A statically linked runtime shows its version in no other way.
+    static unsigned wanted;
+    if (version / 1000 > wanted) {
+        wanted = version / 1000;
+        CATALOG(EVENT_CUDA_WANTED, NUMBERS(wanted));
+    }
     if (!*found)
         return;
     int function = api_find_lookup(api_built_in, name, version, per_thread);
@@ -23,9 +29,9 @@ static void wrap_lookup(const struct call_registers *call) {
     if (!newest_major)
         newest_major = api_nearest_major(api_built_in, API_RUNTIME, 0);
     // A later major release may have changed any signature.
-    *found = binding_wrap(call->binding->object, *found,
-                          version / 1000 > newest_major ? -1 : function, name,
-                          version <= api_newest_lookup(api_built_in));
+    *found =
+        binding_wrap(call->binding->object, *found, version / 1000 > newest_major ? -1 : function,
+                     name, version <= api_newest_lookup(api_built_in));
 }
 
 static bool read_memory(const void *known, uint64_t address, void *bytes, size_t size) {

@@ -12,9 +12,7 @@ enum { MAX_PARAMETERS = 32, KNOWN_KERNELS = 1 << 13, WAYS = 4 };
 enum parameter_class { NO_MORE, FOUR_BYTES, EIGHT_BYTES, OTHER_SIZE };
 
 // `check` is the key xor the layout, so a read that races with a write finds no match.
-static struct known_kernel {
-    uint64_t check, layout;
-} known[KNOWN_KERNELS];
+static struct known_kernel { uint64_t check, layout; } known[KNOWN_KERNELS];
 static uint64_t generation;
 
 void kernels_forget(void) {
@@ -52,7 +50,9 @@ __attribute__((noinline)) static uint64_t describe(struct thread *thread, void *
     for (size_t offset; kind >= 0 && driver.kernel_parameter[kind] && count < MAX_PARAMETERS &&
                         driver.kernel_parameter[kind](kernel, count, &offset, &sizes[count]) == 0;
          count++) {
-        uint64_t class = sizes[count] == 8 ? EIGHT_BYTES : sizes[count] == 4 ? FOUR_BYTES : OTHER_SIZE;
+        uint64_t class = sizes[count] == 8   ? EIGHT_BYTES
+                         : sizes[count] == 4 ? FOUR_BYTES
+                                             : OTHER_SIZE;
         layout |= class << 2 * count;
     }
     if (kind >= 0)
@@ -116,7 +116,8 @@ __attribute__((noinline)) static void note_limits(struct thread *thread, void *k
             return;
         limits[limit] = (uint64_t)value;
     }
-    NOTE(&thread->stream, NOTE_KERNEL_LIMITS, .numbers = limits, .number_count = KERNEL_LIMIT_COUNT);
+    NOTE(&thread->stream, NOTE_KERNEL_LIMITS, .numbers = limits,
+         .number_count = KERNEL_LIMIT_COUNT);
 }
 
 void kernel_note_launch(struct thread *thread, void *kernel, void *const *parameters, int status) {

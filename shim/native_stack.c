@@ -120,8 +120,10 @@ size_t native_stack_walk(const uintptr_t *return_slot, uintptr_t *addresses, siz
         addresses[count++] = *slot;
         if (count == limit || hop.words == OUTERMOST)
             return count;
-        const uintptr_t *next = hop.words == BY_FRAME_POINTER ? frame_pointer + 1 : slot + hop.words;
-        if (next <= slot || !is_readable(&thread->readable, next - hop.saved_at, (hop.saved_at + 1U) * sizeof *next))
+        const uintptr_t *next =
+            hop.words == BY_FRAME_POINTER ? frame_pointer + 1 : slot + hop.words;
+        if (next <= slot || !is_readable(&thread->readable, next - hop.saved_at,
+                                         (hop.saved_at + 1U) * sizeof *next))
             break;
         if (hop.saved_at)
             frame_pointer = (const uintptr_t *)*(next - hop.saved_at);

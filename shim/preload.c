@@ -132,8 +132,8 @@ __attribute__((constructor)) static void start(int argc, char **argv, char **env
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     arena = memory;
     environ = environment; // for the time zone
-    int error = memory == MAP_FAILED ? errno
-                                     : restart(self.dli_fname, argc ? argv[0] : "", environment);
+    int error =
+        memory == MAP_FAILED ? errno : restart(self.dli_fname, argc ? argv[0] : "", environment);
     const char *wanted = environment_value(environment, "CUTRACE_OUTPUT");
     dprintf(STDERR_FILENO, "cutrace: not recording into %s: %s\n", wanted ? wanted : ".",
             directory_problem(error));

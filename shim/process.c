@@ -1,7 +1,7 @@
 #include "shim/process.h"
 
-#include "tracer/record/clock.h"
 #include "tracer/format/directory.h"
+#include "tracer/record/clock.h"
 #include "tracer/record/privacy.h"
 
 #include <errno.h>

@@ -52,8 +52,8 @@ static int hooked_dladdr1(const void *address, Dl_info *info, void **extra, int 
     const struct binding *binding = binding_of_thunk(address);
     const void *real = binding ? binding->real : address;
     int found = extra ? libc.dladdr1(real, info, extra, flags) : libc.dladdr(real, info);
-    const struct binding *named = found && !info->dli_sname && !binding ? binding_containing(real)
-                                                                        : binding;
+    const struct binding *named =
+        found && !info->dli_sname && !binding ? binding_containing(real) : binding;
     if (found && named && named->symbol) {
         info->dli_sname = named->object->names + named->symbol->st_name;
         info->dli_saddr = binding ? binding_thunk(binding) : named->real;

@@ -122,10 +122,10 @@ size_t python_frames(struct python_frame *frames) {
             (const char *)((uintptr_t)pointer_at(frame, layout->code) & ~(uintptr_t)REFERENCE_TAG);
         if (!code || pointer_at(code, OBJECT_TYPE) != python.code_type)
             continue;
-        intptr_t offset = layout->instructions
-                              ? pointer_at(frame, layout->instruction) - code - layout->instructions
-                              : (intptr_t)layout->index_scale *
-                                    *(const int *)(frame + layout->instruction);
+        intptr_t offset =
+            layout->instructions
+                ? pointer_at(frame, layout->instruction) - code - layout->instructions
+                : (intptr_t)layout->index_scale * *(const int *)(frame + layout->instruction);
         frames[count++] = (struct python_frame){code, offset};
     }
     return count;

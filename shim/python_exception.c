@@ -20,9 +20,9 @@ enum { OBJECT_TYPE = 1, TYPE_NAME = 3, EXCEPTION_ARGUMENTS = 3 }; // in words
 
 enum { MAX_CHAIN = 8 };
 
-static const char *const gpu_words[] = {"cuda", "gpu", "cublas", "cudnn", "cufft", "curand",
-                                        "cusolver", "cusparse", "nccl", "nvrtc", "nvidia", "device",
-                                        "memory", "jitlink", "ptx", "kernel", NULL};
+static const char *const gpu_words[] = {
+    "cuda",  "gpu",    "cublas", "cudnn",  "cufft",   "curand", "cusolver", "cusparse", "nccl",
+    "nvrtc", "nvidia", "device", "memory", "jitlink", "ptx",    "kernel",   NULL};
 
 static void *call(const char *name, const void *argument) {
     return ((void *(*)(const void *))python_symbol(name))(argument);

@@ -36,7 +36,7 @@ extern THREAD_LOCAL struct thread *current_thread;
 
 // Returns the calling thread's state, or NULL if its calls are not to be recorded.
 struct thread *thread_attach(void);
-void thread_release(void *thread);
+void thread_release(void *state);
 void thread_after_fork(void);
 
 // Between these the thread works for the shim: nothing is recorded, and errno is kept.

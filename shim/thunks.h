@@ -10,9 +10,9 @@
 
 // The bits of a binding's `shortcuts`.
 #define SHORTCUT_DESCRIBED 1
-#define SHORTCUT_NO_FLOATS 2     // no argument is in a vector register
-#define SHORTCUT_COUNT_OUTER 4   // an outermost call that succeeds needs only to be counted
-#define SHORTCUT_COUNT_INNER 8   // and so does one inside another
+#define SHORTCUT_NO_FLOATS 2   // no argument is in a vector register
+#define SHORTCUT_COUNT_OUTER 4 // an outermost call that succeeds needs only to be counted
+#define SHORTCUT_COUNT_INNER 8 // and so does one inside another
 
 #define THREAD_DEPTH 0
 #define THREAD_COUNTED 8

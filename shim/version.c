@@ -32,7 +32,8 @@ void version_record(struct object *object) {
     object->version_was_asked = true;
     // cuBLAS calls cuBLASLt through private functions, and the two must match.
     for (size_t i = 0; object->library == API_CUBLAS && i < object_count; i++)
-        if (objects[i].is_gpu_library && objects[i].library == API_CUBLASLT && !objects[i].version_was_asked)
+        if (objects[i].is_gpu_library && objects[i].library == API_CUBLASLT &&
+            !objects[i].version_was_asked)
             version_record(&objects[i]);
     const __typeof__(*questions) *question = &questions[object->library];
     void *ask = real_function(object, question->function);

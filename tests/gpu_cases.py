@@ -14,6 +14,18 @@ class Case:
     options: str = ""
     is_alone: bool = False  # it needs the whole card
 
+    @property
+    def is_fixture(self):
+        """Traces of Python programs are large, so only some are kept."""
+        kept = (
+            "label_out_of_range",
+            "outputs_kept_in_list",
+            "other_bug_after_recovery",
+            "torch_eager",
+            "cupy_arrays",
+        )
+        return self.command.startswith("./") or self.name in kept
+
     def check(self, findings):
         if self.rule is None:
             assert [f for f in findings if f["severity"] != "note"] == []

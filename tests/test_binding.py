@@ -20,7 +20,8 @@ def frees(cutrace):
 
 
 @pytest.mark.parametrize(
-    "flags", ["-Wl,-z,lazy", "-Wl,-z,now", "-fno-plt", "-no-pie -fno-pic", "-O2 -fno-plt -Wl,-z,now"]
+    "flags",
+    ["-Wl,-z,lazy", "-Wl,-z,now", "-fno-plt", "-no-pie -fno-pic", "-O2 -fno-plt -Wl,-z,now"],
 )
 def test_linked(cutrace, record, build, flags):
     assert record(build(CALL, *flags.split())).returncode == 0
@@ -32,7 +33,9 @@ def test_linked(cutrace, record, build, flags):
 def test_plugin(cutrace, record, fake_driver, mode, flags):
     compile_library("plugin.so", PLUGIN, flags, fake_driver, f"-Wl,-rpath,{fake_driver.parent}")
     source = f"""#include <dlfcn.h>
-        int main() {{ return ((int (*)(void))dlsym(dlopen("./plugin.so", RTLD_LAZY | {mode}), "go"))(); }}"""
+        int main() {{
+            return ((int (*)(void))dlsym(dlopen("./plugin.so", RTLD_LAZY | {mode}), "go"))();
+        }}"""
     assert record(compile_c("host", source, "-D_GNU_SOURCE")).returncode == 0
     assert frees(cutrace) == [42]
 
@@ -75,7 +78,7 @@ def test_get_proc_address_by_version_and_flags(cutrace, record, build):
 def test_stack_and_float_arguments(cutrace, build):
     program = build("""
         for (int i = 0; i < 2; i++) {
-            assert(cuLaunchKernel((void *)1, 2, 3, 4, 5, 6, 7, 8, (void *)9, NULL, (void **)11) == 0);
+            assert(!cuLaunchKernel((void *)1, 2, 3, 4, 5, 6, 7, 8, (void *)9, NULL, (void **)11));
             assert(cuTexRefSetMipmapLevelClamp(NULL, 0.25f, 1.5f) == 0);
         }""")
     assert cutrace.record(program).returncode == 0
@@ -85,21 +88,29 @@ def test_stack_and_float_arguments(cutrace, build):
 
 
 @pytest.mark.parametrize(
-    "lookup", ["f = cuFromTheFuture", 'cuGetProcAddress_v2("cuFromTheFuture", (void **)&f, 13000, 0, 0)']
+    "lookup",
+    ["f = cuFromTheFuture", 'cuGetProcAddress_v2("cuFromTheFuture", (void **)&f, 13000, 0, 0)'],
 )
 def test_unknown_function_works_and_is_reported(cutrace, build, lookup):
-    body = f"__typeof__(&cuFromTheFuture) f; {lookup}; assert(f(1, 2, 3, 4, 5, 6, 7, 8, .5) == 38.5);"
+    body = (
+        f"__typeof__(&cuFromTheFuture) f; {lookup}; assert(f(1, 2, 3, 4, 5, 6, 7, 8, .5) == 38.5);"
+    )
     assert cutrace.record(build(body)).returncode == 0
-    assert cutrace.json("summary")["unrecorded"] == [{"name": "cuFromTheFuture", "library": "driver"}]
+    assert cutrace.json("summary")["unrecorded"] == [
+        {"name": "cuFromTheFuture", "library": "driver"}
+    ]
     assert "unrecorded" in cutrace("summary", cutrace.trace).stdout
 
 
 def test_threads(cutrace, record, build):
-    before = "void *work(void *n) { for (int i = 0; i < 50; i++) cuMemFree_v2((uint64_t)n); return 0; }"
+    before = (
+        "void *work(void *n) { for (int i = 0; i < 50; i++) cuMemFree_v2((uint64_t)n); return 0; }"
+    )
     program = build(
         """pthread_t threads[8];
         for (long round = 0; round < 40; round++) {
-            for (long i = 0; i < 8; i++) pthread_create(&threads[i], 0, work, (void *)(1 + round * 8 + i));
+            for (long i = 0; i < 8; i++)
+                pthread_create(&threads[i], 0, work, (void *)(1 + round * 8 + i));
             for (int i = 0; i < 8; i++) pthread_join(threads[i], 0);
         }""",
         before=before,
@@ -137,14 +148,17 @@ def test_nesting_and_counting(cutrace, build):
         int device, count;
         cuCtxGetDevice(&device); cuDeviceGetCount(&count); cuMemFree_v2(7); cuCtxGetDevice(NULL);
     }"""
-    body = "int device; for (int i = 0; i < 3; i++) { cuCtxGetDevice(&device); cuLaunchHostFunc(0, inside, 0); }"
+    body = """int device;
+        for (int i = 0; i < 3; i++) { cuCtxGetDevice(&device); cuLaunchHostFunc(0, inside, 0); }"""
     program = build(body, before=before)
     cutrace.record(program)
     outer, free, failed = cutrace.calls()[-3:]
     assert cutrace.names() == ["cuLaunchHostFunc", "cuMemFree", "cuCtxGetDevice"] * 3
     assert outer["parent"] is None and free["parent"] == failed["parent"] == outer["id"]
     assert failed["status_name"] == "CUDA_ERROR_INVALID_VALUE"
-    counts = {f["name"]: (f["recorded"], f["counted"]) for f in cutrace.json("summary")["functions"]}
+    counts = {
+        f["name"]: (f["recorded"], f["counted"]) for f in cutrace.json("summary")["functions"]
+    }
     assert counts["cuCtxGetDevice"] == (3, 6) and counts["cuDeviceGetCount"] == (0, 3)
     cutrace.record(program, options=["--all"])
     assert len(cutrace.calls()) == 18 and cutrace.json("summary")["counted"] == 0
@@ -161,7 +175,10 @@ def test_call_that_is_left_sideways(cutrace, build, compiler, leave, guard):
     before = f"#include <setjmp.h>\njmp_buf back; void leave(void *unused) {{ {leave}; }}"
     body = guard.replace("CALL", "cuLaunchHostFunc(0, leave, 0)") + "cuMemFree_v2(1);"
     assert cutrace.record(build(body, before=before, compiler=compiler)).returncode == 0
-    assert [(call["status"], call["parent"]) for call in cutrace.calls()] == [(None, None), (0, None)]
+    assert [(call["status"], call["parent"]) for call in cutrace.calls()] == [
+        (None, None),
+        (0, None),
+    ]
     assert cutrace.findings() == []
 
 
@@ -220,8 +237,8 @@ def test_nothing_else_about_the_process_changes(record, tmp_path):
     script.write_text(f"""#!{sys.executable}
 import os, signal, sys
 print(sys.argv[1:], sys.stdin.read(), open("/proc/self/comm").read(), os.listdir("/proc/self/fd"))
-print([line for line in open("/proc/self/status") if line.startswith(("Sig", "Threads", "Umask"))][:1])
-print([line for line in open("/proc/self/status") if line.startswith(("SigBlk", "SigIgn", "SigCgt", "Thr"))])
+fields = ("Umask", "SigBlk", "SigIgn", "SigCgt", "Threads")
+print([line for line in open("/proc/self/status") if line.startswith(fields)])
 """)
     script.chmod(0o755)
     command = [script, "a b", "", "-o"]

@@ -13,7 +13,9 @@ RULES = sorted(page.stem for page in (TESTS.parent / "docs/rules").glob("*.md"))
 
 def test_one_line_when_nothing_is_wrong_and_none_when_quiet(cutrace, build):
     program = build("cuMemFree_v2(1);")
-    assert re.fullmatch(r"cutrace: nothing wrong; 1 GPU call recorded in \S+\n", cutrace(program).stderr)
+    assert re.fullmatch(
+        r"cutrace: nothing wrong; 1 GPU call recorded in \S+\n", cutrace(program).stderr
+    )
     assert cutrace("run", "-q", program).stderr == ""
 
 
@@ -68,7 +70,11 @@ def test_mistakes(cutrace, tmp_path, arguments, status, message):
 
 def test_static_program_is_run_and_said_to_be_untraced(cutrace):
     done = cutrace.record(compile_c("static", "int main() { return 4; }", "-static"))
-    assert done.returncode == 4 and "was not traced" in done.stderr and "nothing wrong" not in done.stderr
+    assert (
+        done.returncode == 4
+        and "was not traced" in done.stderr
+        and "nothing wrong" not in done.stderr
+    )
 
 
 def test_signals_reach_the_program(cutrace, build):
@@ -99,7 +105,10 @@ def test_show_filters(cutrace, build):
 
 def test_memory(cutrace, build):
     before = "uint64_t take(size_t size) { uint64_t p; cuMemAlloc_v2(&p, size); return p; }"
-    body = "uint64_t big = take(4096);\n for (int i = 0; i < 3; i++) take(100);\n cuMemFree_v2(big); take(8);"
+    body = """uint64_t big = take(4096);
+        for (int i = 0; i < 3; i++) take(100);
+        cuMemFree_v2(big);
+        take(8);"""
     cutrace.record(build(body, before=before))
     (peak,) = cutrace.json("memory")["processes"]
     assert (peak["at"], peak["bytes"]) == ("1.4", 4396)
@@ -110,7 +119,9 @@ def test_memory(cutrace, build):
 
 
 def test_text_from_a_trace_cannot_steer_the_terminal(cutrace, build):
-    cutrace.record(build('void *f; return cuGetProcAddress_v2("\\033[2J\\xff\\"", &f, 1, 0, 0) != 0;'))
+    cutrace.record(
+        build('void *f; return cuGetProcAddress_v2("\\033[2J\\xff\\"", &f, 1, 0, 0) != 0;')
+    )
     for command in ("show", "diagnose", "summary"):
         assert "\033" not in cutrace(command, cutrace.trace).stdout
     assert cutrace.calls()[0]["args"]["symbol"] == '\033[2J\ufffd"'
@@ -120,7 +131,10 @@ def test_text_from_a_trace_cannot_steer_the_terminal(cutrace, build):
 @pytest.mark.parametrize(
     ("question", "answer"),
     [
-        ("cudnn 8", r"CUDNN_STATUS_EXECUTION_FAILED is 8 in cuDNN 8\n.*device-fault.*\n.*oom-disguised"),
+        (
+            "cudnn 8",
+            r"CUDNN_STATUS_EXECUTION_FAILED is 8 in cuDNN 8\n.*device-fault.*\n.*oom-disguised",
+        ),
         ("cuDNN 5000", r"EXECUTION_FAILED is 5000 in cuDNN 9\n"),
         ("cuda 13", r"cudaErrorInvalidSymbol .*\n.*invalid-symbol.*\n.*no-kernel-image"),
         ("cuda_error_out_of_memory", r"is 2 in the driver"),
@@ -136,4 +150,6 @@ def test_every_rule_has_its_page(cutrace):
     named = re.findall(r'(?:finding_new\(|finding_of_call\(|rule = )\s*"([a-z-]+)"', sources)
     assert sorted(set(named)) == RULES
     for rule in RULES:
-        assert cutrace("explain", rule).stdout == (TESTS.parent / f"docs/rules/{rule}.md").read_text()
+        assert (
+            cutrace("explain", rule).stdout == (TESTS.parent / f"docs/rules/{rule}.md").read_text()
+        )

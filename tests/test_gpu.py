@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 from gpu_cases import CASES
-from support import TESTS, Cutrace, must, run
+from support import TESTS, Cutrace, must, needs_gpu, run
 
-pytestmark = pytest.mark.skipif(not Path("/dev/nvidiactl").exists(), reason="needs an NVIDIA GPU")
+pytestmark = needs_gpu
 
 SHARING = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 AT_ONCE = 10
@@ -54,7 +54,8 @@ def traces(request, prefix, programs):
         record(case)
     if archive := request.config.getoption("--save-fixtures"):
         with tarfile.open(archive, "w:xz") as fixtures:
-            fixtures.add(directory, ".")
+            for case in (case for case in cases if case.is_fixture):
+                fixtures.add(directory / case.name, case.name)
     return directory
 
 

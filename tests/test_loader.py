@@ -55,10 +55,14 @@ def test_off_the_path(first_finding, tmp_path):
 
 def test_dependency_of_a_dependency(first_finding, tmp_path):
     inner = compile_library("gone/libinner.so.2", "int inner(void) { return 0; }")
-    outer = compile_library("lib/libouter.so.1", "int inner(); int answer() { return inner(); }", inner)
+    outer = compile_library(
+        "lib/libouter.so.1", "int inner(); int answer() { return inner(); }", inner
+    )
     finding = first_finding(outer, "-Wl,-rpath-link,gone", env={"LD_LIBRARY_PATH": "lib"})
     assert finding["summary"] == "libinner.so.2 was not found, and is needed by libouter.so.1"
-    assert re.search(r"libouter.so.1, which was loaded for .*(program|plugin.so)", finding["evidence"][0])
+    assert re.search(
+        r"libouter.so.1, which was loaded for .*(program|plugin.so)", finding["evidence"][0]
+    )
 
 
 @pytest.mark.parametrize("binding", ["-Wl,-z,now", "-Wl,-z,lazy"])
@@ -68,14 +72,19 @@ def test_older_copy_comes_first(first_finding, binding):
     finding = first_finding(new, binding, env={"LD_LIBRARY_PATH": "old:new"})
     assert finding["rule"] == "symbol-missing" and f"{old} lacks answer" in finding["summary"]
     assert f"it shadows {new}, which has it" in finding["evidence"]
-    assert run("bash", "-c", f"{finding['fix']}; ./program", env={"LD_LIBRARY_PATH": "old"}).returncode == 0
+    assert (
+        run("bash", "-c", f"{finding['fix']}; ./program", env={"LD_LIBRARY_PATH": "old"}).returncode
+        == 0
+    )
     assert first_finding(new, binding, env={"LD_LIBRARY_PATH": "new:old"}) is None
 
 
 def test_symbol_version(first_finding):
     for name, version in (("old", "THING_1"), ("new", "THING_2")):
         Path(f"{name}.map").write_text(f"{version} {{ answer; }};")
-        library = compile_library(f"{name}/libthing.so.1", ANSWER, f"-Wl,--version-script={name}.map")
+        library = compile_library(
+            f"{name}/libthing.so.1", ANSWER, f"-Wl,--version-script={name}.map"
+        )
     finding = first_finding(library, env={"LD_LIBRARY_PATH": "old:new"})
     assert finding["rule"] == "symbol-missing" and "old/libthing.so.1 lacks" in finding["summary"]
     assert "THING_2" in json.dumps(finding) and "new" in finding["fix"]
@@ -100,7 +109,7 @@ def test_broken(first_finding, spoil, problem):
     assert finding["rule"] == "library-broken" and problem in finding["summary"]
 
 
-@pytest.mark.parametrize(("after", "status"), [("", 0), ("dlopen(\"libm.so.6\", RTLD_NOW);", 1)])
+@pytest.mark.parametrize(("after", "status"), [("", 0), ('dlopen("libm.so.6", RTLD_NOW);', 1)])
 def test_probing_is_no_finding(cutrace, after, status):
     source = f"""#include <dlfcn.h>
         int main() {{ if (!dlopen("libm.so.99", RTLD_NOW)) dlerror(); {after} return {status}; }}"""
@@ -109,7 +118,9 @@ def test_probing_is_no_finding(cutrace, after, status):
 
 
 def test_exit_status_127_of_the_programs_own_is_no_finding(cutrace):
-    compile_library("lib/liblax.so", "int nowhere(); int answer() { return 127; } int f() { return nowhere(); }")
+    compile_library(
+        "lib/liblax.so", "int nowhere(); int answer() { return 127; } int f() { return nowhere(); }"
+    )
     program = compile_c("program", CALLER, "lib/liblax.so", "-Wl,--allow-shlib-undefined")
     assert cutrace.record(program, env={"LD_LIBRARY_PATH": "lib"}).returncode == 127
     assert cutrace.findings() == []

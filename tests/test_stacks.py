@@ -29,15 +29,19 @@ def frames(call, language):
 
 @pytest.mark.parametrize("optimisation", ["-O0", "-O2 -fno-optimize-sibling-calls"])
 def test_native(cutrace, build, optimisation):
-    before = """#line 10
-        static inline __attribute__((always_inline)) void inner(void) { uint64_t p; cuMemAlloc_v2(&p, 8); }
-        __attribute__((noinline)) void middle(int n) { volatile char room[n]; room[0] = 0; inner(); }
+    before = """uint64_t p;
+        #line 10
+        static inline __attribute__((always_inline)) void inner() { cuMemAlloc_v2(&p, 8); }
+        __attribute__((noinline)) void middle(int n) { volatile char a[n]; a[0] = 0; inner(); }
         __attribute__((noinline)) void left(int n) { middle(n); }
         __attribute__((noinline)) void right(int n) { middle(n + 64); }"""
     body = "for (int i = 1; i < 200; i += 13) { left(i); right(i); }"
     cutrace.record(build(body, *optimisation.split(), before=before))
     stacks = [frames(call, "native")[:4] for call in cutrace.calls("--stacks")]
-    through = [[("inner", 10), ("middle", 11), side, ("main", 14)] for side in (("left", 12), ("right", 13))]
+    through = [
+        [("inner", 10), ("middle", 11), side, ("main", 14)]
+        for side in (("left", 12), ("right", 13))
+    ]
     assert stacks == through * 16
 
 
@@ -76,7 +80,9 @@ thread.join()
     ],
 )
 def test_only_the_failure_behind_the_exception_is_blamed(cutrace, python, ending, rules):
-    script = f"import ctypes\ntry: ctypes.CDLL('liboptional.so.3')\nexcept OSError as error: {ending}"
+    script = (
+        f"import ctypes\ntry: ctypes.CDLL('liboptional.so.3')\nexcept OSError as error: {ending}"
+    )
     traced = cutrace.record(python, "-X", "dev", "-c", script, options=["-q"])
     untraced = run(python, "-X", "dev", "-c", script)
     assert (traced.returncode, traced.stderr) == (untraced.returncode, untraced.stderr)

@@ -45,13 +45,17 @@ def test_whole_after_sigkill(cutrace, build, tmp_path, victims, seed):
     alone = {"LD_PRELOAD": str(cutrace.shim), "CUTRACE_OUTPUT": str(trace)}
     launcher = [] if victims == "no launcher" else [cutrace.binary, "-q", "-o", trace]
     environment = os.environ | ({} if launcher else alone)
-    process = subprocess.Popen([*launcher, program, counter], env=environment, start_new_session=True)
+    process = subprocess.Popen(
+        [*launcher, program, counter], env=environment, start_new_session=True
+    )
     enough = random.Random(seed).randrange(1, 80000)
     wait_until(lambda: made() > enough)
     pid = int(next(trace.glob("*.ring")).name.split("-")[-2])
     os.kill(pid, signal.SIGKILL) if victims == "program" else os.killpg(process.pid, signal.SIGKILL)
     assert process.wait() == -signal.SIGKILL
-    wait_until(lambda: cutrace.json("summary", trace=trace)["processes"][0]["end"] != "is still running")
+    wait_until(
+        lambda: cutrace.json("summary", trace=trace)["processes"][0]["end"] != "is still running"
+    )
     seen = numbers(cutrace, trace)
     assert seen == list(range(1, len(seen) + 1)) and len(seen) - made() in (0, 1)
     assert cutrace.json("summary", trace=trace)["lost"] == []
@@ -145,7 +149,8 @@ def test_damage_is_reported_and_the_rest_is_read(cutrace, build, damage):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_random_damage_crashes_no_command(cutrace, build, seed):
-    body = "uint64_t p; for (int i = 0; i < 50; i++) { cuMemAlloc_v2(&p, i); cuMemFree_v2(i); cuInit(i); }"
+    body = """uint64_t p;
+        for (int i = 0; i < 50; i++) { cuMemAlloc_v2(&p, i); cuMemFree_v2(i); cuInit(i); }"""
     cutrace.preload(build(body + "return 1;"))
     chance = random.Random(seed)
     (path,) = cutrace.trace.glob("api-*" if seed % 4 == 0 else "*.ring")

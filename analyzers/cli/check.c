@@ -24,7 +24,8 @@ static struct trace *list_needs(const char *path) {
     program_remove_trace(directory);
     g_free(program.trace);
     if (!trace || !trace->processes->len) {
-        complain("the loader cannot list %s: it is linked statically, or is no program or library", path);
+        complain("the loader cannot list %s: it is linked statically, or is no program or library",
+                 path);
         exit(EXIT_USAGE);
     }
     return trace;
@@ -32,11 +33,13 @@ static struct trace *list_needs(const char *path) {
 
 // A bare name may be a program on PATH.
 static const char *locate(const char *name) {
-    g_autofree char *found = g_file_test(name, G_FILE_TEST_EXISTS) ? NULL : g_find_program_in_path(name);
+    g_autofree char *found =
+        g_file_test(name, G_FILE_TEST_EXISTS) ? NULL : g_find_program_in_path(name);
     return text_take(g_canonicalize_filename(found ? found : name, NULL));
 }
 
-static void check_file(const char *name, const struct gpus *gpus, GPtrArray *findings, GPtrArray *traces) {
+static void check_file(const char *name, const struct gpus *gpus, GPtrArray *findings,
+                       GPtrArray *traces) {
     static const struct process no_process;
     const char *path = locate(name);
     struct elf_file file;
@@ -50,13 +53,15 @@ static void check_file(const char *name, const struct gpus *gpus, GPtrArray *fin
     elf_file_close(&file);
     g_autofree char *problem = elf_file_problem(path);
     if (problem) {
-        struct finding *finding = finding_new("library-broken", &no_process, 0, "%s %s", path, problem);
+        struct finding *finding =
+            finding_new("library-broken", &no_process, 0, "%s %s", path, problem);
         finding->fix = "Replace it with a sound file for this machine.";
         g_ptr_array_add(findings, finding);
     } else if (!is_static) {
         struct trace *trace = list_needs(path);
         g_ptr_array_add(traces, trace);
-        g_ptr_array_extend_and_steal(findings, diagnose_file(trace->processes->pdata[0], is_program, gpus));
+        g_ptr_array_extend_and_steal(findings,
+                                     diagnose_file(trace->processes->pdata[0], is_program, gpus));
     }
 }
 
@@ -65,12 +70,14 @@ int command_check(int argc, char **argv) {
     g_autofree char *architecture = NULL;
     const GOptionEntry options[] = {
         JSON_OPTION(is_json),
-        {"arch", 0, 0, G_OPTION_ARG_STRING, &architecture, "Check for this GPU and not for this machine's, as on a login node", "sm_90"},
+        {"arch", 0, 0, G_OPTION_ARG_STRING, &architecture,
+         "Check for this GPU and not for this machine's, as on a login node", "sm_90"},
         {0},
     };
     parse_options(&argc, argv, "FILE...", options);
     struct gpus gpus = architecture ? (struct gpus){.count = 1} : gpus_of_this_machine();
-    if (architecture && !g_regex_match_simple("^((sm|compute)_?)?\\d{1,2}\\.?\\d$", architecture, G_REGEX_CASELESS, 0)) {
+    if (architecture && !g_regex_match_simple("^((sm|compute)_?)?\\d{1,2}\\.?\\d$", architecture,
+                                              G_REGEX_CASELESS, 0)) {
         complain("--arch takes an architecture such as sm_90 or 9.0, not %s", architecture);
         return EXIT_USAGE;
     }
@@ -91,6 +98,8 @@ int command_check(int argc, char **argv) {
         findings_print(stdout, findings, wants_colour(stdout));
     else
         printf("%s will load here.%s\n", argc > 2 ? "Each file" : text_safe(argv[1]),
-               gpus.count ? "" : " There is no GPU here, so device code was not checked; --arch names one.");
+               gpus.count
+                   ? ""
+                   : " There is no GPU here, so device code was not checked; --arch names one.");
     return finish_command(NULL, findings_count(findings, SEVERITY_ERROR) > 0);
 }

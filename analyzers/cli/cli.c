@@ -61,7 +61,8 @@ struct trace *open_trace(int argc, char **argv) {
         error = g_strdup_printf("nothing in %s can be read: %s", path,
                                 (const char *)trace->problems->pdata[0]);
     if (!trace || error) {
-        complain("%s", error ? error : "no trace in this directory; record one with: cutrace PROGRAM");
+        complain("%s",
+                 error ? error : "no trace in this directory; record one with: cutrace PROGRAM");
         exit(EXIT_USAGE);
     }
     return trace;

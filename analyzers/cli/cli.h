@@ -39,4 +39,5 @@ int finish_command(struct trace *trace, int status);
 
 bool wants_colour(FILE *stream);
 
-#define JSON_OPTION(variable) {"json", 0, 0, G_OPTION_ARG_NONE, &(variable), "Print JSON", NULL}
+#define JSON_OPTION(variable)                                                                      \
+    { "json", 0, 0, G_OPTION_ARG_NONE, &(variable), "Print JSON", NULL }

@@ -26,11 +26,13 @@ static GArray *all_statuses(void) {
             const struct api_member *member = api_member(api, type->first + at);
             void *key = KEY((uint64_t)member->name << 32 | (uint32_t)member->value);
             if (!g_hash_table_contains(places, key)) {
-                struct status status = {function->library, 0, api_string(api, member->name), member->value};
+                struct status status = {function->library, 0, api_string(api, member->name),
+                                        member->value};
                 g_hash_table_insert(places, key, KEY(statuses->len));
                 g_array_append_val(statuses, status);
             }
-            g_array_index(statuses, struct status, (uintptr_t)g_hash_table_lookup(places, key)).majors |= function->majors;
+            g_array_index(statuses, struct status, (uintptr_t)g_hash_table_lookup(places, key))
+                .majors |= function->majors;
         }
     }
     return statuses;
@@ -57,7 +59,9 @@ static void print_status(const struct status *status) {
     for (unsigned major = 2; major < 32; major++)
         if (status->majors >> major & 1)
             g_ptr_array_add(majors, (void *)text_format("%u", major));
-    printf("%s is %d in %s%s%s\n", status->name, (int)status->value, api_library_title(status->library), majors->len ? " " : "", text_list(majors, majors->len));
+    printf("%s is %d in %s%s%s\n", status->name, (int)status->value,
+           api_library_title(status->library), majors->len ? " " : "",
+           text_list(majors, majors->len));
     for (const struct page *page = pages; page->rule; page++) {
         const char *meaning = strstr(page->markdown, "\n\n") + strlen("\n\n");
         if (page_lists(page, status->name))
@@ -72,7 +76,8 @@ static bool explain_status(const char *library, const char *word) {
     bool is_found = false;
     for (unsigned i = 0; i < statuses->len; i++) {
         const struct status *status = &g_array_index(statuses, struct status, i);
-        if (is_library(library, status->library) && (is_number ? status->value == number : g_ascii_strcasecmp(word, status->name) == 0)) {
+        if (is_library(library, status->library) &&
+            (is_number ? status->value == number : g_ascii_strcasecmp(word, status->name) == 0)) {
             print_status(status);
             is_found = true;
         }
@@ -91,12 +96,14 @@ int command_explain(int argc, char **argv) {
         const char *meaning = strstr(page->markdown, "\n\n") + strlen("\n\n");
         if (argc == 1)
             printf("%-19s %.*s\n", page->rule, (int)strcspn(meaning, "\n"), meaning);
-        if (g_ascii_strcasecmp(g_strdelimit((char *)text_format("%s", question), "_ ", '-'), page->rule) == 0) {
+        if (g_ascii_strcasecmp(g_strdelimit((char *)text_format("%s", question), "_ ", '-'),
+                               page->rule) == 0) {
             fputs(page->markdown, stdout);
             return finish_command(NULL, 0);
         }
     }
-    if (argc == 1 || (count && count <= 2 && explain_status(count == 2 ? words[0] : NULL, words[count - 1])))
+    if (argc == 1 ||
+        (count && count <= 2 && explain_status(count == 2 ? words[0] : NULL, words[count - 1])))
         return finish_command(NULL, 0);
     complain("%s is no rule or status; `cutrace explain` lists the rules", question);
     return finish_command(NULL, EXIT_USAGE);

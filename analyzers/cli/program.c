@@ -23,7 +23,7 @@ enum {
     LONGEST_PAUSE_US = 20 * 1000,
 };
 
-static const int passed_on[] = {SIGHUP, SIGINT,  SIGQUIT, SIGTERM,
+static const int passed_on[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
                                 SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU};
 
 static const char *find_shim(void) {
@@ -69,8 +69,8 @@ static const char *choose_ring_directory(const char *trace) {
     return g_mkdtemp_full(rings, 0700) ? rings : trace;
 }
 
-static char **program_environment(const struct program *program, const char *shim, const char *rings,
-                                  const char *run) {
+static char **program_environment(const struct program *program, const char *shim,
+                                  const char *rings, const char *run) {
     const char *auditors = g_getenv("LD_AUDIT");
     if (auditors && *auditors)
         shim = strstr(auditors, "libcutrace") ? auditors : text_format("%s:%s", shim, auditors);
@@ -84,7 +84,8 @@ static char **program_environment(const struct program *program, const char *shi
         {"LD_TRACE_LOADED_OBJECTS", program->only_lists ? "1" : NULL},
         {"CUDA_ENABLE_COREDUMP_ON_EXCEPTION", program->pinpoints ? "1" : NULL},
         {"CUDA_COREDUMP_GENERATION_FLAGS", program->pinpoints ? CORE_DUMP_FLAGS : NULL},
-        {"CUDA_COREDUMP_FILE", program->pinpoints ? text_format("%s/%s", program->trace, CORE_DUMP_PATTERN) : NULL},
+        {"CUDA_COREDUMP_FILE",
+         program->pinpoints ? text_format("%s/%s", program->trace, CORE_DUMP_PATTERN) : NULL},
     };
     char **environment = g_get_environ();
     for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
@@ -157,8 +158,8 @@ static bool was_traced(const struct program *program, const char *rings) {
 }
 
 void program_remove_trace(const char *trace) {
-    static const char *const ours[] = {RUN_FILE,        API_PREFIX "*",  "*" RING_SUFFIX,
-                                       "*" RAW_SUFFIX,  "*" PACK_SUFFIX, "*" LAUNCH_SUFFIX};
+    static const char *const ours[] = {RUN_FILE,       API_PREFIX "*",  "*" RING_SUFFIX,
+                                       "*" RAW_SUFFIX, "*" PACK_SUFFIX, "*" LAUNCH_SUFFIX};
     g_autoptr(GDir) directory = g_dir_open(trace, 0, NULL);
     for (const char *name; directory && (name = g_dir_read_name(directory));)
         for (size_t i = 0; i < G_N_ELEMENTS(ours); i++)
@@ -218,13 +219,14 @@ int program_run(struct program *program) {
 void program_record_end(const struct program *program, json_t *facts) {
     struct utsname system;
     uname(&system);
-    json_auto_t *end = json_pack("{ss si si si sI sO*}", "host", system.nodename, "pid", program->pid,
-                                 "status", program->status, "signal", program->signal, "end_unix_ns",
-                                 (json_int_t)program->end_unix_ns, "facts", facts);
+    json_auto_t *end = json_pack("{ss si si si sI sO*}", "host", system.nodename, "pid",
+                                 program->pid, "status", program->status, "signal", program->signal,
+                                 "end_unix_ns", (json_int_t)program->end_unix_ns, "facts", facts);
     char *text = json_dumps(end, JSON_COMPACT);
     if (text)
-        file_replace(text_format("%s/%s-%d" LAUNCH_SUFFIX, program->trace, system.nodename, program->pid),
-                     text, strlen(text));
+        file_replace(
+            text_format("%s/%s-%d" LAUNCH_SUFFIX, program->trace, system.nodename, program->pid),
+            text, strlen(text));
     free(text);
 }
 

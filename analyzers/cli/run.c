@@ -9,7 +9,8 @@ static const char *shown_path(const struct program *program) {
     return text_safe(text_shell(program->output ? program->output : base_name(program->trace)));
 }
 
-static void report(const struct program *program, const struct model *model, const GPtrArray *findings) {
+static void report(const struct program *program, const struct model *model,
+                   const GPtrArray *findings) {
     unsigned notes = findings_count(findings, SEVERITY_NOTE);
     const char *calls = text_plural(model->calls, "GPU call");
     // Notes may explain a run that failed, and would only clutter one that did not.
@@ -24,11 +25,13 @@ static void report(const struct program *program, const struct model *model, con
     }
     FOR_EACH (const char, problem, model->trace->problems)
         complain("the trace is incomplete: %s", problem);
-    const char *verdict = findings_count(findings, SEVERITY_ERROR) + findings_count(findings, SEVERITY_WARNING) ? ""
-                          : program->status ? "no GPU call or library explains the failure; "
-                                           : "nothing wrong; ";
+    const char *verdict =
+        findings_count(findings, SEVERITY_ERROR) + findings_count(findings, SEVERITY_WARNING) ? ""
+        : program->status ? "no GPU call or library explains the failure; "
+                          : "nothing wrong; ";
     fprintf(stderr, "cutrace: %s%s%s recorded in %s\n", verdict,
-            notes ? text_format("%s (cutrace diagnose); ", text_plural(notes, "note")) : "", calls, shown_path(program));
+            notes ? text_format("%s (cutrace diagnose); ", text_plural(notes, "note")) : "", calls,
+            shown_path(program));
 }
 
 // The diagnosis is made even when it is not printed, to store what it needs of this machine.
@@ -41,7 +44,8 @@ static void conclude(const struct program *program, bool is_quiet) {
         return;
     }
     if (!program->was_traced)
-        complain("%s was not traced: the loader takes no part in a static or setuid program", program->arguments[0]);
+        complain("%s was not traced: the loader takes no part in a static or setuid program",
+                 program->arguments[0]);
     struct model *model = model_build(trace);
     g_autoptr(GPtrArray) findings = diagnose(model);
     if (!is_quiet && (program->was_traced || trace->processes->len))
@@ -57,11 +61,16 @@ int command_run(int argc, char **argv) {
     gboolean pinpoints = setting_is_on(g_getenv("CUTRACE_PINPOINT"));
     gboolean shows_version = FALSE;
     const GOptionEntry options[] = {
-        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output, "Where the trace goes (./cutrace-PROGRAM-DATE-TIME)", "DIR"},
-        {"quiet", 'q', 0, G_OPTION_ARG_NONE, &is_quiet, "Print nothing but cutrace's own failures", NULL},
-        {"all", 0, 0, G_OPTION_ARG_NONE, &records_all, "Also record the calls that are only counted", NULL},
+        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output,
+         "Where the trace goes (./cutrace-PROGRAM-DATE-TIME)", "DIR"},
+        {"quiet", 'q', 0, G_OPTION_ARG_NONE, &is_quiet, "Print nothing but cutrace's own failures",
+         NULL},
+        {"all", 0, 0, G_OPTION_ARG_NONE, &records_all,
+         "Also record the calls that are only counted", NULL},
         {"pinpoint", 0, 0, G_OPTION_ARG_NONE, &pinpoints,
-         "Name a faulting kernel, thread and line, from a GPU core dump. A fault then aborts the program, and some faults change or vanish", NULL},
+         "Name a faulting kernel, thread and line, from a GPU core dump. A fault then aborts the "
+         "program, and some faults change or vanish",
+         NULL},
         {"version", 0, 0, G_OPTION_ARG_NONE, &shows_version, "Print the version", NULL},
         {0},
     };
@@ -75,11 +84,12 @@ int command_run(int argc, char **argv) {
         return EXIT_USAGE;
     }
     // Under another cutrace the variable names that one's trace, which is not this run's to use.
-    bool is_inherited = g_getenv("CUTRACE_RUN") && g_strcmp0(output, g_getenv("CUTRACE_OUTPUT")) == 0;
+    bool is_inherited =
+        g_getenv("CUTRACE_RUN") && g_strcmp0(output, g_getenv("CUTRACE_OUTPUT")) == 0;
     struct program program = {.arguments = argv + 1,
-                            .output = output && *output && !is_inherited ? output : NULL,
-                            .records_all = records_all,
-                            .pinpoints = pinpoints};
+                              .output = output && *output && !is_inherited ? output : NULL,
+                              .records_all = records_all,
+                              .pinpoints = pinpoints};
     int status = program_run(&program);
     if (status)
         return status;

@@ -20,10 +20,14 @@ int command_show(int argc, char **argv) {
     g_autofree char *around = NULL;
     const GOptionEntry options[] = {
         JSON_OPTION(is_json),
-        {"errors", 0, 0, G_OPTION_ARG_NONE, &only_errors, "Only calls that failed or never returned", NULL},
-        {"api", 0, 0, G_OPTION_ARG_STRING, &glob, "Only functions whose name matches, such as 'cudnn*'", "GLOB"},
-        {"around", 0, 0, G_OPTION_ARG_STRING, &around, "Only this call and its thread's calls near it", "ID"},
-        {"stacks", 0, 0, G_OPTION_ARG_NONE, &with_stacks, "With the stacks that were recorded", NULL},
+        {"errors", 0, 0, G_OPTION_ARG_NONE, &only_errors,
+         "Only calls that failed or never returned", NULL},
+        {"api", 0, 0, G_OPTION_ARG_STRING, &glob,
+         "Only functions whose name matches, such as 'cudnn*'", "GLOB"},
+        {"around", 0, 0, G_OPTION_ARG_STRING, &around,
+         "Only this call and its thread's calls near it", "ID"},
+        {"stacks", 0, 0, G_OPTION_ARG_NONE, &with_stacks, "With the stacks that were recorded",
+         NULL},
         {"follow", 0, 0, G_OPTION_ARG_NONE, &follows, "Go on until the program ends", NULL},
         {0},
     };

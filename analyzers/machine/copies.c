@@ -57,7 +57,8 @@ static void look(struct hunt *hunt, const char *base, const char *below) {
         return;
     const char *pattern = text_format("%s%s/%s*", escaped(base), below, escaped(hunt->stem));
     glob_t matches;
-    if (!g_hash_table_add(hunt->places, (void *)pattern) || glob(pattern, GLOB_BRACE, NULL, &matches))
+    if (!g_hash_table_add(hunt->places, (void *)pattern) ||
+        glob(pattern, GLOB_BRACE, NULL, &matches))
         return;
     for (size_t i = 0; i < matches.gl_pathc; i++)
         consider(hunt, text_take(g_canonicalize_filename(matches.gl_pathv[i], "/")));
@@ -100,7 +101,7 @@ static json_t *find_copies(const struct process *process, const void *question) 
     for (char **entry = entries; *entry; entry++)
         look(&hunt, absolute_path(process, *entry), "");
     look_in_cache(&hunt);
-    static const char *const toolkits[] = {"CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDNN_HOME",
+    static const char *const toolkits[] = {"CUDA_HOME",  "CUDA_PATH",  "CUDA_ROOT", "CUDNN_HOME",
                                            "CUDNN_PATH", "CUDNN_ROOT", "NCCL_HOME"};
     for (size_t i = 0; i < G_N_ELEMENTS(toolkits); i++)
         look(&hunt, variable_path(process, toolkits[i]), TOOLKIT);
@@ -110,14 +111,18 @@ static json_t *find_copies(const struct process *process, const void *question) 
     FOR_EACH (const struct library, library, process->libraries) {
         const char *packages = strstr(library->path, "-packages/");
         if (packages)
-            look(&hunt, text_format("%.*s-packages", (int)(packages - library->path), library->path), WHEELS);
+            look(&hunt,
+                 text_format("%.*s-packages", (int)(packages - library->path), library->path),
+                 WHEELS);
     }
     if (hunt.near)
         look(&hunt, directory_of(hunt.near), "{,/*,/../lib,/../lib64}");
-    look(&hunt, "", "{/usr/local/cuda*,/opt/cuda*,/usr/lib/cuda,/usr/local/nvidia,/usr/lib/wsl}" TOOLKIT);
+    look(&hunt, "",
+         "{/usr/local/cuda*,/opt/cuda*,/usr/lib/cuda,/usr/local/nvidia,/usr/lib/wsl}" TOOLKIT);
     look(&hunt, "/opt/nvidia/hpc_sdk", "/*/*/{cuda,math_libs}/*/lib64");
     look(&hunt, "/usr", "{/lib64,/lib/x86_64-linux-gnu,/local/lib}");
-    look(&hunt, g_get_home_dir(), "/{.local,{*conda*,*forge*,.conda,*mamba*}{,/envs/*}}" ENVIRONMENT);
+    look(&hunt, g_get_home_dir(),
+         "/{.local,{*conda*,*forge*,.conda,*mamba*}{,/envs/*}}" ENVIRONMENT);
     look(&hunt, "/opt/conda", "{,/envs/*}" ENVIRONMENT);
     look(&hunt, process->directory, "{,/*,/*/lib,/*/lib64}");
     return hunt.found;
@@ -136,8 +141,9 @@ static json_t *examine_path(const struct process *process, const void *question)
     g_autofree char *problem = elf_file_problem(question);
     char *real = realpath(question, NULL);
     json_int_t size = stat(question, &status) == 0 ? status.st_size : 0;
-    json_t *answer = json_pack("{sI so so*}", "size", size, "real", json_text(real ? real : question), "problem",
-                               problem ? json_text(problem) : NULL);
+    json_t *answer =
+        json_pack("{sI so so*}", "size", size, "real", json_text(real ? real : question), "problem",
+                  problem ? json_text(problem) : NULL);
     free(real);
     return answer;
 }

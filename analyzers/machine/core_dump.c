@@ -54,8 +54,10 @@ struct site {
 };
 
 static bool read_row(Elf_Scn *section, size_t index, void *row, size_t size, GElf_Shdr *header) {
-    const Elf_Data *data = section && gelf_getshdr(section, header) ? elf_rawdata(section, NULL) : NULL;
-    if (!data || !data->d_buf || header->sh_entsize < size || index >= data->d_size / header->sh_entsize)
+    const Elf_Data *data =
+        section && gelf_getshdr(section, header) ? elf_rawdata(section, NULL) : NULL;
+    if (!data || !data->d_buf || header->sh_entsize < size ||
+        index >= data->d_size / header->sh_entsize)
         return false;
     memcpy(row, (const char *)data->d_buf + index * header->sh_entsize, size);
     return true;
@@ -63,7 +65,8 @@ static bool read_row(Elf_Scn *section, size_t index, void *row, size_t size, GEl
 
 static Elf_Scn *next_table(Elf *elf, Elf_Scn *section, uint32_t type) {
     GElf_Shdr header;
-    while ((section = elf_nextscn(elf, section)) && !(gelf_getshdr(section, &header) && header.sh_type == type))
+    while ((section = elf_nextscn(elf, section)) &&
+           !(gelf_getshdr(section, &header) && header.sh_type == type))
         ;
     return section;
 }
@@ -73,7 +76,8 @@ static void add_address(struct site *site, uint64_t address) {
         site->addresses[site->address_count++] = address;
 }
 
-static void follow_lane(Elf *elf, Elf_Scn *lanes, size_t index, struct site *site, struct core_dump *dump) {
+static void follow_lane(Elf *elf, Elf_Scn *lanes, size_t index, struct site *site,
+                        struct core_dump *dump) {
     struct lane lane;
     struct warp warp;
     struct block block;
@@ -93,7 +97,9 @@ static void follow_lane(Elf *elf, Elf_Scn *lanes, size_t index, struct site *sit
     memcpy(dump->block, block.index, sizeof dump->block);
     add_address(site, warp.has_error_address ? warp.error_address : lane.address);
     for (Elf_Scn *table = NULL; (table = next_table(elf, table, BACKTRACE));)
-        for (size_t i = 0; read_row(table, i, &frame, sizeof frame, &header) && header.sh_link == elf_ndxscn(lanes) && header.sh_info == index; i++)
+        for (size_t i = 0; read_row(table, i, &frame, sizeof frame, &header) &&
+                           header.sh_link == elf_ndxscn(lanes) && header.sh_info == index;
+             i++)
             add_address(site, frame.address - 1);
     for (Elf_Scn *table = NULL; (table = next_table(elf, table, GRIDS));)
         for (size_t i = 0; read_row(table, i, &grid, sizeof grid, &header); i++)
@@ -110,8 +116,11 @@ static void find_site(Elf *elf, struct site *site, struct core_dump *dump) {
             if (lane.exception)
                 follow_lane(elf, table, i, site, dump);
     // The warp may have exited before the fault was reported.
-    for (Elf_Scn *table = NULL; !site->exception && (table = next_table(elf, table, MULTIPROCESSORS));) {
-        for (size_t i = 0; !site->exception && read_row(table, i, &multiprocessor, sizeof multiprocessor, &header); i++) {
+    for (Elf_Scn *table = NULL;
+         !site->exception && (table = next_table(elf, table, MULTIPROCESSORS));) {
+        for (size_t i = 0; !site->exception &&
+                           read_row(table, i, &multiprocessor, sizeof multiprocessor, &header);
+             i++) {
             if (multiprocessor.exception && multiprocessor.has_error_address) {
                 site->exception = multiprocessor.exception;
                 add_address(site, multiprocessor.error_address);
@@ -129,7 +138,8 @@ static const char *function_at(Elf *image, uint64_t address) {
     Elf_Scn *table = next_table(image, NULL, SHT_SYMTAB);
     Elf_Data *data = table && gelf_getshdr(table, &header) ? elf_getdata(table, NULL) : NULL;
     for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-        if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && address - symbol.st_value < symbol.st_size && symbol.st_size > size) {
+        if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC &&
+            address - symbol.st_value < symbol.st_size && symbol.st_size > size) {
             name = elf_strptr(image, header.sh_link, symbol.st_name);
             size = symbol.st_size;
         }
@@ -143,15 +153,18 @@ static void find_line(Elf *image, uint64_t address, struct core_dump *dump) {
     Dwarf_CU *unit = NULL;
     Dwarf_Lines *lines;
     size_t count;
-    for (Dwarf_Off at = 0; dwarf && dwarf_next_lines(dwarf, at, &at, &unit, NULL, NULL, &lines, &count) == 0;) {
+    for (Dwarf_Off at = 0;
+         dwarf && dwarf_next_lines(dwarf, at, &at, &unit, NULL, NULL, &lines, &count) == 0;) {
         for (size_t i = 0; i + 1 < count; i++) {
             Dwarf_Line *row = dwarf_onesrcline(lines, i);
             Dwarf_Addr start;
             Dwarf_Addr end;
             bool is_end;
             const char *file = dwarf_linesrc(row, NULL, NULL);
-            if (file && !dwarf_lineaddr(row, &start) && !dwarf_lineaddr(dwarf_onesrcline(lines, i + 1), &end) &&
-                !dwarf_lineendsequence(row, &is_end) && !is_end && address >= start && address < end && !dwarf_lineno(row, &dump->line))
+            if (file && !dwarf_lineaddr(row, &start) &&
+                !dwarf_lineaddr(dwarf_onesrcline(lines, i + 1), &end) &&
+                !dwarf_lineendsequence(row, &is_end) && !is_end && address >= start &&
+                address < end && !dwarf_lineno(row, &dump->line))
                 dump->file = text_format("%s", file);
         }
     }
@@ -159,12 +172,14 @@ static void find_line(Elf *image, uint64_t address, struct core_dump *dump) {
 }
 
 static void name_site(Elf *elf, const struct site *site, struct core_dump *dump) {
-    for (Elf_Scn *section = NULL; !dump->kernel && (section = next_table(elf, section, RELOCATED_IMAGE));) {
+    for (Elf_Scn *section = NULL;
+         !dump->kernel && (section = next_table(elf, section, RELOCATED_IMAGE));) {
         const Elf_Data *data = elf_rawdata(section, NULL);
         // libelf may write to an image, and wants it aligned.
         g_autofree char *copy = data && data->d_buf ? g_memdup2(data->d_buf, data->d_size) : NULL;
         Elf *image = copy ? elf_memory(copy, data->d_size) : NULL;
-        const char *name = image ? function_at(image, site->entry ? site->entry : site->addresses[0]) : NULL;
+        const char *name =
+            image ? function_at(image, site->entry ? site->entry : site->addresses[0]) : NULL;
         if (name)
             dump->kernel = text_format("%s", name);
         for (size_t i = 0; name && !dump->file && i < site->address_count; i++)
@@ -203,7 +218,8 @@ bool core_dump_read(const struct process *process, struct core_dump *dump) {
     struct site site = {0};
     *dump = (struct core_dump){0};
     if (strchr(process->host, '/') || process->was_replaced ||
-        !elf_file_open(&file, text_format("%s/%s-%d.core", process->trace->path, process->host, process->pid)))
+        !elf_file_open(
+            &file, text_format("%s/%s-%d.core", process->trace->path, process->host, process->pid)))
         return false;
     if (file.elf)
         find_site(file.elf, &site, dump);

@@ -6,7 +6,9 @@
 // The driver fills in the host and the pid.
 #define CORE_DUMP_PATTERN "%h-%p.core"
 // No tensor data; only the code and where each thread was.
-#define CORE_DUMP_FLAGS "skip_global_memory,skip_shared_memory,skip_local_memory,skip_constbank_memory,skip_nonrelocated_elf_images"
+#define CORE_DUMP_FLAGS                                                                            \
+    "skip_global_memory,skip_shared_memory,skip_local_memory,skip_constbank_memory,skip_"          \
+    "nonrelocated_elf_images"
 
 struct core_dump {
     const char *kernel; // mangled

@@ -36,11 +36,12 @@ static char *contents_problem(const struct elf_file *file) {
     Elf64_Ehdr header = {0};
     if (size == 0)
         return g_strdup("is empty");
-    if (pread(file->descriptor, &header, sizeof header, 0) < 0 || memcmp(&header, ELFMAG, SELFMAG) != 0)
-        return g_strdup_printf("is not a library: its %s are %s", text_plural((uint64_t)size, "byte"),
-                               memcmp(&header, "version https://git-lfs", 23) == 0
-                                   ? "a Git LFS pointer"
-                                   : "not in ELF format");
+    if (pread(file->descriptor, &header, sizeof header, 0) < 0 ||
+        memcmp(&header, ELFMAG, SELFMAG) != 0)
+        return g_strdup_printf(
+            "is not a library: its %s are %s", text_plural((uint64_t)size, "byte"),
+            memcmp(&header, "version https://git-lfs", 23) == 0 ? "a Git LFS pointer"
+                                                                : "not in ELF format");
     if (size >= (off_t)sizeof header && header.e_ident[EI_CLASS] != ELFCLASS64)
         return g_strdup("is 32-bit, and the program is 64-bit");
     if (size >= (off_t)sizeof header && header.e_machine != EM_X86_64)
@@ -84,10 +85,11 @@ static void read_versions(const struct elf_file *file, struct elf_symbol *versio
     GElf_Shdr header;
     Elf_Data *data = section_data(file, SHT_GNU_verneed, &header);
     GElf_Verneed need = {.vn_next = 1};
-    for (size_t at = 0; data && need.vn_next && gelf_getverneed(data, (int)at, &need); at += need.vn_next) {
+    for (size_t at = 0; data && need.vn_next && gelf_getverneed(data, (int)at, &need);
+         at += need.vn_next) {
         GElf_Vernaux entry = {.vna_next = 1};
-        for (size_t next = at + need.vn_aux; entry.vna_next && gelf_getvernaux(data, (int)next, &entry);
-             next += entry.vna_next)
+        for (size_t next = at + need.vn_aux;
+             entry.vna_next && gelf_getvernaux(data, (int)next, &entry); next += entry.vna_next)
             versions[entry.vna_other & VERSION_INDEX_MASK] = (struct elf_symbol){
                 .version = elf_strptr(file->elf, header.sh_link, entry.vna_name),
                 .provider = elf_strptr(file->elf, header.sh_link, need.vn_file)};
@@ -105,7 +107,7 @@ static void read_versions(const struct elf_file *file, struct elf_symbol *versio
 
 GArray *elf_file_symbols(const struct elf_file *file) {
     GArray *symbols = g_array_new(FALSE, FALSE, sizeof(struct elf_symbol));
-    g_autofree struct elf_symbol *versions = g_new0(struct elf_symbol, VERSION_INDEX_MASK + 1);
+    struct elf_symbol *versions = g_new0(struct elf_symbol, VERSION_INDEX_MASK + 1);
     GElf_Shdr header;
     read_versions(file, versions);
     Elf_Data *indexes = section_data(file, SHT_GNU_versym, &header);
@@ -122,6 +124,7 @@ GArray *elf_file_symbols(const struct elf_file *file) {
         if (symbol.name && *symbol.name)
             g_array_append_val(symbols, symbol);
     }
+    g_free(versions);
     return symbols;
 }
 
@@ -131,7 +134,8 @@ GPtrArray *elf_file_dynamic(const struct elf_file *file, int64_t tag) {
     Elf_Data *data = section_data(file, SHT_DYNAMIC, &header);
     GElf_Dyn entry;
     for (int i = 0; data && gelf_getdyn(data, i, &entry); i++) {
-        char *text = entry.d_tag == tag ? elf_strptr(file->elf, header.sh_link, entry.d_un.d_val) : NULL;
+        char *text =
+            entry.d_tag == tag ? elf_strptr(file->elf, header.sh_link, entry.d_un.d_val) : NULL;
         if (text)
             g_ptr_array_add(texts, text);
     }
@@ -163,13 +167,15 @@ void elf_file_device_code(const struct elf_file *file,
         return;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
         GElf_Shdr header;
-        const Elf_Data *data = gelf_getshdr(section, &header) &&
-                                       g_strcmp0(elf_strptr(file->elf, names, header.sh_name), ".nv_fatbin") == 0
-                                   ? elf_rawdata(section, NULL)
-                                   : NULL;
+        const Elf_Data *data =
+            gelf_getshdr(section, &header) &&
+                    g_strcmp0(elf_strptr(file->elf, names, header.sh_name), ".nv_fatbin") == 0
+                ? elf_rawdata(section, NULL)
+                : NULL;
         for (uint64_t at = 0, word; data && read_section(data, at, &word, sizeof word);) {
             struct code_targets targets = {0};
-            uint64_t end = word ? device_code_read(read_section, data, at, &targets) : at + ALIGNMENT;
+            uint64_t end =
+                word ? device_code_read(read_section, data, at, &targets) : at + ALIGNMENT;
             if (end <= at || end > data->d_size)
                 break;
             if (targets.count)

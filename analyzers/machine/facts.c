@@ -27,8 +27,8 @@ json_t *fact_of_host(const struct process *process, const char *key, fact_finder
     return remember(process, name, finder(process, question));
 }
 
-json_t *fact_of_file(const struct process *process, const struct library *library, const char *topic,
-                     fact_finder *finder) {
+json_t *fact_of_file(const struct process *process, const struct library *library,
+                     const char *topic, fact_finder *finder) {
     g_autofree char *bytes = g_strdup_printf("%s %s %" PRIu64 " %" PRIu64, topic, library->path,
                                              library->file_size, library->file_time);
     g_autofree char *name = g_utf8_make_valid(bytes, -1);

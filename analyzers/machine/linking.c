@@ -32,7 +32,8 @@ static json_t *find_definition(const struct process *process, const void *questi
 
 bool file_defines(const struct process *process, const char *path, const char *symbol,
                   const char *version) {
-    const char *key = text_format("defines %s %s@%s", path, symbol ? symbol : "", version ? version : "");
+    const char *key =
+        text_format("defines %s %s@%s", path, symbol ? symbol : "", version ? version : "");
     return json_is_true(
         fact_of_host(process, key, find_definition, &(struct definition){path, symbol, version}));
 }
@@ -80,7 +81,8 @@ static void add_definitions(GHashTable *defined, const GArray *symbols) {
 }
 
 static void add_unresolved(json_t *unresolved, GHashTable *defined, const struct loaded *loaded) {
-    for (unsigned i = 0; i < loaded->symbols->len && json_array_size(unresolved) < MAX_UNRESOLVED; i++) {
+    for (unsigned i = 0; i < loaded->symbols->len && json_array_size(unresolved) < MAX_UNRESOLVED;
+         i++) {
         const struct elf_symbol *symbol = &g_array_index(loaded->symbols, struct elf_symbol, i);
         if (symbol->is_defined || symbol->is_weak)
             continue;
@@ -90,8 +92,8 @@ static void add_unresolved(json_t *unresolved, GHashTable *defined, const struct
         if (g_hash_table_contains(defined, exact) || g_hash_table_contains(defined, unversioned))
             continue;
         json_array_append_new(
-            unresolved, json_pack("{so so so* so*}", "needer", json_text(loaded->library->path), "symbol",
-                                  json_text(symbol->name), "version",
+            unresolved, json_pack("{so so so* so*}", "needer", json_text(loaded->library->path),
+                                  "symbol", json_text(symbol->name), "version",
                                   symbol->version ? json_text(symbol->version) : NULL, "provider",
                                   symbol->provider ? json_text(symbol->provider) : NULL));
     }

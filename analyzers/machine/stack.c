@@ -69,7 +69,7 @@ static bool is_runtime_function(const struct frame *frame) {
 // How likely the frame is to be a line that the user wrote.
 static int ownership(const struct frame *frame, const char *kernel) {
     static const char *const installed[] = {"-packages/", "/lib/python3", "<frozen ", NULL};
-    static const char *const system[] = {"/usr/include/", "/include/cuda", "/include/crt/",
+    static const char *const system[] = {"/usr/include/",  "/include/cuda",    "/include/crt/",
                                          "/include/cccl/", "/include/thrust/", "/include/cub/",
                                          "tmpxft_",        ".stub.c",          NULL};
     static const char *const plumbing[] = {"__device_stub_", "libcudart_static", "__cudart",
@@ -90,10 +90,12 @@ const char *stack_place(const struct process *process, uint64_t stack, const cha
         const struct frame *frame = &g_array_index(frames, struct frame, i);
         // In a stripped program the first named frame is libc's, which says nothing.
         bool is_start_up = frame->library && g_str_has_prefix(frame->library->soname, "libc.so");
-        // nvcc's stub for a kernel has the kernel's name, and calls one with that name inside its own.
+        // nvcc's stub for a kernel has the kernel's name, and calls one with that name inside its
+        // own.
         const char *inner = i ? strstr(frame[-1].function, "__device_stub_") : NULL;
         bool is_stub = inner && *frame->function && strstr(inner, frame->function + 1);
-        if (!best || (!is_start_up && !is_stub && ownership(frame, kernel) > ownership(best, kernel)))
+        if (!best ||
+            (!is_start_up && !is_stub && ownership(frame, kernel) > ownership(best, kernel)))
             best = frame;
     }
     return best ? frame_text(best, false) : NULL;

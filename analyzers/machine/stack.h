@@ -11,7 +11,7 @@ struct frame {
 };
 
 // Python frames and then native ones, each innermost first. Never NULL.
-GArray *stack_frames(const struct process *process, uint64_t stack);
+GArray *stack_frames(const struct process *process, uint64_t id);
 
 // "train.py:41 in step", or NULL. `kernel` is the mangled name of what was launched, or NULL:
 // its stub has the line of its definition, not of its launch. Lasts until text_release.
@@ -25,6 +25,6 @@ const char *mark_text(const struct call_mark *mark);
 const char *stack_runtime_function(const struct process *process, uint64_t stack);
 
 // Whether a frame lies in a file whose path has `part` in it.
-bool stack_passes_through(const struct process *process, uint64_t stack, const char *part);
+bool stack_passes_through(const struct process *process, uint64_t id, const char *part);
 // The library that made the call, or NULL.
-const struct library *stack_caller(const struct process *process, uint64_t stack);
+const struct library *stack_caller(const struct process *process, uint64_t id);

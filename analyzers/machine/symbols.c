@@ -62,7 +62,8 @@ static void add_frame(json_t *frames, const char *function, const char *file, in
 
 static const char *inlined_name(Dwarf_Die *scope) {
     Dwarf_Attribute attribute;
-    const char *name = dwarf_formstring(dwarf_attr_integrate(scope, DW_AT_linkage_name, &attribute));
+    const char *name =
+        dwarf_formstring(dwarf_attr_integrate(scope, DW_AT_linkage_name, &attribute));
     return name ? name : dwarf_diename(scope);
 }
 
@@ -129,7 +130,7 @@ static json_t *resolve(const struct process *process, const void *question) {
     dwfl_report_end(session, NULL, NULL);
     json_t *answers = json_object();
     g_autoptr(GArray) offsets = collect_offsets(process->trace, library);
-    g_autofree const char **names = g_new0(const char *, offsets->len + 1);
+    const char **names = g_new0(const char *, offsets->len + 1);
     if (module)
         name_offsets(module, offsets, names);
     for (unsigned i = 0; module && i < offsets->len; i++) {
@@ -137,6 +138,7 @@ static json_t *resolve(const struct process *process, const void *question) {
         uint64_t offset = g_array_index(offsets, uint64_t, i);
         json_object_set_new(answers, offset_key(key, offset), frames_at(module, offset, names[i]));
     }
+    g_free(names);
     dwfl_end(session);
     return answers;
 }
@@ -153,9 +155,10 @@ void symbols_resolve_all(const struct trace *trace) {
         FOR_EACH_VALUE (const struct event, stack, process->stacks) {
             for (size_t i = stack_first_native(stack); i < stack->number_count; i++) {
                 uint64_t address = event_number(stack, i);
-                const struct library *library = g_hash_table_add(done, KEY(address))
-                                                    ? process_library_at(process, address, stack->time_ns)
-                                                    : NULL;
+                const struct library *library =
+                    g_hash_table_add(done, KEY(address))
+                        ? process_library_at(process, address, stack->time_ns)
+                        : NULL;
                 if (library)
                     symbols_at(process, library, address);
             }

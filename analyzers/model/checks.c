@@ -77,7 +77,8 @@ static void check_requirement(struct check_context context, const struct clause 
 }
 
 // Returns false if nothing is wrong.
-static bool judge_buffer(const struct memory *memory, enum clause_kind side, struct violation *found) {
+static bool judge_buffer(const struct memory *memory, enum clause_kind side,
+                         struct violation *found) {
     const struct allocation *allocation = memory_find(memory, found->address);
     if (allocation)
         found->allocation = *allocation;
@@ -115,7 +116,8 @@ static void check_backend(struct check_context context, const struct clause *cla
     struct backend_buffer buffers[MAX_BUFFERS];
     unsigned count = backend_buffers(context.objects, context.call, clause, buffers, MAX_BUFFERS);
     for (const struct backend_buffer *buffer = buffers; buffer < buffers + count; buffer++) {
-        struct violation found = {.clause = clause, .address = buffer->address, .value = buffer->bytes};
+        struct violation found = {
+            .clause = clause, .address = buffer->address, .value = buffer->bytes};
         if (!judge_buffer(context.memory, CLAUSE_DEVICE, &found))
             continue;
         g_autofree char *subject = buffer->tensor
@@ -159,7 +161,8 @@ static void check_handle(struct check_context context, const struct clause *clau
     uint64_t handle = operand_word(context.objects, context.call, clause, 0);
     const struct object *object = objects_find(context.objects, clause->object_kind, handle);
     // Initialising a descriptor in the program's own memory is not a use.
-    if (object && object->destroyed.stream && !g_str_has_suffix(call_name(context.call), "_internal"))
+    if (object && object->destroyed.stream &&
+        !g_str_has_suffix(call_name(context.call), "_internal"))
         report(context, clause->subject,
                (struct violation){.kind = VIOLATION_DESTROYED,
                                   .clause = clause,
@@ -173,7 +176,8 @@ static void check_stream(struct check_context context, const struct clause *clau
     static int64_t stream_kind;
     if (!stream_kind)
         stream_kind = object_kind_named("CUstream_st");
-    if (call_succeeded(context.call) || contract_expressions[clause->operands[0]].operation != OP_PROPERTY)
+    if (call_succeeded(context.call) ||
+        contract_expressions[clause->operands[0]].operation != OP_PROPERTY)
         return;
     uint64_t handle = operand_word(context.objects, context.call, clause, 0);
     const struct object *stream = objects_find(context.objects, stream_kind, handle);
@@ -187,12 +191,13 @@ static void check_stream(struct check_context context, const struct clause *clau
 }
 
 void check_call(struct check_context context) {
-    static void (*const checkers[CLAUSE_KIND_COUNT])(struct check_context, const struct clause *) = {
-        [CLAUSE_REQUIRE] = check_requirement, [CLAUSE_LIMIT] = check_requirement,
-        [CLAUSE_DEVICE] = check_buffer,       [CLAUSE_HOST] = check_buffer,
-        [CLAUSE_MEMORY] = check_buffer,       [CLAUSE_BACKEND] = check_backend,
+    static void (*const checkers[CLAUSE_KIND_COUNT])(struct check_context,
+                                                     const struct clause *) = {
+        [CLAUSE_REQUIRE] = check_requirement,  [CLAUSE_LIMIT] = check_requirement,
+        [CLAUSE_DEVICE] = check_buffer,        [CLAUSE_HOST] = check_buffer,
+        [CLAUSE_MEMORY] = check_buffer,        [CLAUSE_BACKEND] = check_backend,
         [CLAUSE_ALLOCATES] = check_allocation, [CLAUSE_FREES] = check_free,
-        [CLAUSE_USES] = check_handle,         [CLAUSE_WORKS] = check_stream,
+        [CLAUSE_USES] = check_handle,          [CLAUSE_WORKS] = check_stream,
     };
     context.checks->of_call->len = 0;
     if (context.call->status && !call_failed(context.call))
@@ -228,7 +233,8 @@ void check_launch(struct check_context context, const struct launch *launch) {
     if (!frees)
         return;
     check_parameters(context, launch, false);
-    if (!launch->nodes || g_hash_table_lookup(context.checks->graph_verified, launch->nodes) == KEY(frees))
+    if (!launch->nodes ||
+        g_hash_table_lookup(context.checks->graph_verified, launch->nodes) == KEY(frees))
         return;
     guint before = context.checks->of_call->len;
     FOR_EACH (const struct launch, node, launch->nodes)

@@ -20,12 +20,12 @@ enum violation_kind {
 // The latest of those of one clause at one call site.
 struct violation {
     enum violation_kind kind;
-    const struct call *call; // top-level
+    const struct call *call;     // top-level
     const struct clause *clause; // NULL for a kernel's parameter
     char *subject;
     value_t value, bound;
     uint64_t address;
-    struct allocation allocation;  // if it is about one
+    struct allocation allocation;    // if it is about one
     struct call_mark made, released; // of the allocation or handle
     struct call_mark captured;       // for a graph's kernel: its launch during capture
     const struct kernel *kernel;
@@ -57,4 +57,4 @@ void check_call(struct check_context context);
 void check_launch(struct check_context context, const struct launch *launch);
 
 struct violation *violation_copy(const struct violation *violation);
-void violation_free(void *violation);
+void violation_free(void *data);

@@ -12,14 +12,15 @@ struct scope {
     value_t index;
 };
 
-static value_t value_of(struct scope *scope, uint32_t expression);
+static value_t compute(struct scope *scope, const struct expression *node);
 
-static value_t read_integer(const uint8_t *bytes, const struct expression *node) {
-    int64_t integer = api_read_integer(bytes, node->size, node->is_signed);
-    return node->is_signed ? (value_t)integer : (value_t)(uint64_t)integer;
+static inline value_t value_of(struct scope *scope, uint32_t expression) {
+    const struct expression *node = &contract_expressions[expression];
+    return is_leaf(node) ? leaf_value(scope->call, node) : compute(scope, node);
 }
 
-static value_t read_pointee(struct scope *scope, const struct expression *node) {
+__attribute__((noinline)) static value_t read_pointee(struct scope *scope,
+                                                      const struct expression *node) {
     struct pointee pointee;
     value_t skip = value_of(scope, node->b);
     if (skip < 0 || !call_pointee(scope->call, node->a, 0, &pointee) ||
@@ -28,7 +29,8 @@ static value_t read_pointee(struct scope *scope, const struct expression *node) 
     return read_integer(pointee.bytes + (size_t)skip + node->value, node);
 }
 
-static value_t read_property(struct scope *scope, const struct expression *node) {
+__attribute__((noinline)) static value_t read_property(struct scope *scope,
+                                                       const struct expression *node) {
     value_t handle = value_of(scope, node->a);
     value_t key = value_of(scope, node->b);
     const struct object *object = objects_find(scope->objects, node->value, (uint64_t)handle);
@@ -36,7 +38,7 @@ static value_t read_property(struct scope *scope, const struct expression *node)
                                                                  : UNKNOWN;
 }
 
-static value_t combine(enum operation operation, value_t a, value_t b) {
+static inline value_t combine(enum operation operation, value_t a, value_t b) {
     value_t product;
     if (a == UNKNOWN || b == UNKNOWN)
         return UNKNOWN;
@@ -48,6 +50,8 @@ static value_t combine(enum operation operation, value_t a, value_t b) {
         return CLAMP(a - b, -HUGE_VALUE, HUGE_VALUE);
     case OP_MULTIPLY:
     case OP_PRODUCT:
+        if (a == (int32_t)a && b == (int64_t)b)
+            return a * b;
         if (__builtin_mul_overflow(a, b, &product))
             return (a < 0) == (b < 0) ? HUGE_VALUE : -HUGE_VALUE;
         return CLAMP(product, -HUGE_VALUE, HUGE_VALUE);
@@ -79,7 +83,7 @@ static value_t combine(enum operation operation, value_t a, value_t b) {
     }
 }
 
-static value_t fold(struct scope *scope, const struct expression *node) {
+__attribute__((noinline)) static value_t fold(struct scope *scope, const struct expression *node) {
     value_t count = value_of(scope, node->a);
     value_t result = UNKNOWN;
     for (value_t i = 0; count <= MAX_FOLD && i < count; i++) {
@@ -102,16 +106,9 @@ static value_t logic(struct scope *scope, const struct expression *node) {
     return a == UNKNOWN || b == UNKNOWN ? UNKNOWN : !deciding;
 }
 
-static value_t value_of(struct scope *scope, uint32_t expression) {
-    const struct expression *node = &contract_expressions[expression];
+static value_t compute(struct scope *scope, const struct expression *node) {
     value_t first;
     switch ((enum operation)node->operation) {
-    case OP_NONE:
-        return UNKNOWN;
-    case OP_CONSTANT:
-        return node->value;
-    case OP_ARGUMENT:
-        return read_integer(scope->call->args + node->value, node);
     case OP_POINTEE:
         return read_pointee(scope, node);
     case OP_PROPERTY:
@@ -134,11 +131,14 @@ static value_t value_of(struct scope *scope, uint32_t expression) {
     }
 }
 
-value_t evaluate(const struct objects *objects, const struct call *call, uint32_t expression) {
-    return value_of(&(struct scope){objects, call, UNKNOWN}, expression);
+value_t evaluate_operation(const struct objects *objects, const struct call *call,
+                           const struct expression *node) {
+    return compute(&(struct scope){objects, call, UNKNOWN}, node);
 }
 
 const struct clause *call_clause(const struct call *call, enum clause_kind kind) {
+    if (!call_has_clause(call, kind))
+        return NULL;
     FOR_EACH_CLAUSE (clause, call)
         if (clause->kind == kind)
             return clause;

@@ -74,8 +74,8 @@ static void snapshot_memory(const struct state *state, struct failure *failure) 
     bool ran_out = false;
     // A reading from the moment of a refusal is better than one from after the clean-up.
     FOR_EACH_CALL (call, failure->call) {
-        bool is_refusal = uses_driver_statuses(call->function->library) &&
-                          call->status == STATUS_OUT_OF_MEMORY;
+        bool is_refusal =
+            uses_driver_statuses(call->function->library) && call->status == STATUS_OUT_OF_MEMORY;
         if (call_note(call, NOTE_MEMORY, &note) && (is_refusal || !snapshot->total)) {
             snapshot->device = (int)(event_number(&note, 0) % MAX_DEVICES);
             snapshot->free = event_number(&note, 1);
@@ -101,8 +101,9 @@ static void find_code(struct state *state, struct failure *failure) {
                 continue;
             uint64_t handle = operand_word(state->objects, call, clause, 0);
             const struct kernel *kernel =
-                clause->kind == CLAUSE_LAUNCHES ? kernels_of_launch(&state->kernels, call, handle)
-                                                : g_hash_table_lookup(state->kernels.by_handle, KEY(handle));
+                clause->kind == CLAUSE_LAUNCHES
+                    ? kernels_of_launch(&state->kernels, call, handle)
+                    : g_hash_table_lookup(state->kernels.by_handle, KEY(handle));
             const struct call *load =
                 clause->kind == CLAUSE_LOADS
                     ? call
@@ -135,7 +136,8 @@ static void find_earlier_calls(struct state *state, const struct thread_state *t
         bool is_offence = false;
         FOR_EACH_CALL (each, call)
             is_offence |= uses_driver_statuses(each->function->library) &&
-                          each->status >= STATUS_CAPTURE_FIRST && each->status <= STATUS_CAPTURE_LAST;
+                          each->status >= STATUS_CAPTURE_FIRST &&
+                          each->status <= STATUS_CAPTURE_LAST;
         if (!capture->offender && is_offence)
             capture->offender = acquire(call);
         failure->capture = capture->begun;
@@ -177,7 +179,8 @@ static void add_once(GPtrArray *array, void *item) {
 }
 
 static void add_failure(struct state *state, struct thread_state *thread, const struct call *call) {
-    struct failure *origin = call_clause(call, CLAUSE_LAST_ERROR) ? thread->last_runtime_failure : NULL;
+    struct failure *origin =
+        call_clause(call, CLAUSE_LAST_ERROR) ? thread->last_runtime_failure : NULL;
     if (origin && origin->call->status != call->status)
         origin = NULL;
     if (origin && origin->work_before == thread->work) {
@@ -233,7 +236,8 @@ static void add_fault(struct state *state, const struct thread_state *thread,
         note_pointers(fault, &state->memory, launch);
     // The fault can also be the call's own, if it waits for the kernels that it launches.
     FOR_EACH (const struct violation, violation, state->checks.violations)
-        if ((call_succeeded(violation->call) || g_ptr_array_find(state->checks.of_call, violation, NULL)) &&
+        if ((call_succeeded(violation->call) ||
+             g_ptr_array_find(state->checks.of_call, violation, NULL)) &&
             call_time_ns(violation->call) >= state->streams.last_wait_ns)
             g_ptr_array_add(fault->violations, violation_copy(violation));
 }
@@ -274,8 +278,9 @@ void failures_before(struct state *state, struct thread_state *thread, const str
 }
 
 // The same kernel, the same call site, or a fallback that at once writes the same output.
-static bool is_retry(const struct state *state, const struct thread_state *thread, const struct failure *failure,
-                     const struct call *call, const struct kernel *kernel) {
+static bool is_retry(const struct state *state, const struct thread_state *thread,
+                     const struct failure *failure, const struct call *call,
+                     const struct kernel *kernel) {
     if (failure->kernel && kernel && failure->kernel == kernel)
         return true;
     if (failure->output && failure->work_before + 1 == thread->work &&

@@ -15,6 +15,5 @@ GPtrArray *descriptors_of(const struct state *state, const struct call *call);
 // A copy of a top-level call that lasts as long as the state.
 const struct call *state_keep(struct state *state, const struct call *call);
 
-
 void failure_free(void *failure);
 void fault_clear(struct fault *fault);

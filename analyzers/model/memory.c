@@ -94,7 +94,8 @@ static struct holder *holder_for(struct memory *memory, const struct call *call,
                                  enum memory_kind kind) {
     const struct call *root = call_root(call);
     struct event note;
-    int device = call_note(call, NOTE_DEVICE, &note) ? (int)(event_number(&note, 0) % MAX_DEVICES) : 0;
+    int device =
+        call_note(call, NOTE_DEVICE, &note) ? (int)(event_number(&note, 0) % MAX_DEVICES) : 0;
     uint64_t key = call_stack(root) + ((uint64_t)root->index << 16) + (uint64_t)device * 16 + kind;
     struct holder *holder = g_hash_table_lookup(memory->holders, KEY(key));
     if (!holder) {
@@ -195,7 +196,8 @@ void memory_reset(struct memory *memory, const struct call *call, int device) {
 static int compare_holders(const void *first, const void *second) {
     const struct holder *a = first;
     const struct holder *b = second;
-    return a->bytes != b->bytes ? COMPARE(b->bytes, a->bytes) : COMPARE(a->site.time_ns, b->site.time_ns);
+    return a->bytes != b->bytes ? COMPARE(b->bytes, a->bytes)
+                                : COMPARE(a->site.time_ns, b->site.time_ns);
 }
 
 GArray *memory_holders(const struct memory *memory) {

@@ -24,8 +24,8 @@ struct allocation {
     enum memory_kind kind;
     struct call_mark made, freed; // `freed` is empty while it is held
     struct holder *holder;
-    uint64_t backing;   // of a mapping: the handle of its memory
-    uint32_t mappings;  // of such memory, which outlives its handle while it has any
+    uint64_t backing;  // of a mapping: the handle of its memory
+    uint32_t mappings; // of such memory, which outlives its handle while it has any
     bool is_released;
 };
 

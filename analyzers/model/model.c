@@ -4,6 +4,13 @@
 #include "analyzers/model/tensors.h"
 #include "tracer/read/cursor.h"
 
+enum {
+    ABOUT_OBJECTS = 1 << CLAUSE_CREATES | 1 << CLAUSE_DESTROYS | 1 << CLAUSE_SET,
+    // These are only checked, or are followed with the objects.
+    NOT_FOLLOWED = 1 << CLAUSE_REQUIRE | 1 << CLAUSE_LIMIT | 1 << CLAUSE_DEVICE | 1 << CLAUSE_HOST |
+                   1 << CLAUSE_MEMORY | 1 << CLAUSE_USES | 1 << CLAUSE_SET | 1 << CLAUSE_WORKS,
+};
+
 // What is known while the calls inside one top-level call are followed.
 struct step {
     struct state *state;
@@ -120,7 +127,8 @@ static void follow_launch(struct step *step, struct stream_call at) {
         return;
     const struct kernel *kernel =
         at.clause->kind == CLAUSE_LAUNCHES
-            ? kernels_of_launch(&state->kernels, at.call, operand_word(at.objects, at.call, at.clause, 0))
+            ? kernels_of_launch(&state->kernels, at.call,
+                                operand_word(at.objects, at.call, at.clause, 0))
             : NULL;
     const struct launch *launch = streams_launch(&state->streams, at, kernel);
     step->launched = kernel;
@@ -137,7 +145,8 @@ static void note_reduced_precision(struct state *state, const struct call *call)
             return;
         }
     }
-    struct reduced_precision found = {state_keep(state, call), objects_factor_bytes(state->objects, call),
+    struct reduced_precision found = {state_keep(state, call),
+                                      objects_factor_bytes(state->objects, call),
                                       descriptors_of(state, call), 1};
     g_ptr_array_add(state->reduced_precision, g_memdup2(&found, sizeof found));
 }
@@ -147,7 +156,8 @@ static void follow_reset(struct step *step, const struct call *call) {
     uint64_t place = step->thread->place;
     state->context_ended = call_mark(call);
     // Which memory was a destroyed context's is not known, so it all stays.
-    if (call_clause(call, CLAUSE_DESTROYS) || (state->process->devices->len > 1 && place >= MAX_DEVICES))
+    if (call_clause(call, CLAUSE_DESTROYS) ||
+        (state->process->devices->len > 1 && place >= MAX_DEVICES))
         return;
     memory_reset(&state->memory, call, state->process->devices->len > 1 ? (int)place : -1);
     objects_reset(state->objects, call, place);
@@ -190,7 +200,8 @@ static void follow_clause(struct step *step, const struct call *call, const stru
             follow_reset(step, call);
         break;
     case CLAUSE_CREATES:
-        if (call->function->library == API_DRIVER && clause->object_kind == object_kind_named("CUctx_st"))
+        if (call->function->library == API_DRIVER &&
+            clause->object_kind == object_kind_named("CUctx_st"))
             state->context_made = call_mark(step->root);
         break;
     case CLAUSE_WAITS:
@@ -210,22 +221,21 @@ static void follow_clause(struct step *step, const struct call *call, const stru
 static void follow(struct step *step, const struct call *call) {
     struct state *state = step->state;
     bool is_top = call == step->root;
-    bool changes_objects = false;
+    uint32_t kinds = call_contract(call).kinds;
     if (call->function->hook == HOOK_INIT && call_succeeded(call) && !state->initialised.stream)
         state->initialised = call_mark(step->root);
     FOR_EACH_CLAUSE (clause, call) {
-        if (clause->kind <= CLAUSE_MEMORY || clause->kind == CLAUSE_USES)
+        if (!(kinds & ~NOT_FOLLOWED))
+            break;
+        if (1U << clause->kind & NOT_FOLLOWED)
             continue;
-        changes_objects |= clause->kind == CLAUSE_CREATES || clause->kind == CLAUSE_DESTROYS ||
-                           clause->kind == CLAUSE_SET;
-        if (is_top && clause->kind == CLAUSE_BACKEND)
-            backend_apply(state->objects, call, clause);
-        else if (is_top && clause->kind != CLAUSE_SET)
-            streams_apply(&state->streams, (struct stream_call){state->objects, call, clause, place_of(step)});
+        if (is_top)
+            streams_apply(&state->streams,
+                          (struct stream_call){state->objects, call, clause, place_of(step)});
         if (call_succeeded(call))
             follow_clause(step, call, clause);
     }
-    if (changes_objects && !is_repeated_outside(call, CLAUSE_CREATES) &&
+    if (kinds & ABOUT_OBJECTS && !is_repeated_outside(call, CLAUSE_CREATES) &&
         !is_repeated_outside(call, CLAUSE_DESTROYS))
         objects_apply(state->objects, call, step->thread->place);
 }
@@ -235,10 +245,17 @@ void model_follow(struct model *model, const struct call *call) {
     struct step step = {state, thread_of(state, call->tid), call, NULL};
     model->calls += call->size;
     step.thread->last_call = call->number;
+    if (!call_has_clause(call, CLAUSE_FREES) && !call_has_clause(call, CLAUSE_DESTROYS) &&
+        call->status != STATUS_DEINITIALIZED)
+        state->last_attempt_ns = call_time_ns(call);
     check_call(context_of(&step));
-    // What a failing call loaded on its way is part of its explanation.
+    // What a failing call loaded or described on its way is part of its explanation.
     for (const struct call *inner = call + 1; inner < call + call->size; inner++)
         follow(&step, inner);
+    const struct clause *backend =
+        call->function->library == API_CUDNN ? call_clause(call, CLAUSE_BACKEND) : NULL;
+    if (backend)
+        backend_apply(state->objects, call, backend);
     failures_before(state, step.thread, call);
     follow(&step, call);
     if (call_succeeded(call))

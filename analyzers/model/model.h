@@ -24,14 +24,14 @@ struct failure {
     GPtrArray *violations;
     GPtrArray *descriptors; // of struct descriptor_use
     struct memory_snapshot memory;
-    const struct kernel *kernel;       // of a launch
-    const struct call *load;           // that loaded the code in question, or NULL
-    const struct call *upstream;       // an earlier failure whose missing result this call used
-    struct call_mark capture;          // began a capture that was under way
+    const struct kernel *kernel; // of a launch
+    const struct call *load;     // that loaded the code in question, or NULL
+    const struct call *upstream; // an earlier failure whose missing result this call used
+    struct call_mark capture;    // began a capture that was under way
     const struct call *capture_offender;
-    struct call_mark other_place;      // made one of its handles for another device or context
+    struct call_mark other_place; // made one of its handles for another device or context
     const char *other_place_subject;
-    const struct failure *origin;      // for cudaGetLastError: what left the error
+    const struct failure *origin; // for cudaGetLastError: what left the error
     uint64_t work_since_origin;
 
     bool was_noticed;   // the program fetched the error at once
@@ -98,6 +98,7 @@ struct state {
 
     struct call_mark initialised; // the call in which cuInit first succeeded
     const struct call *failed_init, *asked_nvml;
+    int64_t last_attempt_ns; // when the last call began that was not a release
     struct call_mark context_made, context_ended, last_work; // the latest of each
 };
 

@@ -35,7 +35,7 @@ void objects_free(struct objects *objects) {
 }
 
 struct object *objects_find(const struct objects *objects, int64_t kind, uint64_t handle) {
-    return handle ? g_hash_table_lookup(objects->by_handle, key_of(kind, handle)) : NULL;
+    return objects && handle ? g_hash_table_lookup(objects->by_handle, key_of(kind, handle)) : NULL;
 }
 
 struct object *objects_create(struct objects *objects, int64_t kind, uint64_t handle) {
@@ -81,9 +81,10 @@ static void keep_in(const struct call **place, const struct call *call) {
 
 // Returns the object, if it was set.
 static struct object *apply_set(struct objects *objects, const struct call *call,
-                                const struct clause *clause) {
+                                const struct clause *clause, struct object *last) {
     uint64_t handle = operand_word(objects, call, clause, 0);
-    struct object *object = objects_find(objects, clause->object_kind, handle);
+    struct object *object =
+        last && last->handle == handle ? last : objects_find(objects, clause->object_kind, handle);
     value_t key = operand(objects, call, clause, 1);
     if (!object && handle && call_succeeded(call))
         object = objects_create(objects, clause->object_kind, handle);
@@ -97,19 +98,16 @@ void objects_apply(struct objects *objects, const struct call *call, uint64_t pl
     struct object *set = NULL;
     unsigned set_count = 0;
     // Creation comes first, whatever the order of the annotations.
-    FOR_EACH_CLAUSE (clause, call) {
-        uint64_t handle = clause->kind == CLAUSE_CREATES && call_succeeded(call)
-                              ? operand_word(objects, call, clause, 0)
-                              : 0;
-        if (handle) {
-            struct object *object = objects_create(objects, clause->object_kind, handle);
-            object->created = call_mark(call);
-            object->place = place;
-        }
+    const struct clause *creates = call_succeeded(call) ? call_clause(call, CLAUSE_CREATES) : NULL;
+    uint64_t handle = creates ? operand_word(objects, call, creates, 0) : 0;
+    if (handle) {
+        struct object *object = objects_create(objects, creates->object_kind, handle);
+        object->created = call_mark(call);
+        object->place = place;
     }
     FOR_EACH_CLAUSE (clause, call) {
         if (clause->kind == CLAUSE_SET) {
-            set = apply_set(objects, call, clause);
+            set = apply_set(objects, call, clause, set);
             set_count++;
         } else if (clause->kind == CLAUSE_DESTROYS && call_succeeded(call)) {
             struct object *object =
@@ -129,8 +127,8 @@ void objects_apply(struct objects *objects, const struct call *call, uint64_t pl
 }
 
 void objects_reset(struct objects *objects, const struct call *call, uint64_t place) {
-    static const char *const kinds[] = {"CUstream_st",   "CUevent_st",   "CUgraphExec_st",
-                                        "CUmod_st",      "cublasContext", "cudnnContext"};
+    static const char *const kinds[] = {"CUstream_st", "CUevent_st",    "CUgraphExec_st",
+                                        "CUmod_st",    "cublasContext", "cudnnContext"};
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
         int64_t kind = object_kind_named(kinds[i]);
         FOR_EACH_VALUE (struct object, object, objects->by_handle)
@@ -155,10 +153,24 @@ int64_t property_named(const char *name) {
     return -1 - index_of(contract_properties, name);
 }
 
-unsigned objects_factor_bytes(const struct objects *objects, const struct call *call) {
+static int64_t factor_key(void) {
     static int64_t key;
     if (!key)
         key = property_named("factor_bytes");
+    return key;
+}
+
+void objects_apply_factors(struct objects *objects, const struct call *call) {
+    if (!call_has_clause(call, CLAUSE_SET))
+        return;
+    FOR_EACH_CLAUSE (clause, call)
+        if (clause->kind == CLAUSE_SET &&
+            contract_expressions[clause->operands[1]].value == factor_key())
+            apply_set(objects, call, clause, NULL);
+}
+
+unsigned objects_factor_bytes(const struct objects *objects, const struct call *call) {
+    int64_t key = factor_key();
     FOR_EACH_CLAUSE (clause, call) {
         const struct object *object =
             clause->kind == CLAUSE_USES

@@ -38,5 +38,7 @@ void object_set(struct object *object, int64_t key, value_t value);
 int64_t object_kind_named(const char *name);
 int64_t property_named(const char *name);
 
+// Follows only as much as objects_factor_bytes needs.
+void objects_apply_factors(struct objects *objects, const struct call *call);
 // How wide the call's alpha and beta are, if one of its descriptors decides that; or zero.
 unsigned objects_factor_bytes(const struct objects *objects, const struct call *call);

@@ -59,7 +59,8 @@ static uint64_t stream_key(struct stream_call at, unsigned index) {
     bool is_per_thread = stream == PER_THREAD_STREAM ||
                          (stream != LEGACY_STREAM && function->symbol != function->name &&
                           strstr(api_string(call_api(at.call), function->symbol), "_pt"));
-    return is_per_thread ? PER_THREAD_KEY | (at.call->tid + (at.place << 22)) : DEFAULT_KEY | at.place;
+    return is_per_thread ? PER_THREAD_KEY | (at.call->tid + (at.place << 22))
+                         : DEFAULT_KEY | at.place;
 }
 
 static int64_t finished_until(const struct streams *streams, uint64_t key) {
@@ -142,7 +143,8 @@ static void apply_mark(struct streams *streams, struct stream_call at) {
 // A stream that waits for a captured event joins the capture.
 static void apply_join(struct streams *streams, struct stream_call at) {
     const struct mark *mark = g_hash_table_lookup(streams->events, KEY(word(at, 1)));
-    struct capture *capture = mark ? g_hash_table_lookup(streams->capturing, KEY(mark->stream)) : NULL;
+    struct capture *capture =
+        mark ? g_hash_table_lookup(streams->capturing, KEY(mark->stream)) : NULL;
     if (capture && mark->time_ns > capture->begun.time_ns)
         g_hash_table_insert(streams->capturing, KEY(stream_key(at, 0)), capture);
 }

@@ -54,9 +54,10 @@ static int64_t type_bytes(const char *name) {
     static const struct {
         const char *name;
         int bytes;
-    } widths[] = {{"FLOAT", 4}, {"INT32", 4}, {"DOUBLE", 8},   {"INT64", 8},    {"HALF", 2},
-                  {"BFLOAT16", 2}, {"INT8", 1},  {"UINT8", 1}, {"FP8_E4M3", 1}, {"FP8_E5M2", 1}};
-    for (size_t i = 0; name && g_str_has_prefix(name, "CUDNN_DATA_") && i < G_N_ELEMENTS(widths); i++)
+    } widths[] = {{"FLOAT", 4},    {"INT32", 4}, {"DOUBLE", 8}, {"INT64", 8},    {"HALF", 2},
+                  {"BFLOAT16", 2}, {"INT8", 1},  {"UINT8", 1},  {"FP8_E4M3", 1}, {"FP8_E5M2", 1}};
+    for (size_t i = 0; name && g_str_has_prefix(name, "CUDNN_DATA_") && i < G_N_ELEMENTS(widths);
+         i++)
         if (strcmp(name + strlen("CUDNN_DATA_"), widths[i].name) == 0)
             return widths[i].bytes;
     return 0;
@@ -97,7 +98,8 @@ static void inherit(struct object *heir, const struct object *source, const stru
         return;
     }
     unsigned count = own ? own->count : 0;
-    struct tensors *all = g_rc_box_alloc(sizeof *all + (count + added->count) * sizeof *all->tensors);
+    struct tensors *all =
+        g_rc_box_alloc(sizeof *all + (count + added->count) * sizeof *all->tensors);
     if (own)
         memcpy(all->tensors, own->tensors, count * sizeof *all->tensors);
     for (unsigned i = 0; i < added->count; i++, count++) {
@@ -141,8 +143,10 @@ static void apply_attribute(struct objects *objects, struct object *object, cons
     bool are_descriptors = values.type->kind == TYPE_HANDLE;
     object_set(object, attribute, MIN(count, MAX_ELEMENTS));
     for (size_t i = 0; i < count; i++) {
-        int64_t value = api_read_integer(values.bytes + i * values.type->size, values.type->size, true);
-        struct object *part = are_descriptors ? objects_find(objects, object->kind, (uint64_t)value) : NULL;
+        int64_t value =
+            api_read_integer(values.bytes + i * values.type->size, values.type->size, true);
+        struct object *part =
+            are_descriptors ? objects_find(objects, object->kind, (uint64_t)value) : NULL;
         if (part && part != object)
             relate(object, part, call, attribute, values.capture->is_output);
         else if (!are_descriptors && i < MAX_ELEMENTS)
@@ -150,7 +154,8 @@ static void apply_attribute(struct objects *objects, struct object *object, cons
         if (attribute == ENGINE_NUMERICAL_NOTE && value == NOTE_TENSOR_CORE)
             note_tensor_cores(objects, object);
         if (attribute == TENSOR_DATA_TYPE && values.type->kind == TYPE_ENUM && count == 1)
-            object_set(object, element_key(attribute, 1), (uintptr_t)enum_name(call, values.type, value));
+            object_set(object, element_key(attribute, 1),
+                       (uintptr_t)enum_name(call, values.type, value));
         else if (attribute == TENSOR_DATA_TYPE)
             object_set(object, element_key(attribute, 1), 0);
     }
@@ -168,7 +173,8 @@ void backend_apply(struct objects *objects, const struct call *call, const struc
 }
 
 unsigned backend_buffers(const struct objects *objects, const struct call *call,
-                         const struct clause *clause, struct backend_buffer *buffers, unsigned most) {
+                         const struct clause *clause, struct backend_buffer *buffers,
+                         unsigned most) {
     const struct object *plan =
         objects_find(objects, clause->object_kind, operand_word(objects, call, clause, 0));
     const struct object *pack =
@@ -197,7 +203,8 @@ bool backend_uses_tf32(const struct objects *objects, const struct call *call,
                        const struct clause *clause) {
     const struct object *plan =
         objects_find(objects, clause->object_kind, operand_word(objects, call, clause, 0));
-    if (!clause->operands[2] || !plan || !plan->tensors || object_get(plan, USES_TENSOR_CORES) == UNKNOWN)
+    if (!clause->operands[2] || !plan || !plan->tensors ||
+        object_get(plan, USES_TENSOR_CORES) == UNKNOWN)
         return false;
     for (unsigned i = 0; i < plan->tensors->count; i++)
         if (g_strcmp0(plan->tensors->tensors[i].type_name, "CUDNN_DATA_FLOAT") != 0)

@@ -33,7 +33,8 @@ void backend_apply(struct objects *objects, const struct call *call, const struc
 
 // For cudnnBackendExecute: fills `buffers`, and returns how many there are.
 unsigned backend_buffers(const struct objects *objects, const struct call *call,
-                         const struct clause *clause, struct backend_buffer *buffers, unsigned most);
+                         const struct clause *clause, struct backend_buffer *buffers,
+                         unsigned most);
 // Whether it runs float32 tensors on tensor cores, which means TF32.
 bool backend_uses_tf32(const struct objects *objects, const struct call *call,
                        const struct clause *clause);

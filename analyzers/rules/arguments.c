@@ -35,41 +35,49 @@ static const char *expression_text(const char *expression) {
     };
     for (size_t i = 0; i < G_N_ELEMENTS(rewrites); i++) {
         g_autoptr(GRegex) pattern = g_regex_new(rewrites[i][0], 0, 0, NULL);
-        expression = text_take(g_regex_replace(pattern, expression, -1, 0, rewrites[i][1], 0, NULL));
+        expression =
+            text_take(g_regex_replace(pattern, expression, -1, 0, rewrites[i][1], 0, NULL));
     }
     return expression;
 }
 
 static struct finding *broken_requirement(const struct violation *violation) {
     const struct call *call = violation->call;
-    const struct expression *left = &contract_expressions[contract_expressions[violation->clause->operands[0]].a];
+    const struct expression *left =
+        &contract_expressions[contract_expressions[violation->clause->operands[0]].a];
     const char *subject = expression_text(violation->subject);
     const char *basis = expression_text(violation->clause->basis);
-    const char *bound = text_format("%s%s", relation_text(violation->clause), text_count(violation->bound));
+    const char *bound =
+        text_format("%s%s", relation_text(violation->clause), text_count(violation->bound));
     struct finding *finding;
     if (violation->clause->reason) {
-        finding = finding_of_call("bad-argument", call, "%s: %s", called_as(call), violation->clause->reason);
+        finding = finding_of_call("bad-argument", call, "%s: %s", called_as(call),
+                                  violation->clause->reason);
         finding->fix = "Correct the calls that set up these arguments; `cutrace show` lists them.";
     } else if (left->operation == OP_REMAINDER) {
         subject = text_take(g_strndup(subject, strcspn(subject, " ")));
         value_t unit = evaluate(NULL, call, left->b);
-        finding = finding_of_call("bad-argument", call, "%s: %s must be a multiple of %s, and is off by %s",
-                                  called_as(call), subject, text_count(unit), text_count(violation->value));
+        finding = finding_of_call(
+            "bad-argument", call, "%s: %s must be a multiple of %s, and is off by %s",
+            called_as(call), subject, text_count(unit), text_count(violation->value));
         finding->fix = text_format("Align %s to %s.", subject, text_count(unit));
     } else if (violation->kind == VIOLATION_LIMIT) {
-        finding = finding_of_call("size-overflow", call, "%s: %s is %s, and the API can express %s", called_as(call),
-                                  subject, text_count(violation->value), bound);
-        finding->fix = "Split the tensor, for example by batch, so that each part is within the limit.";
+        finding = finding_of_call("size-overflow", call, "%s: %s is %s, and the API can express %s",
+                                  called_as(call), subject, text_count(violation->value), bound);
+        finding->fix =
+            "Split the tensor, for example by batch, so that each part is within the limit.";
     } else {
-        finding = finding_of_call("bad-argument", call, "%s: %s is %s, and must be %s", called_as(call), subject,
-                                  text_count(violation->value), bound);
+        finding = finding_of_call("bad-argument", call, "%s: %s is %s, and must be %s",
+                                  called_as(call), subject, text_count(violation->value), bound);
         if (!g_ascii_isdigit(*basis))
             finding_add(finding, "%s is %s", text_count(violation->bound), basis);
-        finding->fix = text_format("Make %s %s.%s", subject, bound,
-                                   g_str_has_prefix(subject, "ld") && call->function->library != API_CUSPARSE
-                                       ? " Matrices are column-major: a leading dimension is the number of rows as stored."
-                                   : violation->value < -(1 << 20) ? " A number this negative is often a 32-bit product that wrapped."
-                                                                   : "");
+        finding->fix = text_format(
+            "Make %s %s.%s", subject, bound,
+            g_str_has_prefix(subject, "ld") && call->function->library != API_CUSPARSE
+                ? " Matrices are column-major: a leading dimension is the number of rows as stored."
+            : violation->value < -(1 << 20)
+                ? " A number this negative is often a 32-bit product that wrapped."
+                : "");
     }
     return finding;
 }
@@ -79,47 +87,56 @@ static struct finding *out_of_bounds(const struct violation *violation) {
     const struct allocation *allocation = &violation->allocation;
     const struct framework *pool = framework_of_stack(call_process(call), allocation->made.stack);
     uint64_t offset = violation->address - allocation->address;
-    bool has_wrapped = violation->value > UINT32_MAX && (uint32_t)(violation->value + offset) == allocation->size;
-    struct finding *finding = finding_of_call(
-        has_wrapped ? "size-overflow" : "out-of-bounds", call, "%s: %s needs %s bytes, and has %s", called_as(call),
-        violation->subject, text_count(violation->value), text_count(violation->bound));
+    bool has_wrapped =
+        violation->value > UINT32_MAX && (uint32_t)(violation->value + offset) == allocation->size;
+    struct finding *finding =
+        finding_of_call(has_wrapped ? "size-overflow" : "out-of-bounds", call,
+                        "%s: %s needs %s bytes, and has %s", called_as(call), violation->subject,
+                        text_count(violation->value), text_count(violation->bound));
     finding_add(finding, "%s %s an allocation of %s bytes, made by %s", violation->subject,
                 offset ? text_format("points %s bytes into", text_count(offset)) : "is",
                 text_count(allocation->size), mark_text(&allocation->made));
     if (pool)
-        finding_add(finding, "that is a block of %s, so the buffer's own bounds are tighter still", pool->pool);
+        finding_add(finding, "that is a block of %s, so the buffer's own bounds are tighter still",
+                    pool->pool);
     if (has_wrapped)
-        finding_add(finding, "inferred: the allocation's size wrapped, since it is the need modulo 2^32");
-    finding->fix = has_wrapped ? "Compute the allocation's size in size_t."
-                               : text_format("Allocate at least %s bytes there, or correct this call's sizes.%s",
-                                             text_count(violation->value + offset),
-                                             violation->bound && (violation->value == violation->bound * 4 ||
-                                                                  violation->value == violation->bound * 8)
-                                                 ? " The ratio suggests a missing sizeof."
-                                                 : "");
+        finding_add(finding,
+                    "inferred: the allocation's size wrapped, since it is the need modulo 2^32");
+    finding->fix =
+        has_wrapped
+            ? "Compute the allocation's size in size_t."
+            : text_format("Allocate at least %s bytes there, or correct this call's sizes.%s",
+                          text_count(violation->value + offset),
+                          violation->bound && (violation->value == violation->bound * 4 ||
+                                               violation->value == violation->bound * 8)
+                              ? " The ratio suggests a missing sizeof."
+                              : "");
     return finding;
 }
 
 static struct finding *used_after_free(const struct violation *violation) {
     const struct call *call = violation->call;
     bool is_again = call_clause(call, CLAUSE_FREES) || call_clause(call, CLAUSE_DESTROYS);
-    const char *subject = violation->kernel
-                              ? text_format("%s of %s", violation->subject, kernel_title(violation->kernel))
-                              : violation->subject;
-    struct finding *finding = finding_of_call(
-        "use-after-free", call, "%s: %s %s", called_as(call), subject,
-        violation->kind == VIOLATION_DESTROYED ? "had already been destroyed"
-        : is_again                             ? "had already been freed"
-                                               : "points into memory that had been freed");
+    const char *subject = violation->kernel ? text_format("%s of %s", violation->subject,
+                                                          kernel_title(violation->kernel))
+                                            : violation->subject;
+    struct finding *finding =
+        finding_of_call("use-after-free", call, "%s: %s %s", called_as(call), subject,
+                        violation->kind == VIOLATION_DESTROYED ? "had already been destroyed"
+                        : is_again                             ? "had already been freed"
+                                   : "points into memory that had been freed");
     if (violation->made.stream)
-        finding_add(finding, "0x%" PRIx64 " came from %s", violation->address, mark_text(&violation->made));
+        finding_add(finding, "0x%" PRIx64 " came from %s", violation->address,
+                    mark_text(&violation->made));
     if (violation->captured.stream)
         finding_add(finding, "the graph captured that address in call %s",
                     text_call_id(violation->captured.stream, violation->captured.number));
     finding_add(finding, "it was released by %s", mark_text(&violation->released));
-    finding->fix = violation->captured.stream ? "Keep a graph's buffers for as long as it is launched, or capture it again."
-                   : is_again                 ? "Release it once."
-                                              : "Release it after its last use.";
+    finding->fix =
+        violation->captured.stream
+            ? "Keep a graph's buffers for as long as it is launched, or capture it again."
+        : is_again ? "Release it once."
+                   : "Release it after its last use.";
     return finding;
 }
 
@@ -127,15 +144,20 @@ static struct finding *wrong_side(const struct violation *violation) {
     const struct call *call = violation->call;
     bool is_pinned = violation->allocation.kind == MEMORY_PINNED;
     struct finding *finding = finding_of_call(
-        "wrong-memory", call, "%s: %s points at %s memory, where %s memory is needed", called_as(call),
-        violation->subject, is_pinned ? "pinned host" : "device", is_pinned ? "device" : "host");
-    finding_add(finding, "0x%" PRIx64 " came from %s", violation->address, mark_text(&violation->made));
+        "wrong-memory", call, "%s: %s points at %s memory, where %s memory is needed",
+        called_as(call), violation->subject, is_pinned ? "pinned host" : "device",
+        is_pinned ? "device" : "host");
+    finding_add(finding, "0x%" PRIx64 " came from %s", violation->address,
+                mark_text(&violation->made));
     finding->fix = violation->clause->kind == CLAUSE_FREES
-                       ? "Free it with the function that goes with its allocation: cudaFreeHost for pinned memory, cudaFree for the device's."
+                       ? "Free it with the function that goes with its allocation: cudaFreeHost "
+                         "for pinned memory, cudaFree for the device's."
                    : uses_driver_statuses(call->function->library)
                        ? "Check the order of destination and source, and the direction of the copy."
                        : text_format("Pass the address of a host variable%s.",
-                                     call->function->library == API_CUDNN ? "" : ", or set the pointer mode to device");
+                                     call->function->library == API_CUDNN
+                                         ? ""
+                                         : ", or set the pointer mode to device");
     return finding;
 }
 
@@ -148,10 +170,12 @@ struct finding *finding_of_violation(const struct violation *violation) {
         finding = used_after_free(violation);
         break;
     case VIOLATION_WRAPPED:
-        finding = finding_of_call("size-overflow", call, "%s: the size for %s is %s bytes, which is %s as a signed number",
+        finding = finding_of_call("size-overflow", call,
+                                  "%s: the size for %s is %s bytes, which is %s as a signed number",
                                   called_as(call), violation->subject, text_count(violation->value),
                                   text_count((int64_t)violation->value));
-        finding->fix = "Compute the size in size_t from its first factor on: a product of ints wraps before it is widened.";
+        finding->fix = "Compute the size in size_t from its first factor on: a product of ints "
+                       "wraps before it is widened.";
         break;
     case VIOLATION_WRONG_SIDE:
         finding = wrong_side(violation);
@@ -160,14 +184,16 @@ struct finding *finding_of_violation(const struct violation *violation) {
         finding = out_of_bounds(violation);
         break;
     case VIOLATION_INTERIOR:
-        finding = finding_of_call("bad-argument", call, "%s: %s points %s bytes into an allocation, and must be its start",
-                                  called_as(call), violation->subject,
-                                  text_count(violation->address - violation->allocation.address));
+        finding = finding_of_call(
+            "bad-argument", call,
+            "%s: %s points %s bytes into an allocation, and must be its start", called_as(call),
+            violation->subject, text_count(violation->address - violation->allocation.address));
         finding_add(finding, "the allocation came from %s", mark_text(&violation->made));
         finding->fix = "Free the pointer that the allocation returned.";
         break;
     case VIOLATION_UNKNOWN:
-        finding = finding_of_call("bad-argument", call, "%s: %s is NULL", called_as(call), violation->subject);
+        finding = finding_of_call("bad-argument", call, "%s: %s is NULL", called_as(call),
+                                  violation->subject);
         finding->fix = text_format("Allocate %s before this call.", violation->subject);
         break;
     default:
@@ -184,7 +210,8 @@ bool is_host_address(const struct call *evidence, uint64_t address) {
     struct event ranges;
     const struct event *device = device_of(evidence);
     if (!call_note_within(evidence, NOTE_HOST_RANGES, &ranges) ||
-        (device && event_number(device, DEVICE_READS_HOST_MEMORY) && !call_clause(evidence, CLAUSE_FREES)))
+        (device && event_number(device, DEVICE_READS_HOST_MEMORY) &&
+         !call_clause(evidence, CLAUSE_FREES)))
         return false;
     for (size_t i = 0; i + 1 < ranges.number_count; i += 2)
         if (address >= event_number(&ranges, i) && address < event_number(&ranges, i + 1))
@@ -192,15 +219,17 @@ bool is_host_address(const struct call *evidence, uint64_t address) {
     return false;
 }
 
-struct finding *finding_of_host_pointer(const struct violation *violation, const struct call *evidence) {
+struct finding *finding_of_host_pointer(const struct violation *violation,
+                                        const struct call *evidence) {
     if (violation->kind != VIOLATION_UNKNOWN || !is_host_address(evidence, violation->address))
         return NULL;
     const struct call *call = violation->call;
     bool is_free = violation->clause->kind == CLAUSE_FREES;
-    struct finding *finding =
-        finding_of_call("wrong-memory", call, "%s: %s points at ordinary host memory, where %s is needed",
-                        called_as(call), violation->subject, is_free ? "an allocation of CUDA's" : "device memory");
-    finding_add(finding, "0x%" PRIx64 " is on the host's heap or stack, and in no allocation of CUDA's",
+    struct finding *finding = finding_of_call(
+        "wrong-memory", call, "%s: %s points at ordinary host memory, where %s is needed",
+        called_as(call), violation->subject, is_free ? "an allocation of CUDA's" : "device memory");
+    finding_add(finding,
+                "0x%" PRIx64 " is on the host's heap or stack, and in no allocation of CUDA's",
                 violation->address);
     finding->factor_bytes = violation->factor_bytes;
     finding->fix = is_free ? "Free it with the function that goes with its allocation."
@@ -213,13 +242,14 @@ struct finding *finding_of_host_pointer(const struct violation *violation, const
 // A status that says something else, such as a missing driver, is not about the arguments.
 static bool may_be_about_arguments(const struct call *call, const struct violation *violation) {
     if (!call->result || !uses_driver_statuses(call->function->library))
-        return violation->kind != VIOLATION_BOUNDS && (violation->kind != VIOLATION_UNKNOWN || call->result);
+        return violation->kind != VIOLATION_BOUNDS &&
+               (violation->kind != VIOLATION_UNKNOWN || call->result);
     if (violation->kind == VIOLATION_DESTROYED || violation->clause->reason)
         return true;
     const char *status = call_status_name(call);
     return violation->kind == VIOLATION_WRAPPED ||
-           (status && g_regex_match_simple("invalid_?(value|pitch|device|memcpy)|not_?registered", status,
-                                           G_REGEX_CASELESS, 0));
+           (status && g_regex_match_simple("invalid_?(value|pitch|device|memcpy)|not_?registered",
+                                           status, G_REGEX_CASELESS, 0));
 }
 
 struct finding *explain_arguments(const struct model *model, const struct failure *failure) {
@@ -256,8 +286,9 @@ struct finding *explain_rejection(const struct model *model, const struct failur
         reason = messages->pdata[0];
     if (!reason)
         return NULL;
-    struct finding *finding = finding_of_call("bad-argument", call, "%s rejected its arguments, because: %s",
-                                              called_as(call), text_shortened(reason, MOST_LETTERS));
+    struct finding *finding =
+        finding_of_call("bad-argument", call, "%s rejected its arguments, because: %s",
+                        called_as(call), text_shortened(reason, MOST_LETTERS));
     finding->fix = "Change the arguments or descriptors so that this condition does not hold.";
     return finding;
 }
@@ -272,14 +303,18 @@ static enum severity weigh_accepted(const struct violation *violation) {
     switch (violation->kind) {
     case VIOLATION_BOUNDS:
         // A copy may run on from pinned memory into the pageable memory after it.
-        return is_for_device || violation->allocation.kind != MEMORY_PINNED ? SEVERITY_ERROR : SEVERITY_NOTE;
+        return is_for_device || violation->allocation.kind != MEMORY_PINNED ? SEVERITY_ERROR
+                                                                            : SEVERITY_NOTE;
     case VIOLATION_FREED:
         // The addresses of freed memory can become the host's, and a kernel need not use a pointer.
         if (violation->kernel)
-            return framework_of_stack(call_process(call), violation->made.stack) ? SEVERITY_NOTE : SEVERITY_WARNING;
-        return is_for_device && violation->allocation.kind != MEMORY_PINNED ? SEVERITY_ERROR : SEVERITY_NOTE;
+            return framework_of_stack(call_process(call), violation->made.stack) ? SEVERITY_NOTE
+                                                                                 : SEVERITY_WARNING;
+        return is_for_device && violation->allocation.kind != MEMORY_PINNED ? SEVERITY_ERROR
+                                                                            : SEVERITY_NOTE;
     case VIOLATION_DESTROYED:
-        return is_library && violation->released.function->library > API_RUNTIME ? SEVERITY_WARNING : SEVERITY_NOTE;
+        return is_library && violation->released.function->library > API_RUNTIME ? SEVERITY_WARNING
+                                                                                 : SEVERITY_NOTE;
     case VIOLATION_REQUIREMENT:
         return call_is_work(call) && call->size > 1 ? SEVERITY_WARNING : SEVERITY_NOTE;
     default:
@@ -287,7 +322,8 @@ static enum severity weigh_accepted(const struct violation *violation) {
     }
 }
 
-void examine_accepted_calls(const struct model *model, const struct state *state, GPtrArray *findings) {
+void examine_accepted_calls(const struct model *model, const struct state *state,
+                            GPtrArray *findings) {
     (void)model;
     FOR_EACH (const struct violation, violation, state->checks.violations) {
         if (!call_succeeded(violation->call) || weigh_accepted(violation) == SEVERITY_NOTE)

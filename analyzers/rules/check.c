@@ -19,7 +19,9 @@ static void check_symbols(const struct process *process, bool is_program, GPtrAr
         struct missing_symbol missing = missing_symbol_of(json_array_get(unresolved, i));
         // A plug-in takes symbols from the program that loads it, as an extension does from Python.
         if ((!is_program && !missing.version && !is_of_gpu_api(missing.symbol)) ||
-            !g_hash_table_add(reported, (void *)text_format("%s %s", missing.needer, missing.provider ? missing.provider : "")))
+            !g_hash_table_add(reported,
+                              (void *)text_format("%s %s", missing.needer,
+                                                  missing.provider ? missing.provider : "")))
             continue;
         g_ptr_array_add(findings, finding_of_missing_symbol(process, missing));
     }
@@ -30,8 +32,10 @@ static void check_driver(const struct process *process, const struct library *li
     if (!library->is_gpu_library || library->kind != API_RUNTIME || !gpus->driver_version ||
         library->major <= gpus->driver_version / 1000)
         return;
-    struct finding *finding = finding_new("driver-too-old", process, 0, "%s is of CUDA %u, and the driver supports CUDA %u.%u", library->path,
-                                          library->major, gpus->driver_version / 1000, gpus->driver_version % 1000 / 10);
+    struct finding *finding =
+        finding_new("driver-too-old", process, 0,
+                    "%s is of CUDA %u, and the driver supports CUDA %u.%u", library->path,
+                    library->major, gpus->driver_version / 1000, gpus->driver_version % 1000 / 10);
     finding->fix = "Use a build for the driver's major version of CUDA, or update the driver.";
     g_ptr_array_add(findings, finding);
 }
@@ -41,8 +45,10 @@ GPtrArray *diagnose_file(const struct process *process, bool is_program, const s
     g_autoptr(GHashTable) missing = g_hash_table_new(g_str_hash, g_str_equal);
     FOR_EACH (const struct search, search, process->searches) {
         const struct library *found = search->found;
-        struct finding *finding = found && found->file_size ? finding_of_broken_file(process, search, found->path) : NULL;
-        if (((found && !found->file_size) || search_failed(process, search)) && g_hash_table_add(missing, (void *)search->name))
+        struct finding *finding =
+            found && found->file_size ? finding_of_broken_file(process, search, found->path) : NULL;
+        if (((found && !found->file_size) || search_failed(process, search)) &&
+            g_hash_table_add(missing, (void *)search->name))
             finding = finding_of_failed_search(process, search);
         if (finding)
             g_ptr_array_add(findings, finding);
@@ -51,7 +57,8 @@ GPtrArray *diagnose_file(const struct process *process, bool is_program, const s
         check_symbols(process, is_program, findings);
     bool has_symbol_errors = findings->len;
     FOR_EACH (const struct library, library, process->libraries) {
-        struct finding *finding = has_symbol_errors ? NULL : finding_of_mixed_parts(process, library);
+        struct finding *finding =
+            has_symbol_errors ? NULL : finding_of_mixed_parts(process, library);
         if (finding)
             g_ptr_array_add(findings, finding);
         check_driver(process, library, gpus, findings);

@@ -10,11 +10,12 @@
 enum { STATUS_INVALID_DEVICE_FUNCTION = 98 };
 
 static bool runs_on(const struct code_targets *code, unsigned architecture) {
-    for (const struct code_target *each = code->targets; each < code->targets + code->count; each++) {
+    for (const struct code_target *each = code->targets; each < code->targets + code->count;
+         each++) {
         if (each->kind & CODE_EXACT_ARCHITECTURE ? each->architecture == architecture
             : each->kind == CODE_PTX             ? each->architecture <= architecture
                                                  : each->architecture <= architecture &&
-                                                       each->architecture / 10 == architecture / 10)
+                                           each->architecture / 10 == architecture / 10)
             return true;
     }
     return false;
@@ -24,13 +25,16 @@ static bool runs_on(const struct code_targets *code, unsigned architecture) {
 static const char *targets_text(const struct code_targets *code) {
     g_autoptr(GPtrArray) machine = g_ptr_array_new();
     g_autoptr(GPtrArray) ptx = g_ptr_array_new();
-    for (const struct code_target *each = code->targets; each < code->targets + code->count; each++) {
+    for (const struct code_target *each = code->targets; each < code->targets + code->count;
+         each++) {
         bool is_ptx = (each->kind & CODE_KIND_MASK) == CODE_PTX;
         g_ptr_array_add(is_ptx ? ptx : machine,
-                        (void *)text_format("%s_%" PRIu64 "%s", is_ptx ? "compute" : "sm", each->architecture,
+                        (void *)text_format("%s_%" PRIu64 "%s", is_ptx ? "compute" : "sm",
+                                            each->architecture,
                                             each->kind & CODE_EXACT_ARCHITECTURE ? "a" : ""));
     }
-    return text_format("%s and %s%s", machine->len ? text_list(machine, MAX_CODE_TARGETS) : "no machine code",
+    return text_format("%s and %s%s",
+                       machine->len ? text_list(machine, MAX_CODE_TARGETS) : "no machine code",
                        ptx->len ? "PTX for " : "no PTX", text_list(ptx, MAX_CODE_TARGETS));
 }
 
@@ -38,20 +42,26 @@ static const char *rebuild_advice(const char *path, unsigned architecture) {
     unsigned major = architecture / 10;
     unsigned minor = architecture % 10;
     if (path && strstr(path, "-packages/"))
-        return text_format("Install a build of that package for sm_%u, which is usually one for a newer CUDA; or build it "
-                           "with TORCH_CUDA_ARCH_LIST=%u.%u, or nvcc -arch=sm_%u.", architecture, major, minor, architecture);
-    return text_format("Rebuild it with nvcc -gencode arch=compute_%u,code=sm_%u (CMake: -DCMAKE_CUDA_ARCHITECTURES=%u). "
-                       "Reinstalling the toolkit or the driver will not help.", architecture, architecture, architecture);
+        return text_format("Install a build of that package for sm_%u, which is usually one for a "
+                           "newer CUDA; or build it "
+                           "with TORCH_CUDA_ARCH_LIST=%u.%u, or nvcc -arch=sm_%u.",
+                           architecture, major, minor, architecture);
+    return text_format("Rebuild it with nvcc -gencode arch=compute_%u,code=sm_%u (CMake: "
+                       "-DCMAKE_CUDA_ARCHITECTURES=%u). "
+                       "Reinstalling the toolkit or the driver will not help.",
+                       architecture, architecture, architecture);
 }
 
 static struct finding *no_image(const struct process *process, const struct library *file,
                                 const struct code_targets *code, unsigned architecture) {
     const char *name = file ? base_name(file->path) : "code that was loaded at run time";
-    struct finding *finding = finding_new("no-kernel-image", process, 0, "%s has %s, and the GPU needs sm_%u", name,
-                                          targets_text(code), architecture);
+    struct finding *finding =
+        finding_new("no-kernel-image", process, 0, "%s has %s, and the GPU needs sm_%u", name,
+                    targets_text(code), architecture);
     if (file)
         finding_add(finding, "the file is %s", file->path);
-    finding_add(finding, "machine code runs only on its own generation of GPU; PTX runs on its own and on later ones");
+    finding_add(finding, "machine code runs only on its own generation of GPU; PTX runs on its own "
+                         "and on later ones");
     finding->fix = rebuild_advice(file ? file->path : NULL, architecture);
     return finding;
 }
@@ -68,8 +78,9 @@ struct finding *finding_of_file_code(const struct process *process, const struct
         const json_t *targets = json_object_get(group, "targets");
         for (; code.count < MIN(json_array_size(targets), MAX_CODE_TARGETS); code.count++) {
             const json_t *entry = json_array_get(targets, code.count);
-            code.targets[code.count] = (struct code_target){(uint64_t)json_integer_value(json_array_get(entry, 0)),
-                                                            (uint64_t)json_integer_value(json_array_get(entry, 1)), 0};
+            code.targets[code.count] =
+                (struct code_target){(uint64_t)json_integer_value(json_array_get(entry, 0)),
+                                     (uint64_t)json_integer_value(json_array_get(entry, 1)), 0};
         }
         if (runs_on(&code, architecture))
             return NULL;
@@ -81,30 +92,38 @@ struct finding *finding_of_file_code(const struct process *process, const struct
     return most ? no_image(process, library, &commonest, architecture) : NULL;
 }
 
-static void read_load(const struct call *load, struct code_targets *code, const struct library **file) {
+static void read_load(const struct call *load, struct code_targets *code,
+                      const struct library **file) {
     struct event note;
     if (!load)
         return;
-    *file = process_library_at(call_process(load), operand_word(NULL, load, call_clause(load, CLAUSE_LOADS), 1),
+    *file = process_library_at(call_process(load),
+                               operand_word(NULL, load, call_clause(load, CLAUSE_LOADS), 1),
                                call_time_ns(load));
-    for (size_t at = 0; call_note(load, NOTE_CODE, &note) && at + 3 <= note.number_count && code->count < MAX_CODE_TARGETS; at += 3)
-        code->targets[code->count++] =
-            (struct code_target){event_number(&note, at), event_number(&note, at + 1), event_number(&note, at + 2)};
+    for (size_t at = 0; call_note(load, NOTE_CODE, &note) && at + 3 <= note.number_count &&
+                        code->count < MAX_CODE_TARGETS;
+         at += 3)
+        code->targets[code->count++] = (struct code_target){
+            event_number(&note, at), event_number(&note, at + 1), event_number(&note, at + 2)};
 }
 
 static struct finding *explain_new_ptx(const struct call *call, const struct code_targets *code,
                                        const struct library *file, unsigned architecture) {
     const struct library *driver = process_library_named(call_process(call), "libcuda.so");
-    struct finding *finding =
-        finding_of_call("driver-too-old", call, "%s failed because the PTX in %s is newer than the driver can compile",
-                        called_as(call), file ? base_name(file->path) : "code that was loaded at run time");
+    struct finding *finding = finding_of_call(
+        "driver-too-old", call,
+        "%s failed because the PTX in %s is newer than the driver can compile", called_as(call),
+        file ? base_name(file->path) : "code that was loaded at run time");
     for (const struct code_target *each = code->targets; each < code->targets + code->count; each++)
         if (each->ptx_version)
-            finding_add(finding, "the PTX is of version %" PRIu64 ".%" PRIu64, each->ptx_version / 10, each->ptx_version % 10);
+            finding_add(finding, "the PTX is of version %" PRIu64 ".%" PRIu64,
+                        each->ptx_version / 10, each->ptx_version % 10);
     if (driver && driver->version)
         finding_add(finding, "the driver supports CUDA %s", driver->version);
-    finding->fix = text_format("Build machine code, which needs no compiling by the driver (-arch=sm_%u); or use a toolkit "
-                               "no newer than the driver; or update the driver.", architecture);
+    finding->fix = text_format("Build machine code, which needs no compiling by the driver "
+                               "(-arch=sm_%u); or use a toolkit "
+                               "no newer than the driver; or update the driver.",
+                               architecture);
     return finding;
 }
 
@@ -119,7 +138,8 @@ static uint64_t host_address(const struct failure *failure) {
 }
 
 static bool is_registered(const struct model *model, const struct failure *failure) {
-    return g_hash_table_contains(model_state(model, call_process(failure->call))->symbols, KEY(host_address(failure)));
+    return g_hash_table_contains(model_state(model, call_process(failure->call))->symbols,
+                                 KEY(host_address(failure)));
 }
 
 // Libraries try several images, so a refusal inside a call counts only if it was the last.
@@ -144,10 +164,12 @@ struct finding *explain_device_code(const struct model *model, const struct fail
     const struct process *process = call_process(call);
     const struct event *device = device_of(call);
     struct code_targets code = {0};
-    const struct library *file = process_library_at(process, host_address(failure), call_time_ns(call));
+    const struct library *file =
+        process_library_at(process, host_address(failure), call_time_ns(call));
     if (!device)
         return NULL;
-    unsigned architecture = (unsigned)(event_number(device, DEVICE_MAJOR) * 10 + event_number(device, DEVICE_MINOR));
+    unsigned architecture =
+        (unsigned)(event_number(device, DEVICE_MAJOR) * 10 + event_number(device, DEVICE_MINOR));
     read_load(failure->load, &code, &file);
     if (find_status(call, STATUS_UNSUPPORTED_PTX))
         return explain_new_ptx(call, &code, file, architecture);
@@ -155,11 +177,14 @@ struct finding *explain_device_code(const struct model *model, const struct fail
         return NULL;
     if (!file && !code.count && find_status(call, STATUS_NO_BINARY))
         file = stack_caller(process, call_stack(call));
-    struct finding *finding = code.count ? (runs_on(&code, architecture) ? NULL : no_image(process, file, &code, architecture))
-                              : file     ? finding_of_file_code(process, file, architecture)
-                                         : NULL;
+    struct finding *finding =
+        code.count
+            ? (runs_on(&code, architecture) ? NULL : no_image(process, file, &code, architecture))
+        : file ? finding_of_file_code(process, file, architecture)
+               : NULL;
     if (!finding && find_status(call, STATUS_NO_BINARY) == call) {
-        finding = finding_of_call("no-kernel-image", call, "%s found no code for sm_%u", called_as(call), architecture);
+        finding = finding_of_call("no-kernel-image", call, "%s found no code for sm_%u",
+                                  called_as(call), architecture);
         finding->fix = rebuild_advice(NULL, architecture);
     }
     if (!finding)
@@ -167,25 +192,32 @@ struct finding *explain_device_code(const struct model *model, const struct fail
     finding->call = call;
     finding->stack = call_stack(call);
     finding->time_ns = call_time_ns(call);
-    finding_add(finding, "so %s failed on GPU %" PRIu64 ", %s", called_as(call), event_number(device, DEVICE_ORDINAL), event_text(device, 0));
+    finding_add(finding, "so %s failed on GPU %" PRIu64 ", %s", called_as(call),
+                event_number(device, DEVICE_ORDINAL), event_text(device, 0));
     return finding;
 }
 
-static struct finding *explain_unregistered(const struct model *model, const struct failure *failure) {
+static struct finding *explain_unregistered(const struct model *model,
+                                            const struct failure *failure) {
     const struct call *call = failure->call;
     const struct state *state = model_state(model, call_process(call));
     const struct allocation *allocation = memory_find(&state->memory, host_address(failure));
     struct event text;
     struct finding *finding;
     if (call_note(call, NOTE_TEXT, &text)) {
-        finding = finding_of_call("invalid-symbol", call, "%s was given the string \"%s\", and needs the variable itself",
+        finding = finding_of_call("invalid-symbol", call,
+                                  "%s was given the string \"%s\", and needs the variable itself",
                                   called_as(call), event_text(&text, 0));
-        finding->fix = text_format("Pass %s without quotes. Names have not been accepted since CUDA 5.", event_text(&text, 0));
+        finding->fix =
+            text_format("Pass %s without quotes. Names have not been accepted since CUDA 5.",
+                        event_text(&text, 0));
     } else {
-        finding = finding_of_call("invalid-symbol", call, "%s was given 0x%" PRIx64 ", which is no device variable",
+        finding = finding_of_call("invalid-symbol", call,
+                                  "%s was given 0x%" PRIx64 ", which is no device variable",
                                   called_as(call), host_address(failure));
-        finding->fix = "Pass a __device__ or __constant__ variable itself, without & and without an offset. "
-                       "For memory from cudaMalloc, use cudaMemcpy.";
+        finding->fix =
+            "Pass a __device__ or __constant__ variable itself, without & and without an offset. "
+            "For memory from cudaMalloc, use cudaMemcpy.";
     }
     if (allocation)
         finding_add(finding, "that address came from %s", mark_text(&allocation->made));
@@ -203,12 +235,16 @@ struct finding *explain_symbol(const struct model *model, const struct failure *
     if (clause && call->status == STATUS_INVALID_SYMBOL && !is_registered(model, failure)) {
         finding = explain_unregistered(model, failure);
     } else if (clause && size && operand(NULL, call, clause, 1) > size) {
-        finding = finding_of_call("out-of-bounds", call, "%s: the copy needs %s bytes, and the variable has %s", called_as(call),
-                                  text_count(operand(NULL, call, clause, 1)), text_count(size));
+        finding = finding_of_call(
+            "out-of-bounds", call, "%s: the copy needs %s bytes, and the variable has %s",
+            called_as(call), text_count(operand(NULL, call, clause, 1)), text_count(size));
         finding->fix = "Copy no more than the variable's size, or make it larger.";
-    } else if (call->function->library == API_DRIVER && call->status == STATUS_NOT_FOUND && call_text(call, "name")) {
-        finding = finding_of_call("invalid-symbol", call, "%s: the module has nothing named \"%s\"", called_as(call), call_text(call, "name"));
-        finding->fix = "Check the spelling. C++ names are mangled: declare it extern \"C\", or use the name that `cuobjdump -symbols` shows.";
+    } else if (call->function->library == API_DRIVER && call->status == STATUS_NOT_FOUND &&
+               call_text(call, "name")) {
+        finding = finding_of_call("invalid-symbol", call, "%s: the module has nothing named \"%s\"",
+                                  called_as(call), call_text(call, "name"));
+        finding->fix = "Check the spelling. C++ names are mangled: declare it extern \"C\", or use "
+                       "the name that `cuobjdump -symbols` shows.";
     }
     return finding;
 }

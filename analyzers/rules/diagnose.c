@@ -8,7 +8,8 @@ static int compare_findings(const void *first, const void *second) {
     if (a->is_minor != b->is_minor)
         return COMPARE(a->is_minor, b->is_minor);
     // The first error is the root cause; the last note is nearest to the end.
-    return a->severity == SEVERITY_NOTE ? COMPARE(b->time_ns, a->time_ns) : COMPARE(a->time_ns, b->time_ns);
+    return a->severity == SEVERITY_NOTE ? COMPARE(b->time_ns, a->time_ns)
+                                        : COMPARE(a->time_ns, b->time_ns);
 }
 
 static bool is_about_memory(const char *rule) {
@@ -38,8 +39,8 @@ static bool fold(GPtrArray *kept, const struct finding *finding) {
 
 GPtrArray *diagnose(const struct model *model) {
     static examiner *const examiners[] = {
-        examine_loader,         examine_fault,      examine_failures,      examine_unfinished,
-        examine_accepted_calls, examine_library_parts, examine_precision,
+        examine_loader,     examine_driver,         examine_fault,         examine_failures,
+        examine_unfinished, examine_accepted_calls, examine_library_parts, examine_precision,
     };
     g_autoptr(GPtrArray) found = g_ptr_array_new();
     FOR_EACH (const struct process, process, model->trace->processes)

@@ -14,7 +14,8 @@ struct finding *explain_upstream(const struct model *model, const struct call *e
         if (later) {
             struct call_mark mark = call_mark(later);
             finding_add(finding, "then %s %s", mark_text(&mark),
-                    later->result ? text_format("returned %s", text_status(later)) : "did not return");
+                        later->result ? text_format("returned %s", text_status(later))
+                                      : "did not return");
         }
         return finding;
     }
@@ -34,19 +35,19 @@ static struct finding *unexplained(const struct model *model, const struct failu
     if (failure->memory.total)
         finding_add(finding, "free on GPU %d: %s of %s", failure->memory.device,
                     text_bytes(failure->memory.free), text_bytes(failure->memory.total));
-    finding->fix = text_format(
-        "Compare the arguments with the function's documentation. `cutrace show --around %s` has the "
-        "calls before it.",
-        text_call_id(call->stream, call->number));
+    finding->fix = text_format("Compare the arguments with the function's documentation. `cutrace "
+                               "show --around %s` has the "
+                               "calls before it.",
+                               text_call_id(call->stream, call->number));
     return finding;
 }
 
 struct finding *explain_failure(const struct model *model, const struct failure *failure) {
     // Earlier causes come first, and those that rest on less come last.
     static explainer *const explainers[] = {
-        explain_fork,      explain_capture,     explain_stale,         explain_earlier,
-        explain_arguments, explain_no_gpu,      explain_launch,        explain_device_code,
-        explain_symbol,    explain_out_of_memory, explain_context,     explain_libraries,
+        explain_fork,      explain_capture,       explain_stale,   explain_earlier,
+        explain_arguments, explain_no_gpu,        explain_launch,  explain_device_code,
+        explain_symbol,    explain_out_of_memory, explain_context, explain_libraries,
         explain_rejection, unexplained,
     };
     struct finding *finding = NULL;
@@ -91,8 +92,9 @@ static struct finding *judge_lost_work(const struct model *model, const struct f
     struct finding *finding = explain_failure(model, failure);
     if (strcmp(finding->rule, "unexplained") == 0) {
         finding->rule = "ignored-error";
-        finding->summary = text_format("%s returned %s, and the program carried on without its work",
-                                       called_as(failure->call), text_status(failure->call));
+        finding->summary =
+            text_format("%s returned %s, and the program carried on without its work",
+                        called_as(failure->call), text_status(failure->call));
         finding->fix = text_format("Check the status of this call. %s", finding->fix);
     } else if (finding->call == failure->call) {
         finding_add(finding, "the work was never done, and the program carried on%s",
@@ -108,10 +110,12 @@ static struct finding *judge_survived(const struct model *model, const struct fa
         finding_free(finding);
         return NULL;
     }
-    bool releases = call_clause(failure->call, CLAUSE_FREES) || call_clause(failure->call, CLAUSE_DESTROYS);
+    bool releases =
+        call_clause(failure->call, CLAUSE_FREES) || call_clause(failure->call, CLAUSE_DESTROYS);
     bool is_misuse = releases && failure->violations->len && !statuses_are_checked(failure);
     finding->severity = is_misuse ? SEVERITY_WARNING : SEVERITY_NOTE;
-    finding->is_minor = failure->was_overtaken || failure->was_retried || is_setup_rule(finding->rule);
+    finding->is_minor =
+        failure->was_overtaken || failure->was_retried || is_setup_rule(finding->rule);
     finding_add(finding, "%s",
                 failure->was_retried     ? "a later attempt succeeded"
                 : failure->was_overtaken ? "the program carried on"
@@ -134,7 +138,8 @@ void examine_failures(const struct model *model, const struct state *state, GPtr
             finding = judge_fatal(model, failure);
         else if (follows_fatal)
             continue;
-        else if (call_is_work(failure->call) && !failure->was_retried && !statuses_are_checked(failure))
+        else if (call_is_work(failure->call) && !failure->was_retried &&
+                 !statuses_are_checked(failure))
             finding = judge_lost_work(model, failure);
         else if (left < MOST_SURVIVED)
             finding = judge_survived(model, failure);

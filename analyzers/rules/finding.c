@@ -29,10 +29,12 @@ struct finding *finding_new(const char *rule, const struct process *process, int
     return finding;
 }
 
-struct finding *finding_of_call(const char *rule, const struct call *call, const char *format, ...) {
+struct finding *finding_of_call(const char *rule, const struct call *call, const char *format,
+                                ...) {
     va_list arguments;
     va_start(arguments, format);
-    struct finding *finding = create(rule, call_process(call), call_time_ns(call), format, arguments);
+    struct finding *finding =
+        create(rule, call_process(call), call_time_ns(call), format, arguments);
     va_end(arguments);
     finding->call = call_root(call);
     finding->stack = call_stack(call);
@@ -66,13 +68,13 @@ void finding_add_descriptors(struct finding *finding, const GPtrArray *descripto
         if (use->setter) {
             // Its arguments, less the descriptor itself and the status.
             const char *arguments = strstr(text_call(use->setter, 0), ", ") + strlen(", ");
-            finding_add(finding, "%s: %.*s", use->subject, (int)(strrchr(arguments, ')') - arguments),
-                        arguments);
+            finding_add(finding, "%s: %.*s", use->subject,
+                        (int)(strrchr(arguments, ')') - arguments), arguments);
         }
         for (unsigned i = 0; use->tensors && i < MIN(use->tensors->count, MOST_TENSORS); i++) {
             const struct tensor *tensor = &use->tensors->tensors[i];
-            finding_add(finding, "tensor %" PRId64 " (%s): %s, sizes [%s], strides [%s]", tensor->uid,
-                        tensor->role ? tensor->role : use->subject,
+            finding_add(finding, "tensor %" PRId64 " (%s): %s, sizes [%s], strides [%s]",
+                        tensor->uid, tensor->role ? tensor->role : use->subject,
                         tensor->type_name ? tensor->type_name : "no type",
                         numbers_text(tensor->sizes, tensor->rank),
                         numbers_text(tensor->strides, tensor->rank));
@@ -117,7 +119,8 @@ void finding_add_logs(struct finding *finding, const struct call *call) {
                     text_shortened(event_text(&note, 0), MOST_LOG_LETTERS));
     g_autoptr(GPtrArray) messages = driver_messages(call);
     for (guint i = 0; i < MIN(messages->len, MOST_LOG_LINES); i++)
-        finding_add(finding, "the driver says: %s", text_shortened(messages->pdata[i], MOST_LOG_LETTERS));
+        finding_add(finding, "the driver says: %s",
+                    text_shortened(messages->pdata[i], MOST_LOG_LETTERS));
 }
 
 const char *called_as(const struct call *call) {

@@ -7,25 +7,29 @@ static const struct framework frameworks[] = {
         "/libc10_cuda.so",
         "PyTorch's caching allocator",
         "Use a smaller batch, mixed precision or activation checkpointing, and torch.no_grad() for "
-        "inference. If much is reserved but unused, set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
+        "inference. If much is reserved but unused, set "
+        "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
         "call torch.cuda.empty_cache() first, cap the pool with "
         "torch.cuda.set_per_process_memory_fraction(0.9), or use a smaller batch.",
         "Something keeps these tensors alive, often a list of losses or outputs: store .item() or "
         ".detach().cpu() instead.",
-        "Set torch.backends.cudnn.allow_tf32 = False and torch.backends.cuda.matmul.allow_tf32 = False.",
+        "Set torch.backends.cudnn.allow_tf32 = False and torch.backends.cuda.matmul.allow_tf32 = "
+        "False.",
     },
     {
         "/cupy/cuda/",
         "CuPy's memory pool",
         "Work on smaller pieces, and delete arrays when they are done with.",
-        "call cupy.get_default_memory_pool().free_all_blocks() first, or set CUPY_GPU_MEMORY_LIMIT=90%.",
+        "call cupy.get_default_memory_pool().free_all_blocks() first, or set "
+        "CUPY_GPU_MEMORY_LIMIT=90%.",
         "Something keeps these arrays alive: delete them, or move them to the host with .get().",
         "Unset CUPY_TF32.",
     },
     {
         "/xla_cuda_plugin",
         "XLA's allocator",
-        "Use a smaller batch or jax.checkpoint. XLA takes 75% of the card; XLA_PYTHON_CLIENT_MEM_FRACTION changes that.",
+        "Use a smaller batch or jax.checkpoint. XLA takes 75% of the card; "
+        "XLA_PYTHON_CLIENT_MEM_FRACTION changes that.",
         "set XLA_PYTHON_CLIENT_PREALLOCATE=false, or lower XLA_PYTHON_CLIENT_MEM_FRACTION.",
         "Something keeps these arrays alive; jax.live_arrays() lists them.",
         "Set JAX_DEFAULT_MATMUL_PRECISION=highest.",

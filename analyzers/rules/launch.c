@@ -12,8 +12,9 @@ struct attempt {
 };
 
 static struct finding *reject(const struct attempt *attempt, const char *why, const char *fix) {
-    struct finding *finding = finding_of_call("launch-config", attempt->failure->call, "%s was not launched: %s",
-                                              kernel_title(attempt->failure->kernel), why);
+    struct finding *finding =
+        finding_of_call("launch-config", attempt->failure->call, "%s was not launched: %s",
+                        kernel_title(attempt->failure->kernel), why);
     finding->fix = fix;
     return finding;
 }
@@ -22,52 +23,75 @@ static struct finding *check_sides(const struct attempt *attempt) {
     for (unsigned i = 0; i < 6; i++) {
         bool is_grid = i < 3;
         uint64_t size = attempt->shape[GRID + i];
-        uint64_t most = event_number(attempt->device, is_grid ? DEVICE_MAX_GRID_X + i : DEVICE_MAX_BLOCK_X + i - 3);
+        uint64_t most = event_number(attempt->device,
+                                     is_grid ? DEVICE_MAX_GRID_X + i : DEVICE_MAX_BLOCK_X + i - 3);
         const char *side = text_format("%sDim.%c", is_grid ? "grid" : "block", "xyz"[i % 3]);
         if (size == 0)
             return reject(attempt, text_format("%s is 0, and must be at least 1", side),
-                          "Skip the launch when there is no work, and round the number of blocks up: (n + block - 1) / block.");
+                          "Skip the launch when there is no work, and round the number of blocks "
+                          "up: (n + block - 1) / block.");
         if (most && size > most)
-            return reject(attempt, text_format("%s is %s, and the GPU allows %s", side, text_count(size), text_count(most)),
-                          !is_grid ? "Use more blocks with fewer threads each. The grid comes first in <<<grid, block>>>."
-                          : i      ? "Put the long dimension in x, which goes to 2^31 - 1, or loop inside the kernel."
-                                   : "Check how the number of blocks is computed; a negative int becomes a number like this.");
+            return reject(attempt,
+                          text_format("%s is %s, and the GPU allows %s", side, text_count(size),
+                                      text_count(most)),
+                          !is_grid ? "Use more blocks with fewer threads each. The grid comes "
+                                     "first in <<<grid, block>>>."
+                          : i      ? "Put the long dimension in x, which goes to 2^31 - 1, or loop "
+                                     "inside the kernel."
+                                   : "Check how the number of blocks is computed; a negative int "
+                                     "becomes a number like this.");
     }
     return NULL;
 }
 
 static struct finding *check_threads(const struct attempt *attempt) {
-    uint64_t threads = attempt->shape[BLOCK] * attempt->shape[BLOCK + 1] * attempt->shape[BLOCK + 2];
+    uint64_t threads =
+        attempt->shape[BLOCK] * attempt->shape[BLOCK + 1] * attempt->shape[BLOCK + 2];
     uint64_t for_device = event_number(attempt->device, DEVICE_MAX_THREADS);
     uint64_t for_kernel = event_number(&attempt->limits, KERNEL_MAX_THREADS);
     uint64_t registers = event_number(&attempt->limits, KERNEL_REGISTERS);
     uint64_t most_registers = event_number(attempt->device, DEVICE_MAX_REGISTERS);
     if (for_device && threads > for_device)
-        return reject(attempt, text_format("a block has %s threads, and the GPU allows %s", text_count(threads), text_count(for_device)),
+        return reject(attempt,
+                      text_format("a block has %s threads, and the GPU allows %s",
+                                  text_count(threads), text_count(for_device)),
                       "Use more blocks with fewer threads each.");
     if (!for_kernel || threads <= for_kernel)
         return NULL;
-    struct finding *finding =
-        reject(attempt, text_format("a block has %s threads, and this kernel allows %s", text_count(threads), text_count(for_kernel)),
-               text_format("Use at most %s threads a block, or compile the kernel with __launch_bounds__(%u).",
-                           text_count(for_kernel), (unsigned)threads));
-    if (registers * threads > most_registers)
-        finding_add(finding, "it uses %s registers a thread, so the block needs %s, and can have %s", text_count(registers),
-                    text_count(registers * threads), text_count(most_registers));
+    struct finding *finding = reject(
+        attempt,
+        text_format("a block has %s threads, and this kernel allows %s", text_count(threads),
+                    text_count(for_kernel)),
+        text_format(
+            "Use at most %s threads a block, or compile the kernel with __launch_bounds__(%u).",
+            text_count(for_kernel), (unsigned)threads));
+    uint64_t needed = registers * threads;
+    if (needed > most_registers)
+        finding_add(finding,
+                    "it uses %s registers a thread, so the block needs %s, and can have %s",
+                    text_count(registers), text_count(needed), text_count(most_registers));
     return finding;
 }
 
 static struct finding *check_shared(const struct attempt *attempt) {
     uint64_t asked = attempt->shape[SHARED];
     uint64_t fixed = event_number(&attempt->limits, KERNEL_STATIC_SHARED);
-    uint64_t for_device = MAX(event_number(attempt->device, DEVICE_MAX_SHARED_OPT_IN), event_number(attempt->device, DEVICE_MAX_SHARED));
+    uint64_t for_device = MAX(event_number(attempt->device, DEVICE_MAX_SHARED_OPT_IN),
+                              event_number(attempt->device, DEVICE_MAX_SHARED));
     uint64_t for_kernel = event_number(&attempt->limits, KERNEL_MAX_DYNAMIC_SHARED);
     if (for_device && asked + fixed > for_device)
-        return reject(attempt, text_format("it needs %s bytes of shared memory, and the GPU allows %s", text_count(asked + fixed), text_count(for_device)),
+        return reject(attempt,
+                      text_format("it needs %s bytes of shared memory, and the GPU allows %s",
+                                  text_count(asked + fixed), text_count(for_device)),
                       "Use smaller tiles or fewer stages.");
     if (attempt->limits.number_count && asked > for_kernel)
-        return reject(attempt, text_format("it asks for %s bytes of dynamic shared memory, and is allowed %s", text_count(asked), text_count(for_kernel)),
-                      text_format("Call cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, %u) first.", (unsigned)asked));
+        return reject(
+            attempt,
+            text_format("it asks for %s bytes of dynamic shared memory, and is allowed %s",
+                        text_count(asked), text_count(for_kernel)),
+            text_format("Call cudaFuncSetAttribute(kernel, "
+                        "cudaFuncAttributeMaxDynamicSharedMemorySize, %u) first.",
+                        (unsigned)asked));
     return NULL;
 }
 
@@ -90,8 +114,13 @@ struct finding *explain_launch(const struct model *model, const struct failure *
     finding = finding ? finding : check_threads(&attempt);
     finding = finding ? finding : check_shared(&attempt);
     if (!finding && launch->status == STATUS_COOPERATIVE_TOO_LARGE)
-        finding = reject(&attempt, text_format("its %s blocks cannot all be on the GPU at once, as a cooperative launch needs",
-                                     text_count((value_t)attempt.shape[GRID] * attempt.shape[GRID + 1] * attempt.shape[GRID + 2])),
-                         "Launch at most cudaOccupancyMaxActiveBlocksPerMultiprocessor times the number of multiprocessors.");
+        finding = reject(
+            &attempt,
+            text_format(
+                "its %s blocks cannot all be on the GPU at once, as a cooperative launch needs",
+                text_count((value_t)attempt.shape[GRID] * attempt.shape[GRID + 1] *
+                           attempt.shape[GRID + 2])),
+            "Launch at most cudaOccupancyMaxActiveBlocksPerMultiprocessor times the number of "
+            "multiprocessors.");
     return finding;
 }

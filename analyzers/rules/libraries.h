@@ -4,7 +4,8 @@
 #include "analyzers/rules/finding.h"
 
 // library-missing, library-broken or no-driver, for a search that loaded nothing.
-struct finding *finding_of_failed_search(const struct process *process, const struct search *search);
+struct finding *finding_of_failed_search(const struct process *process,
+                                         const struct search *search);
 
 // library-broken if the file at the path cannot be loaded, and otherwise NULL.
 struct finding *finding_of_broken_file(const struct process *process, const struct search *search,
@@ -19,7 +20,8 @@ struct missing_symbol {
 
 // From an entry of unresolved_symbols.
 struct missing_symbol missing_symbol_of(const json_t *entry);
-struct finding *finding_of_missing_symbol(const struct process *process, struct missing_symbol missing);
+struct finding *finding_of_missing_symbol(const struct process *process,
+                                          struct missing_symbol missing);
 
 // Whether it is known that no usable file was among those that the loader tried.
 bool search_failed(const struct process *process, const struct search *search);
@@ -27,5 +29,9 @@ bool search_failed(const struct process *process, const struct search *search);
 // "LD_LIBRARY_PATH", "the loader's cache": how the search's last path came to be tried.
 const char *search_source(const struct search *search);
 
+// The exact version, or NULL.
+const char *library_version(const struct process *process, const struct library *library);
+
 // The last library loaded by that time with this path, soname or file name; or NULL.
-const struct library *library_called(const struct process *process, const char *name, int64_t time_ns);
+const struct library *library_called(const struct process *process, const char *name,
+                                     int64_t time_ns);

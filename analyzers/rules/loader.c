@@ -36,14 +36,17 @@ static struct finding *explain_error(const struct process *process, const struct
     const char *text = event_text(error, 0);
     const struct search *search = last_search_before(process, error->time_ns);
     g_auto(GStrv) symbol = match("^(.*): undefined symbol: ([^,]+)(?:, version (.*))?$", text);
-    g_auto(GStrv) versioned = match("^(.*): symbol (.*) version (.*) not defined in file (.*) with link", text);
+    g_auto(GStrv) versioned =
+        match("^(.*): symbol (.*) version (.*) not defined in file (.*) with link", text);
     g_auto(GStrv) version = match("^(.*): version `(.*)' not found \\(required by (.*)\\)", text);
-    struct missing_symbol missing = {.time_ns = error->time_ns};
+    struct missing_symbol missing;
     if (symbol) {
         bool is_import = was_rolled_back(process, symbol[1], error->time_ns);
-        missing = (struct missing_symbol){is_import ? symbol[1] : NULL, symbol[2], symbol[3], is_import ? NULL : symbol[1], error->time_ns};
+        missing = (struct missing_symbol){is_import ? symbol[1] : NULL, symbol[2], symbol[3],
+                                          is_import ? NULL : symbol[1], error->time_ns};
     } else if (versioned) {
-        missing = (struct missing_symbol){versioned[1], versioned[2], versioned[3], versioned[4], error->time_ns};
+        missing = (struct missing_symbol){versioned[1], versioned[2], versioned[3], versioned[4],
+                                          error->time_ns};
     } else if (version) {
         missing = (struct missing_symbol){version[3], NULL, version[2], version[1], error->time_ns};
     } else if (!search || search->found) {
@@ -53,7 +56,8 @@ static struct finding *explain_error(const struct process *process, const struct
         // The loader has other complaints, and the file may be gone by now.
         if (strcmp(finding->rule, "library-broken") != 0 && !strstr(text, "No such file")) {
             finding_free(finding);
-            finding = finding_new("library-broken", process, search->time_ns, "%s could not be loaded", search->name);
+            finding = finding_new("library-broken", process, search->time_ns,
+                                  "%s could not be loaded", search->name);
             finding->fix = "Replace it with a sound library for this machine.";
         }
         return finding;
@@ -67,13 +71,15 @@ static bool carried_on(const struct state *state, const char *name, int64_t time
     const char *stem = text_take(g_strndup(base_name(name), strcspn(base_name(name), ".:")));
     unsigned loads = 0;
     FOR_EACH (const struct library, library, state->process->libraries) {
-        if (library->loaded_ns < time_ns || library->unloaded_ns != INT64_MAX || strstr(library->path, "/lib-dynload/"))
+        if (library->loaded_ns < time_ns || library->unloaded_ns != INT64_MAX ||
+            strstr(library->path, "/lib-dynload/"))
             continue;
-        if (++loads > LOADS_TO_REPORT || g_str_has_prefix(base_name(library->path), text_format("%s.", stem)))
+        if (++loads > LOADS_TO_REPORT ||
+            g_str_has_prefix(base_name(library->path), text_format("%s.", stem)))
             return true;
     }
-    return state->last_work.time_ns > time_ns || state->fault.call || fatal_failure(state) ||
-           !ended_soon_after(state->process, time_ns);
+    return state->last_attempt_ns > time_ns || was_stopped_from_outside(state->process) ||
+           state->fault.call || fatal_failure(state) || !ended_soon_after(state->process, time_ns);
 }
 
 static struct finding *examine_last_error(const struct state *state) {
@@ -88,7 +94,8 @@ static struct finding *examine_last_error(const struct state *state) {
     unsigned major;
     const char *text = event_text(error, 0);
     uint64_t stack = event_number(error, 0);
-    bool is_gpu_library = api_library_of_file(text_take(g_strndup(text, strcspn(text, ":"))), &kind, &major);
+    bool is_gpu_library =
+        api_library_of_file(text_take(g_strndup(text, strcspn(text, ":"))), &kind, &major);
     enum agreement agreement = exception_agreement(process, stack, TOPIC_LOADER_ERROR);
     bool is_quoted = agreement >= EXCEPTION_ON_TOPIC;
     bool is_likely = agreement == NO_EXCEPTION ||
@@ -102,7 +109,8 @@ static struct finding *examine_last_error(const struct state *state) {
     finding->stack = stack;
     finding_add(finding, "the loader says: %s", text);
     if (!is_quoted)
-        finding_add(finding, "inferred to be the cause: the process did nothing more, and %s", ending_text(process));
+        finding_add(finding, "inferred to be the cause: the process did nothing more, and %s",
+                    ending_text(process));
     return finding;
 }
 
@@ -119,9 +127,11 @@ static struct finding *examine_symbols(const struct process *process) {
         return NULL;
     struct finding *finding = finding_of_missing_symbol(process, missing);
     finding->time_ns = process->end_ns;
-    finding_add(finding, "the loader stopped the process %s", process->reached_main ? "at its first use" : "before main");
+    finding_add(finding, "the loader stopped the process %s",
+                process->reached_main ? "at its first use" : "before main");
     if (json_array_size(unresolved) > 1)
-        finding_add(finding, "%s undefined in all", text_plural(json_array_size(unresolved), "symbol"));
+        finding_add(finding, "%s undefined in all",
+                    text_plural(json_array_size(unresolved), "symbol"));
     return finding;
 }
 
@@ -145,22 +155,28 @@ static struct finding *examine_last_search(const struct state *state) {
     // A truncated file maps, and kills whoever touches the part that is not there.
     const GPtrArray *tried = search->tried;
     if (process->signal == SIGBUS || process->status < 0) {
-        struct finding *broken = finding_of_broken_file(process, search, tried->len ? event_text(tried->pdata[tried->len - 1], 0) : search->name);
+        struct finding *broken = finding_of_broken_file(
+            process, search,
+            tried->len ? event_text(tried->pdata[tried->len - 1], 0) : search->name);
         if (broken)
             return broken;
     }
-    if (search->found || (!process->reached_main ? process->called_exit && path_exists(process, search->name) : !search_failed(process, search)))
+    if (search->found ||
+        (!process->reached_main ? process->called_exit && path_exists(process, search->name)
+                                : !search_failed(process, search)))
         return NULL;
     if (!process->reached_main && !process->called_exit)
         return finding_of_failed_search(process, search);
     // A GPU library that a statically linked runtime or cuDNN looked for, with no word of it after.
     enum api_library kind;
     unsigned major;
-    if (!api_library_of_file(search->name, &kind, &major) || carried_on(state, search->name, search->time_ns) ||
+    if (!api_library_of_file(search->name, &kind, &major) ||
+        carried_on(state, search->name, search->time_ns) ||
         exception_agreement(process, 0, TOPIC_GPU) == EXCEPTION_UNRELATED)
         return NULL;
     struct finding *finding = finding_of_failed_search(process, search);
-    finding_add(finding, "inferred to be the cause: the process did nothing more, and %s", ending_text(process));
+    finding_add(finding, "inferred to be the cause: the process did nothing more, and %s",
+                ending_text(process));
     return finding;
 }
 

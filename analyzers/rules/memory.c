@@ -70,7 +70,8 @@ static void read_process_list(struct shortage *shortage, const struct event *lis
         shortage->others += event_number(list, i + 1);
         g_ptr_array_add(shortage->other_names,
                         (void *)text_format("%s (%" PRIu64 ") %s", *name ? name : "process",
-                                            event_number(list, i), text_bytes(event_number(list, i + 1))));
+                                            event_number(list, i),
+                                            text_bytes(event_number(list, i + 1))));
     }
     // What no listed process holds is held by processes that cannot be seen from here, apart
     // from what the driver keeps.
@@ -78,7 +79,9 @@ static void read_process_list(struct shortage *shortage, const struct event *lis
     uint64_t unlisted = event_number(list, 1) - MIN(listed, event_number(list, 1));
     if ((own || !memory->total) && unlisted > shortage->total / 8) {
         shortage->others += unlisted;
-        g_ptr_array_add(shortage->other_names, (void *)text_format("processes outside this container %s", text_bytes(unlisted)));
+        g_ptr_array_add(
+            shortage->other_names,
+            (void *)text_format("processes outside this container %s", text_bytes(unlisted)));
     }
 }
 
@@ -101,17 +104,19 @@ static void measure(struct shortage *shortage) {
 }
 
 static const char *holder_text(const struct holder *holder) {
-    return text_format("%s in %s from %s", text_bytes(holder->bytes), text_plural(holder->count, "allocation"),
-                       mark_text(&holder->site));
+    return text_format("%s in %s from %s", text_bytes(holder->bytes),
+                       text_plural(holder->count, "allocation"), mark_text(&holder->site));
 }
 
 static bool is_of_kind(const struct holder *holder, const struct shortage *shortage) {
-    return is_on_device(shortage->kind) ? is_on_device(holder->kind) && holder->device == shortage->device
-                                        : holder->kind == shortage->kind;
+    return is_on_device(shortage->kind)
+               ? is_on_device(holder->kind) && holder->device == shortage->device
+               : holder->kind == shortage->kind;
 }
 
 // Returns the pool that holds most, if one does.
-static const struct framework *add_holders(struct finding *finding, const struct shortage *shortage) {
+static const struct framework *add_holders(struct finding *finding,
+                                           const struct shortage *shortage) {
     const GArray *holders = shortage->failure->memory.holders;
     g_autoptr(GHashTable) by_owner = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GPtrArray) largest = g_ptr_array_new();
@@ -135,8 +140,8 @@ static const struct framework *add_holders(struct finding *finding, const struct
     }
     if (!top)
         return NULL;
-    finding_add(finding, "this process holds %s; %s of it came from %s", text_bytes(total), text_bytes(top_bytes),
-                holder_owner(top));
+    finding_add(finding, "this process holds %s; %s of it came from %s", text_bytes(total),
+                text_bytes(top_bytes), holder_owner(top));
     FOR_EACH (const struct holder, holder, largest)
         finding_add(finding, "%s", holder_text(holder));
     return framework_of_stack(finding->process, top->site.stack);
@@ -145,7 +150,8 @@ static const struct framework *add_holders(struct finding *finding, const struct
 static bool is_pile(const struct shortage *shortage, const struct holder *holder) {
     enum { FEW = 8, MANY = 16, TOO_MANY_FOR_LAYERS = 128 };
     const struct call *call = shortage->failure->call;
-    if (!is_of_kind(holder, shortage) || holder->freed > holder->made / 2 || holder->repeats < holder->made / 2)
+    if (!is_of_kind(holder, shortage) || holder->freed > holder->made / 2 ||
+        holder->repeats < holder->made / 2)
         return false;
     bool is_most = holder->bytes > shortage->total / 2;
     // A network's layers allocate from one line too, but without waiting for the GPU in between.
@@ -174,22 +180,33 @@ static struct finding *explain_host_side(const struct shortage *shortage) {
     bool card_has_room = !shortage->total || shortage->free > shortage->asked + FULL_BYTES;
     // Starting CUDA reserves addresses for all of the card's and the host's memory.
     bool hit_limit = limit != UINT64_MAX && card_has_room &&
-                     (!shortage->asked || !shortage->total || event_number(&host, 1) + shortage->asked + FULL_BYTES > limit);
+                     (!shortage->asked || !shortage->total ||
+                      event_number(&host, 1) + shortage->asked + FULL_BYTES > limit);
     bool has_sanitizer = !process->devices->len && process_library_named(process, "libasan");
     struct finding *finding = NULL;
     if (hit_limit || has_sanitizer || shortage->kind == MEMORY_RESERVED) {
-        finding = finding_of_call("address-space", call, "%s ran out of virtual address space, not of GPU memory", called_as(call));
-        finding_add(finding, "addresses in use: %s%s", text_bytes(event_number(&host, 1)),
-                    limit != UINT64_MAX ? text_format(", of the %s that ulimit -v allows", text_bytes(limit)) : "");
-        finding->fix = hit_limit       ? "Lift the limit: ulimit -v unlimited. CUDA reserves far more addresses than it uses memory."
-                       : has_sanitizer ? "AddressSanitizer keeps the addresses that CUDA needs: set ASAN_OPTIONS=protect_shadow_gap=0."
-                                       : "Reserve less, or release reservations with cuMemAddressFree.";
-    } else if (shortage->kind == MEMORY_PINNED) {
-        finding = finding_of_call("host-memory", call, "%s could not get pinned host memory; the GPU's memory is not the problem",
+        finding = finding_of_call("address-space", call,
+                                  "%s ran out of virtual address space, not of GPU memory",
                                   called_as(call));
+        finding_add(finding, "addresses in use: %s%s", text_bytes(event_number(&host, 1)),
+                    limit != UINT64_MAX
+                        ? text_format(", of the %s that ulimit -v allows", text_bytes(limit))
+                        : "");
+        finding->fix = hit_limit ? "Lift the limit: ulimit -v unlimited. CUDA reserves far more "
+                                   "addresses than it uses memory."
+                       : has_sanitizer
+                           ? "AddressSanitizer keeps the addresses that CUDA needs: set "
+                             "ASAN_OPTIONS=protect_shadow_gap=0."
+                           : "Reserve less, or release reservations with cuMemAddressFree.";
+    } else if (shortage->kind == MEMORY_PINNED) {
+        finding = finding_of_call(
+            "host-memory", call,
+            "%s could not get pinned host memory; the GPU's memory is not the problem",
+            called_as(call));
         if (event_number(&host, 2))
             finding_add(finding, "available on the host: %s", text_bytes(event_number(&host, 2)));
-        finding->fix = "Pin less at a time (fewer loader workers, or pin_memory=False), or ask for more host memory for the job.";
+        finding->fix = "Pin less at a time (fewer loader workers, or pin_memory=False), or ask for "
+                       "more host memory for the job.";
     }
     return finding;
 }
@@ -199,39 +216,51 @@ static struct finding *explain_device_side(const struct shortage *shortage) {
     const struct holder *pile = find_pile(shortage);
     const char *name = called_as(call);
     if (shortage->others > shortage->total / 2 && shortage->asked < shortage->total) {
-        struct finding *finding = finding_of_call("oom-other-process", call, "%s failed because other processes hold %s of GPU %d",
-                                                  name, text_bytes(shortage->others), shortage->device);
-        finding->fix = "Choose a free GPU with CUDA_VISIBLE_DEVICES, or wait for those processes or stop them; nvidia-smi lists them.";
+        struct finding *finding = finding_of_call(
+            "oom-other-process", call, "%s failed because other processes hold %s of GPU %d", name,
+            text_bytes(shortage->others), shortage->device);
+        finding->fix = "Choose a free GPU with CUDA_VISIBLE_DEVICES, or wait for those processes "
+                       "or stop them; nvidia-smi lists them.";
         return finding;
     }
     if (pile) {
         const struct framework *pool = framework_of_stack(call_process(call), pile->site.stack);
-        struct finding *finding = finding_of_call("leak", call, "%s failed because GPU %d was full, after memory had piled up from %s",
-                                                  name, shortage->device, mark_text(&pile->site));
-        finding_add(finding, "%s there made %s that are still held: %s", text_plural(pile->calls, "call"),
-                    text_plural(pile->count, "allocation"), text_bytes(pile->bytes));
-        finding->fix = pool                                         ? pool->stop_leak
-                       : pile->site.function->library > API_RUNTIME ? "Create one handle and reuse it, or destroy each when it is done with."
-                                                                    : "Free each buffer when it is done with, or allocate one and reuse it.";
+        struct finding *finding = finding_of_call(
+            "leak", call, "%s failed because GPU %d was full, after memory had piled up from %s",
+            name, shortage->device, mark_text(&pile->site));
+        finding_add(finding, "%s there made %s that are still held: %s",
+                    text_plural(pile->calls, "call"), text_plural(pile->count, "allocation"),
+                    text_bytes(pile->bytes));
+        finding->fix = pool ? pool->stop_leak
+                       : pile->site.function->library > API_RUNTIME
+                           ? "Create one handle and reuse it, or destroy each when it is done with."
+                           : "Free each buffer when it is done with, or allocate one and reuse it.";
         return finding;
     }
     if (!uses_driver_statuses(call->function->library) || call->status != STATUS_OUT_OF_MEMORY)
-        return finding_of_call("oom-disguised", call, "%s failed because GPU %d was out of memory, not because of a bug in %s", name,
-                               shortage->device, api_library_title(call->function->library));
+        return finding_of_call(
+            "oom-disguised", call,
+            "%s failed because GPU %d was out of memory, not because of a bug in %s", name,
+            shortage->device, api_library_title(call->function->library));
     if (!shortage->asked || !shortage->total)
-        return finding_of_call("oom", call, "%s ran out of memory on GPU %d", name, shortage->device);
-    return finding_of_call("oom", call, "%s asked for %s, and GPU %d had %s free", name, text_bytes(shortage->asked),
-                           shortage->device, text_bytes(shortage->free));
+        return finding_of_call("oom", call, "%s ran out of memory on GPU %d", name,
+                               shortage->device);
+    return finding_of_call("oom", call, "%s asked for %s, and GPU %d had %s free", name,
+                           text_bytes(shortage->asked), shortage->device,
+                           text_bytes(shortage->free));
 }
 
 static const char *general_fix(const struct shortage *shortage, const struct framework *pool) {
     const struct call *call = shortage->failure->call;
     if (shortage->total && shortage->asked > shortage->total)
-        return "That is more than the whole card. Check how the size is computed, or split the work.";
-    if (call_clause(call, CLAUSE_ALLOCATES) && (!pool || framework_of_stack(call_process(call), call_stack(call)) == pool))
+        return "That is more than the whole card. Check how the size is computed, or split the "
+               "work.";
+    if (call_clause(call, CLAUSE_ALLOCATES) &&
+        (!pool || framework_of_stack(call_process(call), call_stack(call)) == pool))
         return pool ? pool->use_less : "Free what is no longer needed, or work on smaller pieces.";
     if (pool)
-        return text_format("%s allocates outside %s. Leave it room: %s", called_as(call), pool->pool, pool->leave_room);
+        return text_format("%s allocates outside %s. Leave it room: %s", called_as(call),
+                           pool->pool, pool->leave_room);
     return "Create handles before the large allocations, or leave a few hundred MiB free.";
 }
 
@@ -239,7 +268,9 @@ static const char *general_fix(const struct shortage *shortage, const struct fra
 static bool suggests_shortage(const struct failure *failure) {
     const char *status = call_status_name(failure->call);
     return failure->memory.total && failure->memory.free < FULL_BYTES && status &&
-           g_regex_match_simple("ALLOC|INTERNAL|EXECUTION_FAILED|EXEC_FAILED|NOT_INITIALIZED|Unhandled", status, 0, 0);
+           g_regex_match_simple(
+               "ALLOC|INTERNAL|EXECUTION_FAILED|EXEC_FAILED|NOT_INITIALIZED|Unhandled", status, 0,
+               0);
 }
 
 struct finding *explain_out_of_memory(const struct model *model, const struct failure *failure) {
@@ -247,7 +278,8 @@ struct finding *explain_out_of_memory(const struct model *model, const struct fa
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     struct shortage shortage = {.failure = failure, .kind = MEMORY_DEVICE, .other_names = names};
     find_request(&shortage);
-    if ((!shortage.refusal && !suggests_shortage(failure)) || call_clause(failure->call, CLAUSE_LAST_ERROR))
+    if ((!shortage.refusal && !suggests_shortage(failure)) ||
+        call_clause(failure->call, CLAUSE_LAST_ERROR))
         return NULL;
     measure(&shortage);
     struct finding *finding = shortage.refusal ? explain_host_side(&shortage) : NULL;
@@ -257,14 +289,18 @@ struct finding *explain_out_of_memory(const struct model *model, const struct fa
     if (!finding)
         finding = explain_device_side(&shortage);
     if (!shortage.refusal)
-        finding_add(finding, "inferred from the full card: no allocation inside the call was seen to fail");
+        finding_add(finding,
+                    "inferred from the full card: no allocation inside the call was seen to fail");
     if (shortage.asked && strcmp(finding->rule, "oom") != 0)
-        finding_add(finding, "asked for: %s (%s bytes)", text_bytes(shortage.asked), text_count(shortage.asked));
+        finding_add(finding, "asked for: %s (%s bytes)", text_bytes(shortage.asked),
+                    text_count(shortage.asked));
     if (shortage.total)
-        finding_add(finding, "free on GPU %d: %s of %s", shortage.device, text_bytes(shortage.free), text_bytes(shortage.total));
+        finding_add(finding, "free on GPU %d: %s of %s", shortage.device, text_bytes(shortage.free),
+                    text_bytes(shortage.total));
     const struct framework *pool = add_holders(finding, &shortage);
     if (names->len && is_on_device(shortage.kind))
-        finding_add(finding, "other processes hold %s: %s", text_bytes(shortage.others), text_list(names, MOST_PROCESSES));
+        finding_add(finding, "other processes hold %s: %s", text_bytes(shortage.others),
+                    text_list(names, MOST_PROCESSES));
     if (!*finding->fix)
         finding->fix = general_fix(&shortage, pool);
     return finding;

@@ -4,13 +4,11 @@
 #include "analyzers/rules/libraries.h"
 #include "analyzers/rules/rules.h"
 
-// What the library said, or else what the name of its file does: libcublas.so.12.4.5.8.
-static const char *known_version(const struct process *process, const struct library *library) {
+// As in libcublas.so.12.4.5.8; or NULL.
+static const char *version_in_name(const struct process *process, const struct library *library) {
     const char *suffix = strstr(base_name(real_path(process, library->path)), ".so.");
-    g_auto(GStrv) parts = g_strsplit(suffix ? suffix + strlen(".so.") : "", ".", 0);
-    if (library->version || g_strv_length(parts) < 3)
-        return library->version;
-    return text_format("%s.%s.%s", parts[0], parts[1], parts[2]);
+    const char *version = suffix ? suffix + strlen(".so.") : "";
+    return strchr(version, '.') != strrchr(version, '.') ? version : NULL;
 }
 
 // The library that `part` is a part of, or NULL.
@@ -18,35 +16,56 @@ static const struct library *whole_of(const struct process *process, const struc
     bool is_cudnn_part = part->kind == API_CUDNN && g_str_has_prefix(part->soname, "libcudnn_");
     if (!part->is_gpu_library || (part->kind != API_CUBLASLT && !is_cudnn_part))
         return NULL;
-    return library_called(process, text_format("lib%s.so.%u", is_cudnn_part ? "cudnn" : "cublas", part->major), INT64_MAX);
+    return library_called(
+        process, text_format("lib%s.so.%u", is_cudnn_part ? "cudnn" : "cublas", part->major),
+        INT64_MAX);
 }
 
 static const char *real_directory(const struct process *process, const struct library *library) {
     return text_take(g_path_get_dirname(real_path(process, library->path)));
 }
 
+static const char *sibling_of(const struct process *process, const struct library *whole,
+                              const struct library *part) {
+    return text_format("%s/%s", real_directory(process, whole), part->soname);
+}
+
+// Asking the two for their versions would not tell, since the whole passes the question on.
+static bool is_mixed(const struct process *process, const struct library *whole,
+                     const struct library *part) {
+    if (version_in_name(process, whole) && version_in_name(process, part))
+        return strcmp(version_in_name(process, whole), version_in_name(process, part)) != 0;
+    uint64_t own_size = size_at_path(process, sibling_of(process, whole, part));
+    return own_size && own_size != part->file_size;
+}
+
+const char *library_version(const struct process *process, const struct library *library) {
+    FOR_EACH (const struct library, part, process->libraries)
+        if (whole_of(process, part) == library && is_mixed(process, library, part))
+            return version_in_name(process, library);
+    return library->version ? library->version : version_in_name(process, library);
+}
+
 struct finding *finding_of_mixed_parts(const struct process *process, const struct library *part) {
     const struct library *whole = whole_of(process, part);
-    if (!whole || strcmp(real_directory(process, whole), real_directory(process, part)) == 0) {
-        if (!whole || !whole->version || !part->version || strcmp(whole->version, part->version) == 0)
-            return NULL;
-    }
-    const char *versions[] = {known_version(process, whole), known_version(process, part)};
-    const char *sibling = text_format("%s/%s", real_directory(process, whole), part->soname);
-    bool are_known = versions[0] && versions[1];
-    // Failing versions, the part that lies beside the whole is of the right release.
-    if (are_known ? strcmp(versions[0], versions[1]) == 0 : !size_at_path(process, sibling) || size_at_path(process, sibling) == part->file_size)
+    if (!whole || !is_mixed(process, whole, part))
         return NULL;
-    struct finding *finding = finding_new("library-mismatch", process, part->loaded_ns, "%s and %s come from different releases",
+    struct finding *finding = finding_new("library-mismatch", process, part->loaded_ns,
+                                          "%s and %s come from different releases",
                                           base_name(whole->path), base_name(part->path));
     const struct library *both[] = {whole, part};
-    for (size_t i = 0; i < G_N_ELEMENTS(both); i++)
-        finding_add(finding, "%s%s%s%s%s", both[i]->path, versions[i] ? " is " : "", versions[i] ? versions[i] : "",
-                    both[i]->search ? ", found through " : "", both[i]->search ? search_source(both[i]->search) : "");
-    if (!are_known)
-        finding_add(finding, "that is another file than %s, which came with %s", sibling, base_name(whole->path));
-    finding->fix = text_format("Load both from one place: export LD_LIBRARY_PATH=%s${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}",
-                               text_shell(real_directory(process, whole)));
+    for (size_t i = 0; i < G_N_ELEMENTS(both); i++) {
+        const char *version = library_version(process, both[i]);
+        finding_add(finding, "%s%s%s%s%s", both[i]->path, version ? " is " : "",
+                    version ? version : "", both[i]->search ? ", found through " : "",
+                    both[i]->search ? search_source(both[i]->search) : "");
+    }
+    if (path_exists(process, sibling_of(process, whole, part)))
+        finding_add(finding, "the one that came with %s is %s", base_name(whole->path),
+                    sibling_of(process, whole, part));
+    finding->fix = text_format(
+        "Load both from one place: export LD_LIBRARY_PATH=%s${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}",
+        text_shell(real_directory(process, whole)));
     return finding;
 }
 
@@ -54,10 +73,13 @@ struct finding *finding_of_mixed_parts(const struct process *process, const stru
 static struct finding *explain_missing_part(const struct call *call) {
     const struct process *process = call_process(call);
     const struct search *failed = NULL;
-    if (call->result && !g_regex_match_simple("SUBLIBRARY_(LOADING|UNAVAILABLE)|PREREQUISITE|BUILTIN_OPERATION", text_status(call), 0, 0))
+    if (call->result &&
+        !g_regex_match_simple("SUBLIBRARY_(LOADING|UNAVAILABLE)|PREREQUISITE|BUILTIN_OPERATION",
+                              text_status(call), 0, 0))
         return NULL;
     FOR_EACH (const struct search, search, process->searches) {
-        if (search->time_ns < call_time_ns(call) || (call->result && search->time_ns > call_end_ns(call)))
+        if (search->time_ns < call_time_ns(call) ||
+            (call->result && search->time_ns > call_end_ns(call)))
             continue;
         // It tries its own directory, and then several names; the last is the plainest.
         failed = search_failed(process, search) ? search : search->found ? NULL : failed;
@@ -69,15 +91,20 @@ struct finding *explain_libraries(const struct model *model, const struct failur
     (void)model;
     const struct call *call = failure->call;
     const struct process *process = call_process(call);
-    enum api_library kind = call->function->library == API_CUBLAS ? API_CUBLASLT : call->function->library;
+    enum api_library kind =
+        call->function->library == API_CUBLAS ? API_CUBLASLT : call->function->library;
     struct finding *finding = explain_missing_part(call);
     bool says_mismatch = call->result && strstr(text_status(call), "VERSION_MISMATCH");
     bool blames_caller = call->result && g_regex_match_simple("BAD_PARAM", text_status(call), 0, 0);
     FOR_EACH (const struct library, library, process->libraries)
-        if (!finding && !blames_caller && library->kind == kind && (finding = finding_of_mixed_parts(process, library)) && !says_mismatch)
-            finding_add(finding, "inferred to be why %s failed, since nothing else explains it", called_as(call));
+        if (!finding && !blames_caller && library->kind == kind &&
+            (finding = finding_of_mixed_parts(process, library)) && !says_mismatch)
+            finding_add(finding, "inferred to be why %s failed, since nothing else explains it",
+                        called_as(call));
     if (!finding && says_mismatch) {
-        finding = finding_of_call("library-mismatch", call, "%s found that the parts of %s come from different releases", called_as(call), api_library_title(kind));
+        finding = finding_of_call("library-mismatch", call,
+                                  "%s found that the parts of %s come from different releases",
+                                  called_as(call), api_library_title(kind));
         FOR_EACH (const struct library, library, process->libraries)
             if (library->is_gpu_library && library->kind == kind)
                 finding_add(finding, "loaded: %s", library->path);
@@ -90,7 +117,8 @@ struct finding *explain_libraries(const struct model *model, const struct failur
     return finding;
 }
 
-void examine_library_parts(const struct model *model, const struct state *state, GPtrArray *findings) {
+void examine_library_parts(const struct model *model, const struct state *state,
+                           GPtrArray *findings) {
     (void)model;
     const struct process *process = state->process;
     const struct library *runtime = NULL;
@@ -100,11 +128,14 @@ void examine_library_parts(const struct model *model, const struct state *state,
         struct finding *finding = finding_of_mixed_parts(process, library);
         if (finding)
             finding->severity = SEVERITY_WARNING;
-        if (library->is_gpu_library && library->kind == API_RUNTIME && runtime && runtime->major != library->major) {
-            finding = finding_new("library-mismatch", process, library->loaded_ns, "the runtimes of CUDA %u and CUDA %u are both loaded",
+        if (library->is_gpu_library && library->kind == API_RUNTIME && runtime &&
+            runtime->major != library->major) {
+            finding = finding_new("library-mismatch", process, library->loaded_ns,
+                                  "the runtimes of CUDA %u and CUDA %u are both loaded",
                                   runtime->major, library->major);
             finding_add(finding, "%s and %s", runtime->path, library->path);
-            finding->fix = "This works as long as they share only device pointers and streams. `cutrace libs` shows who asked for each.";
+            finding->fix = "This works as long as they share only device pointers and streams. "
+                           "`cutrace libs` shows who asked for each.";
             finding->severity = SEVERITY_NOTE;
             finding->is_minor = true;
         }

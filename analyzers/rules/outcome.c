@@ -3,6 +3,8 @@
 #include "analyzers/machine/symbols.h"
 #include "analyzers/text/text.h"
 
+#include <signal.h>
+
 // Long enough for an interpreter to print a traceback and shut down.
 #define SOON_NS INT64_C(10000000000)
 
@@ -41,7 +43,8 @@ static bool passes_through(const struct event *traceback, const struct event *st
     size_t end = stack_first_native(traceback);
     for (size_t at = 2; stack_first_native(stack) > 2 && at < end; at += 2)
         if (is_same_frame(traceback, at, stack, 2) &&
-            (at + 2 == end || stack_first_native(stack) == 4 || is_same_frame(traceback, at + 2, stack, 4)))
+            (at + 2 == end || stack_first_native(stack) == 4 ||
+             is_same_frame(traceback, at + 2, stack, 4)))
             return true;
     return false;
 }
@@ -52,7 +55,8 @@ enum agreement exception_agreement(const struct process *process, uint64_t id, u
     FOR_EACH (const struct event, event, process->events) {
         if (event->kind != EVENT_EXCEPTION)
             continue;
-        const struct event *traceback = g_hash_table_lookup(process->stacks, KEY(event_number(event, 0)));
+        const struct event *traceback =
+            g_hash_table_lookup(process->stacks, KEY(event_number(event, 0)));
         bool is_on_topic = event_number(event, 1) & topics;
         // A line that imports a module fails for many reasons, so the place alone is not enough.
         enum agreement found = !is_on_topic ? EXCEPTION_UNRELATED
@@ -76,6 +80,20 @@ bool ended_soon_after(const struct process *process, int64_t time_ns) {
     return end_ns - time_ns < SOON_NS;
 }
 
+bool is_crash(int signal) {
+    return signal == SIGSEGV || signal == SIGBUS || signal == SIGABRT || signal == SIGFPE ||
+           signal == SIGILL;
+}
+
+bool was_stopped_from_outside(const struct process *process) {
+    return process->signal && !is_crash(process->signal);
+}
+
+bool is_last_call(const struct state *state, const struct call *call) {
+    const struct thread_state *thread = g_hash_table_lookup(state->threads, KEY(call->tid));
+    return thread->last_call == call->number;
+}
+
 // What a program does on its way out, and may fail at because of the failure that sent it there.
 static bool is_clean_up(const struct call *call) {
     return call->function->flags & FUNCTION_QUERY || call_clause(call, CLAUSE_FREES) ||
@@ -89,6 +107,10 @@ static int weight_of(const struct state *state, const struct failure *failure) {
     enum agreement agreement = exception_agreement(state->process, call_stack(call), TOPIC_GPU);
     if (failure->was_retried || agreement == EXCEPTION_UNRELATED)
         return NOT_FATAL;
+    FOR_EACH (const struct failure, unfinished, state->unfinished)
+        if (unfinished->call->tid == call->tid && is_last_call(state, unfinished->call) &&
+            !is_clean_up(unfinished->call))
+            return NOT_FATAL;
     if (agreement == EXCEPTION_SAME_PLACE && !failure->was_overtaken)
         return RAISED;
     // An exception about the GPU from somewhere else, such as tensors on two devices, is about
@@ -102,13 +124,15 @@ static int weight_of(const struct state *state, const struct failure *failure) {
     if (failure->was_overtaken ||
         (agreement == NO_EXCEPTION && !ended_soon_after(state->process, call_end_ns(call))))
         return NOT_FATAL;
-    return is_clean_up(call) && !failure->origin && !failure->violations->len ? CLEAN_UP : LAST_ATTEMPT;
+    return is_clean_up(call) && !failure->origin && !failure->violations->len ? CLEAN_UP
+                                                                              : LAST_ATTEMPT;
 }
 
 const struct failure *fatal_failure(const struct state *state) {
     const struct failure *fatal = NULL;
     int heaviest = 0;
-    if (!ended_badly(state->process) || state->fault.call)
+    if (!ended_badly(state->process) || state->fault.call ||
+        was_stopped_from_outside(state->process))
         return NULL;
     // Of several attempts the last is the one that the program gave up on; of several clean-ups,
     // the first.

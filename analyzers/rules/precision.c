@@ -8,7 +8,8 @@ enum { FIRST_WITH_TF32 = 8, MOST_NAMES = 3 };
 void examine_precision(const struct model *model, const struct state *state, GPtrArray *findings) {
     (void)model;
     const struct process *process = state->process;
-    if (!state->reduced_precision->len || g_strcmp0(process_variable(process, "NVIDIA_TF32_OVERRIDE"), "0") == 0)
+    if (!state->reduced_precision->len ||
+        g_strcmp0(process_variable(process, "NVIDIA_TF32_OVERRIDE"), "0") == 0)
         return;
     const struct reduced_precision *first = state->reduced_precision->pdata[0];
     const struct event *device = device_of(first->first);
@@ -17,12 +18,14 @@ void examine_precision(const struct model *model, const struct state *state, GPt
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     FOR_EACH (const struct reduced_precision, each, state->reduced_precision)
         g_ptr_array_add(names, (void *)call_name(each->first));
-    struct finding *finding = finding_of_call("reduced-precision", first->first, "%s %s allowed to compute float32 in TF32",
-                                              text_list(names, MOST_NAMES), names->len > 1 ? "were" : "was");
+    struct finding *finding = finding_of_call(
+        "reduced-precision", first->first, "%s %s allowed to compute float32 in TF32",
+        text_list(names, MOST_NAMES), names->len > 1 ? "were" : "was");
     finding->severity = SEVERITY_NOTE;
     finding->factor_bytes = first->factor_bytes;
     finding->count = 0;
-    finding_add(finding, "TF32 keeps 10 of float32's 23 fraction bits, so results can differ from the CPU's by 1e-4 to 1e-3, with no error");
+    finding_add(finding, "TF32 keeps 10 of float32's 23 fraction bits, so results can differ from "
+                         "the CPU's by 1e-4 to 1e-3, with no error");
     FOR_EACH (const struct reduced_precision, each, state->reduced_precision) {
         struct call_mark mark = call_mark(each->first);
         finding->count += each->count;
@@ -30,7 +33,10 @@ void examine_precision(const struct model *model, const struct state *state, GPt
     }
     finding_add_descriptors(finding, first->descriptors);
     const struct framework *framework = framework_of_process(process);
-    finding->fix = text_format("%s NVIDIA_TF32_OVERRIDE=0 turns it off for any program.",
-                               framework ? framework->no_tf32 : "For full float32, use CUDNN_FMA_MATH, CUBLAS_DEFAULT_MATH and CUBLAS_COMPUTE_32F.");
+    finding->fix = text_format(
+        "%s NVIDIA_TF32_OVERRIDE=0 turns it off for any program.",
+        framework
+            ? framework->no_tf32
+            : "For full float32, use CUDNN_FMA_MATH, CUBLAS_DEFAULT_MATH and CUBLAS_COMPUTE_32F.");
     g_ptr_array_add(findings, finding);
 }

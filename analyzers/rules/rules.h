@@ -7,25 +7,26 @@
 // An explainer says why a call failed, or returns NULL. How much that mattered is not its concern.
 typedef struct finding *explainer(const struct model *model, const struct failure *failure);
 
-explainer explain_no_gpu;                                // setup.c
-explainer explain_fork, explain_capture, explain_stale;  // state.c
-explainer explain_context;                               // state.c
-explainer explain_arguments, explain_rejection;          // arguments.c
-explainer explain_out_of_memory;                         // memory.c
-explainer explain_device_code, explain_symbol;           // code.c
-explainer explain_launch;                                // launch.c
-explainer explain_libraries;                             // mismatch.c
+explainer explain_no_gpu;                               // setup.c
+explainer explain_fork, explain_capture, explain_stale; // state.c
+explainer explain_context;                              // state.c
+explainer explain_arguments, explain_rejection;         // arguments.c
+explainer explain_out_of_memory;                        // memory.c
+explainer explain_device_code, explain_symbol;          // code.c
+explainer explain_launch;                               // launch.c
+explainer explain_libraries;                            // mismatch.c
 
 // The others add their findings about one process to the list.
 typedef void examiner(const struct model *model, const struct state *state, GPtrArray *findings);
 
-examiner examine_failures;          // failures.c
-examiner examine_accepted_calls;    // arguments.c
-examiner examine_fault;             // fault.c
-examiner examine_unfinished;        // unfinished.c
-examiner examine_loader;            // loader.c
-examiner examine_library_parts;     // mismatch.c
-examiner examine_precision;         // precision.c
+examiner examine_failures;       // failures.c
+examiner examine_accepted_calls; // arguments.c
+examiner examine_driver;         // setup.c
+examiner examine_fault;          // fault.c
+examiner examine_unfinished;     // unfinished.c
+examiner examine_loader;         // loader.c
+examiner examine_library_parts;  // mismatch.c
+examiner examine_precision;      // precision.c
 
 // All findings, root cause first.
 GPtrArray *diagnose(const struct model *model);
@@ -41,7 +42,8 @@ struct finding *explain_upstream(const struct model *model, const struct call *e
                                  const struct call *later);
 struct finding *finding_of_violation(const struct violation *violation);
 // `evidence` has the ranges of host memory that were noted at a failure.
-struct finding *finding_of_host_pointer(const struct violation *violation, const struct call *evidence);
+struct finding *finding_of_host_pointer(const struct violation *violation,
+                                        const struct call *evidence);
 bool is_host_address(const struct call *evidence, uint64_t address);
 struct finding *finding_of_no_driver(const struct process *process, const struct search *search);
 // NULL unless `part` is from another release than the library that it belongs with.

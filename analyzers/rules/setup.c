@@ -2,6 +2,7 @@
 
 #include "analyzers/machine/copies.h"
 #include "analyzers/rules/libraries.h"
+#include "analyzers/rules/outcome.h"
 #include "analyzers/rules/rules.h"
 
 #define DRIVER_FILE "libcuda.so.1"
@@ -9,7 +10,8 @@
 static const struct library *loaded(const struct process *process, enum api_library kind) {
     const struct library *found = NULL;
     FOR_EACH (const struct library, library, process->libraries)
-        if (library->is_gpu_library && library->kind == kind && (!found || library->major > found->major))
+        if (library->is_gpu_library && library->kind == kind &&
+            (!found || library->major > found->major))
             found = library;
     return found;
 }
@@ -43,7 +45,8 @@ struct finding *finding_of_no_driver(const struct process *process, const struct
         finding_add(finding, "%s asked for it", search->asker->path);
     finding->fix = how_to_get_a_driver();
     if (copy) {
-        finding->summary = text_format("the NVIDIA driver's %s is not on the search path", base_name(search->name));
+        finding->summary = text_format("the NVIDIA driver's %s is not on the search path",
+                                       base_name(search->name));
         finding_add(finding, "there is a copy at %s", copy);
         finding->fix = text_format("export LD_LIBRARY_PATH=%s${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}",
                                    text_shell(text_take(g_path_get_dirname(copy))));
@@ -71,40 +74,64 @@ static struct finding *explain_stub(const struct call *call, const struct librar
     const char *real = real_path(process, driver->path);
     const char *directory = text_take(g_path_get_dirname(driver->path));
     const char *other = real_driver(process, real);
-    struct finding *finding = finding_of_call(
-        "stub-driver", call, "%s failed because %s is the toolkit's stub, which is only for linking",
-        called_as(call), driver->path);
+    struct finding *finding =
+        finding_of_call("stub-driver", call,
+                        "%s failed because %s is the toolkit's stub, which is only for linking",
+                        called_as(call), driver->path);
     if (strcmp(real, driver->path) != 0)
         finding_add(finding, "it is a link to %s", real);
     if (driver->search)
         finding_add(finding, "it was found through %s", search_source(driver->search));
     if (other)
         finding_add(finding, "the real driver is at %s", other);
-    finding->fix = text_format("Take %s off the library path (LD_LIBRARY_PATH, or the program's rpath).%s%s",
-                               directory, other ? "" : " No real driver was found either. ",
-                               other ? "" : how_to_get_a_driver());
+    finding->fix = text_format(
+        "Take %s off the library path (LD_LIBRARY_PATH, or the program's rpath).%s%s", directory,
+        other ? "" : " No real driver was found either. ", other ? "" : how_to_get_a_driver());
     return finding;
 }
 
-static struct finding *explain_old_driver(const struct call *call, const struct library *driver) {
-    static const struct {
-        unsigned cuda, driver;
-    } oldest[] = {{11, 450}, {12, 525}, {13, 580}};
-    const struct process *process = call_process(call);
+// The newest major version of CUDA that some part of the program was built for, or zero.
+static unsigned wanted_major(const struct process *process) {
     const struct library *runtime = loaded(process, API_RUNTIME);
-    struct finding *finding = finding_of_call(
-        "driver-too-old", call, "%s failed because the driver is too old for this program's CUDA",
-        called_as(call));
+    uint64_t major = runtime ? runtime->major : 0;
+    FOR_EACH (const struct event, event, process->events)
+        if (event->kind == EVENT_CUDA_WANTED)
+            major = MAX(major, event_number(event, 0));
+    return (unsigned)major;
+}
+
+// Within a major version an older driver is enough, unless a call says that it is not.
+static bool is_behind(const struct state *state, const struct library *driver) {
+    return driver && driver->version && wanted_major(state->process) > driver->major &&
+           !state->failed_init;
+}
+
+// `call` is NULL where a statically linked runtime turned the driver down by itself.
+static struct finding *explain_old_driver(const struct process *process, const struct call *call,
+                                          const struct library *driver) {
+    static const struct { unsigned cuda, driver; } oldest[] = {{11, 450}, {12, 525}, {13, 580}};
+    const struct library *runtime = loaded(process, API_RUNTIME);
+    unsigned wanted = wanted_major(process);
+    struct finding *finding =
+        call ? finding_of_call("driver-too-old", call,
+                               "%s failed because the driver is too old for this program's CUDA",
+                               called_as(call))
+             : finding_new("driver-too-old", process, driver->loaded_ns,
+                           "the driver is too old for this program's CUDA");
     if (driver->version)
-        finding_add(finding, "the driver supports CUDA %s: %s", driver->version, real_path(process, driver->path));
-    if (runtime)
-        finding_add(finding, "the runtime is of CUDA %u: %s", runtime->major, runtime->path);
-    for (size_t i = 0; runtime && i < G_N_ELEMENTS(oldest); i++)
-        if (oldest[i].cuda == runtime->major && runtime->major > driver->major)
-            finding_add(finding, "CUDA %u needs driver %u or later", oldest[i].cuda, oldest[i].driver);
-    finding->fix = text_format("Use a build for %s, or update the driver. On a data-centre GPU, "
-                               "NVIDIA's cuda-compat package works without root.",
-                               driver->version ? text_format("CUDA %s", driver->version) : "an older CUDA");
+        finding_add(finding, "the driver supports CUDA %s: %s", driver->version,
+                    real_path(process, driver->path));
+    if (wanted)
+        finding_add(finding, "the program was built for CUDA %u%s%s", wanted,
+                    runtime ? ", and loaded " : "", runtime ? runtime->path : "");
+    for (size_t i = 0; i < G_N_ELEMENTS(oldest); i++)
+        if (oldest[i].cuda == wanted && wanted > driver->major)
+            finding_add(finding, "CUDA %u needs driver %u or later", oldest[i].cuda,
+                        oldest[i].driver);
+    finding->fix =
+        text_format("Use a build for %s, or update the driver. On a data-centre GPU, "
+                    "NVIDIA's cuda-compat package works without root.",
+                    driver->version ? text_format("CUDA %s", driver->version) : "an older CUDA");
     return finding;
 }
 
@@ -125,47 +152,59 @@ static struct finding *explain_no_device(const struct call *call) {
     const struct process *process = call_process(call);
     const char *visible = process_variable(process, "CUDA_VISIBLE_DEVICES");
     if (visible) {
-        struct finding *finding =
-            finding_of_call("no-visible-device", call, "%s found no GPU with CUDA_VISIBLE_DEVICES=%s",
-                            called_as(call), text_shell(visible));
-        finding_add(finding, "%s", *visible ? "the list counts from 0, and ends at its first entry that is no GPU of this machine or job"
-                                            : "an empty list hides every GPU");
-        finding->fix = "Unset CUDA_VISIBLE_DEVICES, or begin it with an index that `nvidia-smi -L` "
-                       "shows. Under Slurm, ask for a GPU (--gres=gpu:1) and leave the variable alone.";
+        struct finding *finding = finding_of_call("no-visible-device", call,
+                                                  "%s found no GPU with CUDA_VISIBLE_DEVICES=%s",
+                                                  called_as(call), text_shell(visible));
+        finding_add(finding, "%s",
+                    *visible ? "the list counts from 0, and ends at its first entry that is no GPU "
+                               "of this machine or job"
+                             : "an empty list hides every GPU");
+        finding->fix =
+            "Unset CUDA_VISIBLE_DEVICES, or begin it with an index that `nvidia-smi -L` "
+            "shows. Under Slurm, ask for a GPU (--gres=gpu:1) and leave the variable alone.";
         return finding;
     }
-    bool has_no_module = path_is_absent(process, "/proc/driver/nvidia") && path_is_absent(process, "/dev/dxg");
+    bool has_no_module =
+        path_is_absent(process, "/proc/driver/nvidia") && path_is_absent(process, "/dev/dxg");
     struct finding *finding = finding_of_call(
-        has_no_module ? "no-driver" : "no-visible-device", call, "%s found no GPU%s", called_as(call),
+        has_no_module ? "no-driver" : "no-visible-device", call, "%s found no GPU%s",
+        called_as(call),
         has_no_module ? ": the driver's library is here, and its kernel module is not loaded" : "");
     if (path_is_absent(process, "/dev/nvidiactl"))
         finding_add(finding, "/dev/nvidiactl does not exist");
     finding_add(finding, "CUDA_VISIBLE_DEVICES is not set");
-    finding->fix = "On a cluster, ask for a GPU (--gres=gpu:1). In a container, start it with the GPU "
-                   "(docker run --gpus all, apptainer --nv). Otherwise see what nvidia-smi says.";
+    finding->fix =
+        "On a cluster, ask for a GPU (--gres=gpu:1). In a container, start it with the GPU "
+        "(docker run --gpus all, apptainer --nv). Otherwise see what nvidia-smi says.";
     return finding;
 }
 
 static struct finding *explain_ordinal(const struct call *call) {
     const struct process *process = call_process(call);
-    int param = MAX(call_find_param(call, "device"), MAX(call_find_param(call, "ordinal"), call_find_param(call, "dev")));
-    if (param < 0 || !process->devices->len || call_integer(call, (unsigned)param) < process->devices->len)
+    int param = MAX(call_find_param(call, "device"),
+                    MAX(call_find_param(call, "ordinal"), call_find_param(call, "dev")));
+    if (param < 0 || !process->devices->len ||
+        call_integer(call, (unsigned)param) < process->devices->len)
         return NULL;
     const char *visible = process_variable(process, "CUDA_VISIBLE_DEVICES");
     struct finding *finding = finding_of_call(
         "no-visible-device", call, "%s asked for GPU %s, and this process sees %s", called_as(call),
         text_count(call_integer(call, (unsigned)param)), text_plural(process->devices->len, "GPU"));
     if (visible)
-        finding_add(finding, "CUDA_VISIBLE_DEVICES=%s; the GPUs in it are numbered from 0", text_shell(visible));
-    finding->fix = text_format("Use a number below %u, or start no more ranks on a node than it has GPUs.",
-                               process->devices->len);
+        finding_add(finding, "CUDA_VISIBLE_DEVICES=%s; the GPUs in it are numbered from 0",
+                    text_shell(visible));
+    finding->fix =
+        text_format("Use a number below %u, or start no more ranks on a node than it has GPUs.",
+                    process->devices->len);
     return finding;
 }
 
 // A library keeps the outcome of its first attempt, so later calls fail without asking the driver.
-static const struct call *find_setup_status(const struct state *state, const struct call *call, int status) {
+static const struct call *find_setup_status(const struct state *state, const struct call *call,
+                                            int status) {
     const struct call *found = find_status(call, status);
-    if (!found && !state->initialised.stream && state->failed_init && state->failed_init->status == status &&
+    if (!found && !state->initialised.stream && state->failed_init &&
+        state->failed_init->status == status &&
         call->function->flags & (FUNCTION_STACK | FUNCTION_CALL_SITE))
         return state->failed_init;
     return found;
@@ -181,19 +220,31 @@ struct finding *explain_no_gpu(const struct model *model, const struct failure *
     if (!driver)
         return needs_driver ? explain_no_driver(call) : NULL;
     if (find_status(call, STATUS_STUB_LIBRARY) ||
-        (needs_driver && !state->initialised.stream && strstr(real_path(state->process, driver->path), "/stubs/")))
+        (needs_driver && !state->initialised.stream &&
+         strstr(real_path(state->process, driver->path), "/stubs/")))
         return explain_stub(call, driver);
     if (find_setup_status(state, call, STATUS_DRIVER_MISMATCH) ||
         find_setup_status(state, call, STATUS_COMPAT_UNSUPPORTED))
         return explain_mixed_driver(call, driver);
     if (find_setup_status(state, call, STATUS_NO_DEVICE))
         return explain_no_device(call);
-    // Within a major version an older driver is enough, unless a call says that it is not.
-    bool is_behind = !state->initialised.stream && driver->version && needs_driver &&
-                     loaded(state->process, API_RUNTIME) &&
-                     loaded(state->process, API_RUNTIME)->major > driver->major;
-    if (is_behind || find_status(call, STATUS_INSUFFICIENT_DRIVER) ||
+    if ((needs_driver && !state->initialised.stream && is_behind(state, driver)) ||
+        find_status(call, STATUS_INSUFFICIENT_DRIVER) ||
         (call->function->library == API_RUNTIME && call->status == STATUS_NEEDS_NEWER_DRIVER))
-        return explain_old_driver(call, driver);
+        return explain_old_driver(state->process, call, driver);
     return find_status(call, STATUS_INVALID_DEVICE) == call ? explain_ordinal(call) : NULL;
+}
+
+void examine_driver(const struct model *model, const struct state *state, GPtrArray *findings) {
+    const struct process *process = state->process;
+    const struct library *driver = loaded(process, API_DRIVER);
+    if (state->initialised.stream || !is_behind(state, driver) || !ended_badly(process) ||
+        !run_failed(model->trace) || fatal_failure(state) || was_stopped_from_outside(process) ||
+        !ended_soon_after(process, driver->loaded_ns) ||
+        exception_agreement(process, 0, TOPIC_GPU) == EXCEPTION_UNRELATED)
+        return;
+    struct finding *finding = explain_old_driver(process, NULL, driver);
+    finding_add(finding, "inferred to be the cause: CUDA was never started, and the process %s",
+                ending_text(process));
+    g_ptr_array_add(findings, finding);
 }

@@ -7,7 +7,8 @@ struct finding *explain_fork(const struct model *model, const struct failure *fa
     const struct call *call = failure->call;
     if (!find_status(call, STATUS_NOT_INITIALIZED))
         return NULL;
-    for (const struct process *child = call_process(call); child->forked_from; child = child->forked_from) {
+    for (const struct process *child = call_process(call); child->forked_from;
+         child = child->forked_from) {
         const struct call_mark *first = &model_state(model, child->forked_from)->initialised;
         if (!first->stream || first->time_ns > child->start_ns)
             continue;
@@ -15,12 +16,16 @@ struct finding *explain_fork(const struct model *model, const struct failure *fa
             "fork-after-init", call,
             "%s failed because this process was forked after its parent had initialised CUDA",
             called_as(call));
-        finding_add(finding, "process %d initialised CUDA in %s", child->forked_from->pid, mark_text(first));
-        finding_add(finding, "it then forked process %d, and CUDA does not survive a fork", child->pid);
-        finding->fix = g_hash_table_size(child->codes)
-                           ? "Start workers with multiprocessing.get_context(\"spawn\"), or fork before "
-                             "the first CUDA call; counting devices is one."
-                           : "Fork before the first CUDA call (counting devices is one), or exec in the child.";
+        finding_add(finding, "process %d initialised CUDA in %s", child->forked_from->pid,
+                    mark_text(first));
+        finding_add(finding, "it then forked process %d, and CUDA does not survive a fork",
+                    child->pid);
+        finding->fix =
+            g_hash_table_size(child->codes)
+                ? "Start workers with multiprocessing.get_context(\"spawn\"), or fork before "
+                  "the first CUDA call; counting devices is one."
+                : "Fork before the first CUDA call (counting devices is one), or exec in the "
+                  "child.";
         return finding;
     }
     return NULL;
@@ -33,27 +38,30 @@ struct finding *explain_capture(const struct model *model, const struct failure 
         return NULL;
     bool ends_capture = call_clause(offender, CLAUSE_CAPTURED);
     struct finding *finding =
-        ends_capture ? finding_of_call("capture-violation", offender, "a stream capture could not be ended: %s",
-                                       text_status(offender))
-                     : finding_of_call("capture-violation", offender, "%s is not allowed while a stream is being captured",
-                                       called_as(offender));
+        ends_capture
+            ? finding_of_call("capture-violation", offender,
+                              "a stream capture could not be ended: %s", text_status(offender))
+            : finding_of_call("capture-violation", offender,
+                              "%s is not allowed while a stream is being captured",
+                              called_as(offender));
     finding_add(finding, "the capture began with %s%s", mark_text(&failure->capture),
                 failure->capture.tid != offender->tid ? ", in another thread" : "");
     if (offender != failure->call) {
         struct call_mark later = call_mark(failure->call);
-        finding_add(finding, "that spoiled it, so %s returned %s", mark_text(&later), text_status(failure->call));
+        finding_add(finding, "that spoiled it, so %s returned %s", mark_text(&later),
+                    text_status(failure->call));
         finding_add_logs(finding, offender);
     }
-    finding->fix = ends_capture
-                       ? "End the capture in the thread and on the stream that began it, after every "
-                         "stream that joined it has been waited for with an event."
-                   : failure->capture.tid != offender->tid
-                       ? "Keep other threads from CUDA during the capture, or capture in thread-local mode."
-                   : call_clause(offender, CLAUSE_ALLOCATES) || call_clause(offender, CLAUSE_CREATES)
-                       ? "Allocate and create handles before the capture (run the work once to warm "
-                         "up), or use cudaMallocAsync on the capturing stream."
-                       : "Move this call out of the capture. Nothing in one may wait for the GPU, read "
-                         "a result, or use the default stream.";
+    finding->fix =
+        ends_capture ? "End the capture in the thread and on the stream that began it, after every "
+                       "stream that joined it has been waited for with an event."
+        : failure->capture.tid != offender->tid
+            ? "Keep other threads from CUDA during the capture, or capture in thread-local mode."
+        : call_clause(offender, CLAUSE_ALLOCATES) || call_clause(offender, CLAUSE_CREATES)
+            ? "Allocate and create handles before the capture (run the work once to warm "
+              "up), or use cudaMallocAsync on the capturing stream."
+            : "Move this call out of the capture. Nothing in one may wait for the GPU, read "
+              "a result, or use the default stream.";
     return finding;
 }
 
@@ -62,14 +70,17 @@ struct finding *explain_stale(const struct model *model, const struct failure *f
     if (!failure->origin)
         return NULL;
     struct call_mark origin = call_mark(failure->origin->call);
-    struct finding *finding = finding_of_call(
-        "stale-error", failure->call, "%s reported an old error from %s, and not one of the calls just before it",
-        called_as(failure->call), called_as(failure->origin->call));
-    finding_add(finding, "the error is from %s: %s", mark_text(&origin), text_call(failure->origin->call, 0));
+    struct finding *finding =
+        finding_of_call("stale-error", failure->call,
+                        "%s reported an old error from %s, and not one of the calls just before it",
+                        called_as(failure->call), called_as(failure->origin->call));
+    finding_add(finding, "the error is from %s: %s", mark_text(&origin),
+                text_call(failure->origin->call, 0));
     finding_add(finding, "it was never cleared; since then %s did work without an error",
                 text_plural(failure->work_since_origin, "call"));
-    finding->fix = text_format("Where %s is allowed to fail, call cudaGetLastError() to clear the error.",
-                               called_as(failure->origin->call));
+    finding->fix =
+        text_format("Where %s is allowed to fail, call cudaGetLastError() to clear the error.",
+                    called_as(failure->origin->call));
     return finding;
 }
 
@@ -79,28 +90,37 @@ struct finding *explain_context(const struct model *model, const struct failure 
     struct event context;
     struct finding *finding = NULL;
     bool is_driver = uses_driver_statuses(call->function->library);
-    if (is_driver && call->status == STATUS_INVALID_CONTEXT && call_note(call, NOTE_CONTEXT, &context) &&
-        event_number(&context, 0) == 0) {
-        finding = finding_of_call("wrong-context", call, "%s was called in a thread that has no current context",
+    if (is_driver && call->status == STATUS_INVALID_CONTEXT &&
+        call_note(call, NOTE_CONTEXT, &context) && event_number(&context, 0) == 0) {
+        finding = finding_of_call("wrong-context", call,
+                                  "%s was called in a thread that has no current context",
                                   called_as(call));
         if (state->context_made.stream)
             finding_add(finding, "a context was made by %s%s", mark_text(&state->context_made),
                         state->context_made.tid != call->tid ? ", in another thread" : "");
-        finding->fix = "Each thread needs its own cuCtxSetCurrent, or cudaSetDevice, before it calls the driver.";
+        finding->fix = "Each thread needs its own cuCtxSetCurrent, or cudaSetDevice, before it "
+                       "calls the driver.";
     } else if (is_driver && call->status == STATUS_CONTEXT_DESTROYED) {
-        finding = finding_of_call("wrong-context", call, "%s used a context that had been destroyed", called_as(call));
+        finding = finding_of_call("wrong-context", call,
+                                  "%s used a context that had been destroyed", called_as(call));
         if (state->context_ended.stream)
-            finding_add(finding, "the last to destroy one was %s", mark_text(&state->context_ended));
+            finding_add(finding, "the last to destroy one was %s",
+                        mark_text(&state->context_ended));
         finding->fix = "Keep the context until all that was made in it has been released.";
-    } else if (failure->other_place.stream && (find_status(call, STATUS_INVALID_HANDLE) ||
-                                               (is_driver && call->status == STATUS_INVALID_CONTEXT))) {
-        finding = finding_of_call("wrong-context", call, "%s was given a %s of another device or context",
-                                  called_as(call), failure->other_place_subject);
-        finding_add(finding, "inferred: it was made by %s, and the thread has switched since", mark_text(&failure->other_place));
-        finding->fix = "Make the device or context that it belongs to current, or make one for each.";
+    } else if (failure->other_place.stream &&
+               (find_status(call, STATUS_INVALID_HANDLE) ||
+                (is_driver && call->status == STATUS_INVALID_CONTEXT))) {
+        finding =
+            finding_of_call("wrong-context", call, "%s was given a %s of another device or context",
+                            called_as(call), failure->other_place_subject);
+        finding_add(finding, "inferred: it was made by %s, and the thread has switched since",
+                    mark_text(&failure->other_place));
+        finding->fix =
+            "Make the device or context that it belongs to current, or make one for each.";
     } else if (call->function->library == API_DRIVER && call->status == STATUS_NOT_INITIALIZED &&
                !state->initialised.stream && !state->failed_init && !state->process->was_forked) {
-        finding = finding_of_call("wrong-context", call, "%s was called before cuInit", called_as(call));
+        finding =
+            finding_of_call("wrong-context", call, "%s was called before cuInit", called_as(call));
         finding->fix = "Call cuInit(0) first, and make a context current.";
     }
     return finding;

@@ -12,60 +12,77 @@
 
 enum { MOST_LAUNCHES = 4 };
 
-static bool is_crash(int signal) {
-    return signal == SIGSEGV || signal == SIGBUS || signal == SIGABRT || signal == SIGFPE || signal == SIGILL;
-}
-
 static void add_pending_work(struct finding *finding, const struct state *state) {
     g_autoptr(GPtrArray) launches = streams_unfinished(&state->streams);
     for (unsigned i = launches->len - MIN(launches->len, MOST_LAUNCHES); i < launches->len; i++) {
         const struct launch *launch = launches->pdata[i];
-        const char *place = stack_place(state->process, launch->call.stack, launch->kernel ? launch->kernel->name : NULL);
-        finding_add(finding, "not known to have finished: %s, launched at %s", launch->kernel ? kernel_title(launch->kernel) : "a graph",
+        const char *place = stack_place(state->process, launch->call.stack,
+                                        launch->kernel ? launch->kernel->name : NULL);
+        finding_add(finding, "not known to have finished: %s, launched at %s",
+                    launch->kernel ? kernel_title(launch->kernel) : "a graph",
                     place ? place : "an unknown place");
     }
-    if (state->last_work.stream && (!launches->len || ((struct launch *)launches->pdata[launches->len - 1])->call.time_ns < state->last_work.time_ns) && state->last_work.time_ns >= state->streams.last_wait_ns)
+    if (state->last_work.stream &&
+        (!launches->len || ((struct launch *)launches->pdata[launches->len - 1])->call.time_ns <
+                               state->last_work.time_ns) &&
+        state->last_work.time_ns >= state->streams.last_wait_ns)
         finding_add(finding, "the last work queued was %s", mark_text(&state->last_work));
 }
 
-static struct finding *describe(const struct state *state, const struct failure *unfinished, int64_t waited_ns) {
+static struct finding *describe(const struct state *state, const struct failure *unfinished,
+                                int64_t waited_ns) {
     const struct process *process = state->process;
     const struct call *call = unfinished->call;
-    const char *time = process->is_running || process->is_launched ? text_format(" for %s", text_duration(waited_ns)) : "";
+    const char *time = process->is_running || process->is_launched
+                           ? text_format(" for %s", text_duration(waited_ns))
+                           : "";
     struct finding *finding =
         process->is_running
-            ? finding_of_call("unfinished-call", call, "thread %u has been inside %s%s", call->tid, called_as(call), time)
-            : finding_of_call("unfinished-call", call, "the process %s while it had been inside %s%s", ending_text(process), called_as(call), time);
+            ? finding_of_call("unfinished-call", call, "thread %u has been inside %s%s", call->tid,
+                              called_as(call), time)
+            : finding_of_call("unfinished-call", call,
+                              "the process %s while it had been inside %s%s", ending_text(process),
+                              called_as(call), time);
     finding->factor_bytes = unfinished->factor_bytes;
     finding_add_descriptors(finding, unfinished->descriptors);
     if (is_crash(process->signal)) {
         if (g_hash_table_size(state->threads) > 1)
-            finding_add(finding, "the process had other threads, and which one crashed is not recorded");
-        finding->fix = "Check that each pointer and handle of this call is valid, and on the side (host or device) that the function expects.";
+            finding_add(finding,
+                        "the process had other threads, and which one crashed is not recorded");
+        finding->fix = "Check that each pointer and handle of this call is valid, and on the side "
+                       "(host or device) that the function expects.";
         return finding;
     }
     add_pending_work(finding, state);
-    finding->fix = text_format("%s%s", call->function->library == API_NCCL ? "Check that every rank reaches the same collective."
-                                       : "If the wait was too long, look at the queued work for a loop, lock or callback that never ends.",
-                               process->signal == SIGKILL ? " SIGKILL comes from a time limit, from the host's out-of-memory killer, or from kill -9." : "");
+    finding->fix = text_format(
+        "%s%s",
+        call->function->library == API_NCCL ? "Check that every rank reaches the same collective."
+                                            : "If the wait was too long, look at the queued work "
+                                              "for a loop, lock or callback that never ends.",
+        process->signal == SIGKILL ? " SIGKILL comes from a time limit, from the host's "
+                                     "out-of-memory killer, or from kill -9."
+                                   : "");
     return finding;
 }
 
 void examine_unfinished(const struct model *model, const struct state *state, GPtrArray *findings) {
     const struct process *process = state->process;
     // Threads are cut short by an exit, too; and after a fault, the fault is the news.
-    if (process->stop_errno || state->fault.call || fatal_failure(state) || core_dump_read(process, &(struct core_dump){0}) ||
-        (!process->is_running && (!ended_badly(process) || (process->called_exit && !process->signal))))
+    if (process->stop_errno || state->fault.call || fatal_failure(state) ||
+        core_dump_read(process, &(struct core_dump){0}) ||
+        (!process->is_running &&
+         (!ended_badly(process) || (process->called_exit && !process->signal))))
         return;
     FOR_EACH (const struct failure, unfinished, state->unfinished) {
         const struct call *call = unfinished->call;
-        const struct thread_state *thread = g_hash_table_lookup(state->threads, KEY(call->tid));
-        if (thread->last_call != call->number)
-            continue; // An exception or a longjmp left it.
+        if (!is_last_call(state, call))
+            continue;
         int64_t waited_ns = process->end_ns - call_time_ns(call);
-        bool has_crashed = !process->is_running && (is_crash(process->signal) || !process->is_launched);
+        bool has_crashed =
+            !process->is_running && (is_crash(process->signal) || !process->is_launched);
         struct finding *finding = NULL;
-        if (has_crashed && unfinished->upstream)
+        if (has_crashed && unfinished->upstream &&
+            call_clause(unfinished->upstream, CLAUSE_ALLOCATES))
             finding = explain_upstream(model, unfinished->upstream, call);
         if (has_crashed && !finding && (finding = explain_arguments(model, unfinished)))
             finding_add(finding, "the process %s inside this call", ending_text(process));

@@ -188,7 +188,8 @@ static void write_struct(struct writer *writer, const struct api_type *type, con
 }
 
 static void write_value(struct writer *writer, const struct api_type *type, const uint8_t *bytes) {
-    bool is_signed = type->kind == TYPE_SIGNED || type->kind == TYPE_ENUM || type->kind == TYPE_STATUS;
+    bool is_signed =
+        type->kind == TYPE_SIGNED || type->kind == TYPE_ENUM || type->kind == TYPE_STATUS;
     int64_t integer = api_read_integer(bytes, type->size, is_signed);
     const struct api_member *named;
     switch ((enum api_type_kind)type->kind) {
@@ -275,7 +276,8 @@ static void write_json(struct writer *writer) {
     g_string_append(out, call->result ? ", \"duration_ns\": " : ", \"duration_ns\": null");
     if (call->result)
         append_signed(out, call_end_ns(call) - call_time_ns(call));
-    g_string_append(g_string_append(out, ", \"library\": \""), api_library_name(call->function->library));
+    g_string_append(g_string_append(out, ", \"library\": \""),
+                    api_library_name(call->function->library));
     g_string_append(g_string_append(out, "\", \"name\": \""), call_name(call));
     if (call->function->symbol != call->function->name)
         g_string_append(g_string_append(out, "\", \"symbol\": \""),
@@ -326,7 +328,8 @@ const char *text_call_id(const struct stream *stream, uint64_t number) {
 
 const char *text_status(const struct call *call) {
     const char *name = call_status_name(call);
-    return name ? text_format("%s (%d)", name, call->status) : text_format("status %d", call->status);
+    return name ? text_format("%s (%d)", name, call->status)
+                : text_format("status %d", call->status);
 }
 
 bool parse_call_id(const char *text, unsigned *stream, uint64_t *number) {

@@ -62,12 +62,15 @@ const char *text_signal(int number) {
 }
 
 const char *text_shell(const char *word) {
-    bool is_plain = *word && !word[strspn(word, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+./=:,@")];
+    bool is_plain =
+        *word && !word[strspn(word, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+./=:,@")];
     return is_plain ? word : text_take(g_shell_quote(word));
 }
 
 const char *text_plural(uint64_t count, const char *noun) {
-    const char *ending = count == 1 ? "" : g_str_has_suffix(noun, "s") || g_str_has_suffix(noun, "ch") ? "es" : "s";
+    const char *ending = count == 1                                                    ? ""
+                         : g_str_has_suffix(noun, "s") || g_str_has_suffix(noun, "ch") ? "es"
+                                                                                       : "s";
     return text_format("%s %s%s", text_count(count), noun, ending);
 }
 

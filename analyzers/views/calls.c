@@ -24,7 +24,8 @@ static bool is_wanted(struct printer *printer, const struct call *call) {
     void *matches;
     if (!g_hash_table_lookup_extended(printer->matches, call->function, NULL, &matches)) {
         matches = KEY(fnmatch(filter->glob, call_name(call), FNM_CASEFOLD) == 0 ||
-                      fnmatch(filter->glob, api_string(call_api(call), call->function->symbol), FNM_CASEFOLD) == 0);
+                      fnmatch(filter->glob, api_string(call_api(call), call->function->symbol),
+                              FNM_CASEFOLD) == 0);
         g_hash_table_insert(printer->matches, (void *)call->function, matches);
     }
     return matches;
@@ -57,12 +58,15 @@ static void append_line(GString *out, const struct call *call, struct call_style
 
 static void append_stack(GString *out, const struct call *call, bool is_json) {
     if (is_json) {
-        append_stack_json(g_string_append(out, ", \"stack\": "), call_process(call), call_stack(call));
+        append_stack_json(g_string_append(out, ", \"stack\": "), call_process(call),
+                          call_stack(call));
         return;
     }
     g_autoptr(GArray) frames = stack_frames(call_process(call), call_stack(call));
     for (unsigned i = 0; i < frames->len; i++)
-        g_string_append_printf(out, "\n        at %s", text_safe(frame_text(&g_array_index(frames, struct frame, i), true)));
+        g_string_append_printf(
+            out, "\n        at %s",
+            text_safe(frame_text(&g_array_index(frames, struct frame, i), true)));
 }
 
 static void append_evidence(GString *out, const struct call *call, bool is_json) {
@@ -83,13 +87,16 @@ static void append_evidence(GString *out, const struct call *call, bool is_json)
         g_string_append_printf(out, " # %s", text_safe(event_text(&note, 0)));
 }
 
-static void append_tree(struct printer *printer, GString *out, const struct call *root, const struct objects *objects) {
+static void append_tree(struct printer *printer, GString *out, const struct call *root,
+                        const struct objects *objects) {
     const struct call_filter *filter = printer->filter;
     bool has_stack = filter->with_stacks && call_stack(root);
     FOR_EACH_CALL (call, root) {
         if (!is_wanted(printer, call))
             continue;
-        struct call_style style = {filter->is_json, call->function->capture_count ? objects_factor_bytes(objects, call) : 0};
+        struct call_style style = {filter->is_json, call->function->capture_count
+                                                        ? objects_factor_bytes(objects, call)
+                                                        : 0};
         if (filter->is_json)
             append_call(out, call, style);
         else
@@ -114,7 +121,8 @@ static bool is_new(GHashTable *shown, const struct call *call) {
     void *key = KEY(call->stream->number);
     if (!shown)
         return true;
-    if (call->number <= (uintptr_t)g_hash_table_lookup(shown, key) || (!call->result && call_process(call)->is_running))
+    if (call->number <= (uintptr_t)g_hash_table_lookup(shown, key) ||
+        (!call->result && call_process(call)->is_running))
         return false;
     g_hash_table_insert(shown, key, KEY(call->number));
     return true;
@@ -128,24 +136,26 @@ static void flush(GString *out) {
 
 bool calls_print(struct trace *trace, const struct call_filter *filter, GHashTable *shown) {
     g_autoptr(GString) out = g_string_new(NULL);
-    g_autoptr(GHashTable) objects = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)objects_free);
+    g_autoptr(GHashTable) objects =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)objects_free);
     g_autoptr(GHashTable) matches = g_hash_table_new(NULL, NULL);
     struct printer printer = {filter, out, objects, matches};
     struct cursor *cursor = cursor_new(trace, ORDER_OF_ENTRY);
     bool is_found = !filter->around_stream;
     unsigned after = 0;
-    for (const struct call *call; after <= AROUND && !ferror(stdout) && (call = cursor_next(cursor));) {
+    for (const struct call *call;
+         after <= AROUND && !ferror(stdout) && (call = cursor_next(cursor));) {
         struct objects *known = objects_of(&printer, call_process(call));
         bool is_near = !filter->around_stream;
         if (call->stream->number == filter->around_stream) {
             is_found |= filter->around_number - call->number < call->size;
-            is_near = is_found || call->number + call->size + (uint64_t)2 * AROUND > filter->around_number;
+            is_near = is_found ||
+                      call->number + call->size + (uint64_t)2 * AROUND > filter->around_number;
             after += is_found;
         }
         if (is_near && is_new(shown, call))
             append_tree(&printer, out, call, known);
-        if (call->function->library == API_CUDNN || call->function->library == API_CUBLASLT)
-            objects_apply(known, call, 0);
+        objects_apply_factors(known, call);
         if (out->len > FLUSH_BYTES)
             flush(out);
     }

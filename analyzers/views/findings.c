@@ -27,9 +27,11 @@ static void print_place(FILE *out, const struct finding *finding, const char *ma
     const char *place = stack_place(finding->process, finding->stack, finding->kernel);
     if (!place && !finding->call)
         return;
-    fprintf(out, "  %s %s%s(process %d%s%s)\n", margin, text_safe(place ? place : ""), place ? " " : "",
-            finding->process->pid,
-            finding->call ? text_format(", call %s", text_call_id(finding->call->stream, finding->call->number)) : "",
+    fprintf(out, "  %s %s%s(process %d%s%s)\n", margin, text_safe(place ? place : ""),
+            place ? " " : "", finding->process->pid,
+            finding->call ? text_format(", call %s",
+                                        text_call_id(finding->call->stream, finding->call->number))
+                          : "",
             finding->count > 1 ? text_format(", %s", text_plural(finding->count, "time")) : "");
 }
 
@@ -41,7 +43,8 @@ static void print_finding(FILE *out, const struct finding *finding, bool has_col
     static const char *const colours[] = {"1;31", "1;33", "1;36"};
     const char *bar = painted(has_colour, "34", "|");
     fprintf(out, "%s: %s\n",
-            painted(has_colour, colours[finding->severity], text_format("%s[%s]", severity_names[finding->severity], finding->rule)),
+            painted(has_colour, colours[finding->severity],
+                    text_format("%s[%s]", severity_names[finding->severity], finding->rule)),
             painted(has_colour, "1", text_safe(finding->summary)));
     print_place(out, finding, painted(has_colour, "34", "-->"));
     if (finding->call) {
@@ -52,7 +55,8 @@ static void print_finding(FILE *out, const struct finding *finding, bool has_col
             const char *end = strrchr(text, ')');
             end = call->status ? g_strrstr(text, ") = ") : end;
             fprintf(out, "   %s %*s%s%s\n", bar, 2 * call->depth, "",
-                    text_shortened(text_format("%.*s", (int)(end - text), text), MOST_CALL_LETTERS), end);
+                    text_shortened(text_format("%.*s", (int)(end - text), text), MOST_CALL_LETTERS),
+                    end);
         }
     }
     FOR_EACH (const char, line, finding->evidence)
@@ -90,7 +94,10 @@ void append_stack_json(GString *out, const struct process *process, uint64_t sta
         if (frame->library)
             append_member(out, "library", frame->library->path);
         if (frame->address)
-            append_member(out, "address", text_format("0x%" PRIx64, frame->address - (frame->library ? frame->library->bias : 0)));
+            append_member(
+                out, "address",
+                text_format("0x%" PRIx64,
+                            frame->address - (frame->library ? frame->library->bias : 0)));
         g_string_append_c(out, '}');
     }
     g_string_append_c(out, ']');
@@ -108,7 +115,8 @@ static void append_finding(GString *out, const struct finding *finding) {
         append_json_text(g_string_append(out, i ? ", " : ""), finding->evidence->pdata[i]);
     g_string_append_c(out, ']');
     append_member(out, "fix", finding->fix);
-    g_string_append_printf(out, ", \"count\": %" PRIu64 ", \"pid\": %d", finding->count, finding->process->pid);
+    g_string_append_printf(out, ", \"count\": %" PRIu64 ", \"pid\": %d", finding->count,
+                           finding->process->pid);
     if (finding->call) {
         g_autoptr(GPtrArray) inner = inner_failures(finding->call);
         append_call(g_string_append(out, ", \"call\": "), finding->call, style);

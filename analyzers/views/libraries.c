@@ -1,6 +1,6 @@
+#include "analyzers/rules/libraries.h"
 #include "analyzers/machine/copies.h"
 #include "analyzers/machine/facts.h"
-#include "analyzers/rules/libraries.h"
 #include "analyzers/views/views.h"
 
 // Copies under the same name, which the loader would have taken had they come first.
@@ -10,7 +10,8 @@ static json_t *shadowed_copies(const struct process *process, const struct libra
     json_t *shadowed = json_array();
     for (size_t i = 0; i < json_array_size(copies); i++) {
         const char *path = json_string_value(json_array_get(copies, i));
-        if (path && strcmp(base_name(path), name) == 0 && strcmp(real_path(process, path), real_path(process, library->path)) != 0)
+        if (path && strcmp(base_name(path), name) == 0 &&
+            strcmp(real_path(process, path), real_path(process, library->path)) != 0)
             json_array_append(shadowed, json_array_get(copies, i));
     }
     return shadowed;
@@ -19,11 +20,14 @@ static json_t *shadowed_copies(const struct process *process, const struct libra
 static json_t *library_row(const struct process *process, const struct library *library) {
     const struct search *search = library->search;
     const char *suffix = strstr(base_name(real_path(process, library->path)), ".so.");
-    const char *version = library->version ? library->version : suffix ? suffix + strlen(".so.") : NULL;
-    return json_pack("{so ss so so? so? ss so s[]}", "name", json_text(base_name(library->path)), "library", api_library_name(library->kind), "path",
-                     json_text(library->path), "version", version ? json_text(version) : NULL, "asked_by",
-                     search && search->asker ? json_text(search->asker->path) : NULL, "found_through", search ? search_source(search) : "LD_PRELOAD",
-                     "shadowed", shadowed_copies(process, library), "pids");
+    const char *exact = library_version(process, library);
+    const char *version = exact ? exact : suffix ? suffix + strlen(".so.") : NULL;
+    return json_pack("{so ss so so? so? ss so s[]}", "name", json_text(base_name(library->path)),
+                     "library", api_library_name(library->kind), "path", json_text(library->path),
+                     "version", version ? json_text(version) : NULL, "asked_by",
+                     search && search->asker ? json_text(search->asker->path) : NULL,
+                     "found_through", search ? search_source(search) : "LD_PRELOAD", "shadowed",
+                     shadowed_copies(process, library), "pids");
 }
 
 json_t *libraries_gather(const struct trace *trace) {
@@ -38,8 +42,8 @@ json_t *libraries_gather(const struct trace *trace) {
                 json_array_append_new(rows, row = library_row(process, library));
                 g_hash_table_insert(by_path, (void *)library->path, row);
             }
-            if (library->version)
-                json_object_set_new(row, "version", json_string(library->version));
+            if (library_version(process, library))
+                json_object_set_new(row, "version", json_text(library_version(process, library)));
             json_array_append_new(json_object_get(row, "pids"), json_integer(process->pid));
         }
     }
@@ -54,7 +58,8 @@ void libraries_print(const json_t *libraries) {
         const json_t *row = json_array_get(rows, i);
         const json_t *shadowed = json_object_get(row, "shadowed");
         const char *asker = member_text(row, "asked_by");
-        printf("%s %s\n    %s\n    found through %s%s%s\n", member_text(row, "name"), member_text(row, "version"), member_text(row, "path"),
+        printf("%s %s\n    %s\n    found through %s%s%s\n", member_text(row, "name"),
+               member_text(row, "version"), member_text(row, "path"),
                member_text(row, "found_through"), *asker ? ", for " : "", asker);
         for (size_t at = 0; at < json_array_size(shadowed); at++)
             printf("    shadows %s\n", text_safe(json_string_value(json_array_get(shadowed, at))));

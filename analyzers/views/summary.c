@@ -40,10 +40,12 @@ static void count_driver_call(struct process_tally *tally, const struct call *ca
         tally->graph_launches += clause->kind == CLAUSE_REPLAYS && call_succeeded(call);
         if (clause->kind != CLAUSE_LAUNCHES)
             continue;
-        const struct kernel *kernel = kernels_of_launch(&tally->kernels, call, operand_word(NULL, call, clause, 0));
+        const struct kernel *kernel =
+            kernels_of_launch(&tally->kernels, call, operand_word(NULL, call, clause, 0));
         struct tally *launches = g_hash_table_lookup(tally->launches, kernel);
         if (!launches)
-            g_hash_table_insert(tally->launches, (void *)kernel, launches = g_new0(struct tally, 1));
+            g_hash_table_insert(tally->launches, (void *)kernel,
+                                launches = g_new0(struct tally, 1));
         count(launches, call);
     }
 }
@@ -72,15 +74,18 @@ static GHashTable *count_calls(struct trace *trace) {
     return tallies;
 }
 
-static void add_functions(json_t *summary, json_t *index, const struct process *process, const struct process_tally *tally) {
+static void add_functions(json_t *summary, json_t *index, const struct process *process,
+                          const struct process_tally *tally) {
     const struct api *api = process->description->api;
     for (uint32_t i = 0; i < api_count(api, SECTION_FUNCTIONS); i++) {
         struct tally recorded = tally ? tally->functions[i] : (struct tally){0};
         uint64_t counted = process->counted ? process->counted[i] : 0;
         if (!recorded.calls && !counted)
             continue;
-        json_t *row = table_row(json_object_get(summary, "functions"), index, api_string(api, api_function(api, i)->name));
-        json_object_set_new(row, "library", json_string(api_library_name(api_function(api, i)->library)));
+        json_t *row = table_row(json_object_get(summary, "functions"), index,
+                                api_string(api, api_function(api, i)->name));
+        json_object_set_new(row, "library",
+                            json_string(api_library_name(api_function(api, i)->library)));
         table_add(row, "calls", recorded.calls + counted);
         table_add(row, "time_ns", (uint64_t)recorded.ns);
         json_t *totals[] = {row, summary};
@@ -99,7 +104,8 @@ static void add_kernels(json_t *summary, json_t *index, const struct process_tal
     table_add(summary, "graph_launches", tally->graph_launches);
     g_hash_table_iter_init(&each, tally->launches);
     while (g_hash_table_iter_next(&each, (void **)&kernel, (void **)&launches)) {
-        json_t *row = table_row(json_object_get(summary, "kernels"), index, kernel->name ? text_demangled(kernel->name, false) : "(no name)");
+        json_t *row = table_row(json_object_get(summary, "kernels"), index,
+                                kernel->name ? text_demangled(kernel->name, false) : "(no name)");
         table_add(row, "launches", launches->calls - launches->errors);
         table_add(row, "errors", launches->errors);
         table_add(row, "time_ns", (uint64_t)launches->ns);
@@ -110,20 +116,26 @@ static void add_kernels(json_t *summary, json_t *index, const struct process_tal
 static void add_process(json_t *summary, json_t *unrecorded, const struct process *process) {
     GString *command = g_string_new(NULL);
     for (size_t i = 0; process->arguments && i < process->arguments->text_count; i++)
-        g_string_append_printf(command, "%s%s", i ? " " : "", text_shell(event_text(process->arguments, i)));
-    json_array_append_new(json_object_get(summary, "processes"),
-                          json_pack("{si so so so}", "pid", process->pid, "host", json_text(process->host), "command", json_text(command->str),
-                                    "end", json_text(process->was_replaced ? "ran another program" : ending_text(process))));
+        g_string_append_printf(command, "%s%s", i ? " " : "",
+                               text_shell(event_text(process->arguments, i)));
+    json_array_append_new(
+        json_object_get(summary, "processes"),
+        json_pack("{si so so so}", "pid", process->pid, "host", json_text(process->host), "command",
+                  json_text(command->str), "end",
+                  json_text(process->was_replaced ? "ran another program" : ending_text(process))));
     g_string_free(command, TRUE);
     FOR_EACH (const struct event, event, process->events)
         if (event->kind == EVENT_UNRECORDED)
-            json_object_set_new(table_row(json_object_get(summary, "unrecorded"), unrecorded, event_text(event, 0)), "library",
-                                json_string(api_library_name(event_number(event, 0) % API_LIBRARY_COUNT)));
+            json_object_set_new(
+                table_row(json_object_get(summary, "unrecorded"), unrecorded, event_text(event, 0)),
+                "library",
+                json_string(api_library_name(event_number(event, 0) % API_LIBRARY_COUNT)));
 }
 
 json_t *summary_gather(struct trace *trace) {
-    json_t *summary = json_pack("{si si si si si s[] s[] s[] s[] s[]}", "recorded", 0, "counted", 0, "errors", 0, "launches", 0,
-                                "graph_launches", 0, "unrecorded", "lost", "processes", "functions", "kernels");
+    json_t *summary = json_pack("{si si si si si s[] s[] s[] s[] s[]}", "recorded", 0, "counted", 0,
+                                "errors", 0, "launches", 0, "graph_launches", 0, "unrecorded",
+                                "lost", "processes", "functions", "kernels");
     json_auto_t *functions = json_object();
     json_auto_t *kernels = json_object();
     json_auto_t *unrecorded = json_object();
@@ -146,19 +158,35 @@ json_t *summary_gather(struct trace *trace) {
 }
 
 void summary_print(const json_t *summary) {
-    static const struct column processes[] = {{"pid", "process", CELL_ID}, {"end", "end", CELL_TEXT}, {"command", "command", CELL_TEXT}, {0}};
-    static const struct column functions[] = {{"recorded", "recorded", CELL_COUNT}, {"counted", "counted", CELL_COUNT}, {"errors", "errors", CELL_COUNT},
-        {"time_ns", "time", CELL_TIME}, {"name", "function", CELL_TEXT}, {0}};
-    static const struct column kernels[] = {{"launches", "launches", CELL_COUNT}, {"errors", "errors", CELL_COUNT},
-        {"time_ns", "time to launch", CELL_TIME}, {"name", "kernel", CELL_TEXT}, {0}};
-    static const struct column unrecorded[] = {{"library", "library", CELL_TEXT}, {"name", "called, and unrecorded because this cutrace does not know it", CELL_TEXT}, {0}};
+    static const struct column processes[] = {{"pid", "process", CELL_ID},
+                                              {"end", "end", CELL_TEXT},
+                                              {"command", "command", CELL_TEXT},
+                                              {0}};
+    static const struct column functions[] = {
+        {"recorded", "recorded", CELL_COUNT}, {"counted", "counted", CELL_COUNT},
+        {"errors", "errors", CELL_COUNT},     {"time_ns", "time", CELL_TIME},
+        {"name", "function", CELL_TEXT},      {0}};
+    static const struct column kernels[] = {{"launches", "launches", CELL_COUNT},
+                                            {"errors", "errors", CELL_COUNT},
+                                            {"time_ns", "time to launch", CELL_TIME},
+                                            {"name", "kernel", CELL_TEXT},
+                                            {0}};
+    static const struct column unrecorded[] = {
+        {"library", "library", CELL_TEXT},
+        {"name", "called, and unrecorded because this cutrace does not know it", CELL_TEXT},
+        {0}};
     static const struct {
         const char *key;
         const struct column *columns;
         size_t most;
-    } tables[] = {{"processes", processes, MOST_PROCESSES}, {"functions", functions, MOST_FUNCTIONS}, {"kernels", kernels, MOST_KERNELS}, {"unrecorded", unrecorded, SIZE_MAX}};
-    printf("%s recorded (%s failed), %s only counted, %s; %s, %s\n", text_plural((uint64_t)member_number(summary, "recorded"), "call"),
-           text_count(member_number(summary, "errors")), text_count(member_number(summary, "counted")),
+    } tables[] = {{"processes", processes, MOST_PROCESSES},
+                  {"functions", functions, MOST_FUNCTIONS},
+                  {"kernels", kernels, MOST_KERNELS},
+                  {"unrecorded", unrecorded, SIZE_MAX}};
+    printf("%s recorded (%s failed), %s only counted, %s; %s, %s\n",
+           text_plural((uint64_t)member_number(summary, "recorded"), "call"),
+           text_count(member_number(summary, "errors")),
+           text_count(member_number(summary, "counted")),
            json_array_size(json_object_get(summary, "lost")) ? "some lost" : "none lost",
            text_plural((uint64_t)member_number(summary, "launches"), "kernel launch"),
            text_plural((uint64_t)member_number(summary, "graph_launches"), "graph launch"));

@@ -16,7 +16,8 @@ json_int_t member_number(const json_t *object, const char *key) {
 }
 
 void table_add(json_t *object, const char *key, uint64_t amount) {
-    json_object_set_new(object, key, json_integer((json_int_t)((uint64_t)member_number(object, key) + amount)));
+    uint64_t sum = (uint64_t)member_number(object, key) + amount;
+    json_object_set_new(object, key, json_integer((json_int_t)sum));
 }
 
 json_t *table_row(json_t *rows, json_t *index, const char *name) {
@@ -69,7 +70,8 @@ void table_print(const json_t *rows, const struct column *columns, size_t most) 
 }
 
 static int compare_rows(const void *a, const void *b, void *key) {
-    return COMPARE(member_number(*(json_t *const *)b, key), member_number(*(json_t *const *)a, key));
+    return COMPARE(member_number(*(json_t *const *)b, key),
+                   member_number(*(json_t *const *)a, key));
 }
 
 void table_sort(json_t *rows, const char *key) {

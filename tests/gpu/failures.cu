@@ -143,17 +143,24 @@ static void convolve(int filter_channels, int output_side, size_t missing_worksp
     cudnnTensorDescriptor_t x = tensor(2, 3, 32, 32), y = tensor(2, 8, output_side, output_side);
     cudnnFilterDescriptor_t w;
     cudnnConvolutionDescriptor_t convolution;
-    cudnnConvolutionFwdAlgo_t algorithm = missing_workspace ? CUDNN_CONVOLUTION_FWD_ALGO_FFT : CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
+    cudnnConvolutionFwdAlgo_t algorithm = missing_workspace
+                                              ? CUDNN_CONVOLUTION_FWD_ALGO_FFT
+                                              : CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
     size_t workspace = 1 << 20;
     MUST(cudnnCreateFilterDescriptor(&w));
-    MUST(cudnnSetFilter4dDescriptor(w, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NCHW, 8, filter_channels, 3, 3));
+    MUST(cudnnSetFilter4dDescriptor(w, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NCHW, 8, filter_channels, 3,
+                                    3));
     MUST(cudnnCreateConvolutionDescriptor(&convolution));
-    MUST(cudnnSetConvolution2dDescriptor(convolution, 0, 0, 1, 1, 1, 1, CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
+    MUST(cudnnSetConvolution2dDescriptor(convolution, 0, 0, 1, 1, 1, 1, CUDNN_CROSS_CORRELATION,
+                                         CUDNN_DATA_FLOAT));
     MUST(cudnnSetConvolutionMathType(convolution, CUDNN_FMA_MATH));
     if (missing_workspace)
-        MUST(cudnnGetConvolutionForwardWorkspaceSize(handle, x, w, convolution, y, algorithm, &workspace));
-    MUST(cudnnConvolutionForward(handle, &one, x, device(6144), w, device(1024), convolution, algorithm,
-                                 device<char>(workspace), workspace - (fixed ? 0 : missing_workspace), &zero, y, device(16384)));
+        MUST(cudnnGetConvolutionForwardWorkspaceSize(handle, x, w, convolution, y, algorithm,
+                                                     &workspace));
+    MUST(cudnnConvolutionForward(handle, &one, x, device(6144), w, device(1024), convolution,
+                                 algorithm, device<char>(workspace),
+                                 workspace - (fixed ? 0 : missing_workspace), &zero, y,
+                                 device(16384)));
 }
 
 // Launches
@@ -193,7 +200,8 @@ PROGRAM(cooperative_grid_too_large) {
 
 PROGRAM(malloc_without_sizeof) {
     std::vector<float> values(1000);
-    MUST(cudaMemcpy(device<char>(fixed ? 4000 : 1000), values.data(), 4000, cudaMemcpyHostToDevice));
+    MUST(
+        cudaMemcpy(device<char>(fixed ? 4000 : 1000), values.data(), 4000, cudaMemcpyHostToDevice));
 }
 
 PROGRAM(int_size_wraps) {
@@ -204,7 +212,8 @@ PROGRAM(int_size_wraps) {
 
 PROGRAM(pitch_in_elements) {
     std::vector<float> image(64 * 64);
-    MUST(cudaMemcpy2D(device(4096), 256, image.data(), fixed ? 256 : 64, 256, 64, cudaMemcpyHostToDevice));
+    MUST(cudaMemcpy2D(device(4096), 256, image.data(), fixed ? 256 : 64, 256, 64,
+                      cudaMemcpyHostToDevice));
 }
 
 PROGRAM(memset_of_host_memory) {
@@ -251,12 +260,14 @@ PROGRAM(handle_after_destroy) {
 
 PROGRAM(batch_stride_in_bytes) {
     long stride = fixed ? 1024 : 4096;
-    MUST(cublasSgemmStridedBatched(blas(), CUBLAS_OP_N, CUBLAS_OP_N, 32, 32, 32, &one, device(4096), 32, stride,
-                                   device(4096), 32, 1024, &zero, device(4096), 32, 1024, 4));
+    MUST(cublasSgemmStridedBatched(blas(), CUBLAS_OP_N, CUBLAS_OP_N, 32, 32, 32, &one, device(4096),
+                                   32, stride, device(4096), 32, 1024, &zero, device(4096), 32,
+                                   1024, 4));
 }
 
 PROGRAM(transposed_vector_too_short) {
-    MUST(cublasSgemv(blas(), CUBLAS_OP_T, 300, 20, &one, device(6000), 300, device(fixed ? 300 : 20), 1, &zero, device(20), 1));
+    MUST(cublasSgemv(blas(), CUBLAS_OP_T, 300, 20, &one, device(6000), 300,
+                     device(fixed ? 300 : 20), 1, &zero, device(20), 1));
 }
 
 PROGRAM(lt_shapes_disagree) {
@@ -269,7 +280,8 @@ PROGRAM(lt_shapes_disagree) {
     MUST(cublasLtMatrixLayoutCreate(&b, CUDA_R_32F, fixed ? 32 : 48, 8, 48));
     MUST(cublasLtMatrixLayoutCreate(&c, CUDA_R_32F, 16, 8, 16));
     float *result = device(128);
-    MUST(cublasLtMatmul(handle, operation, &one, device(512), a, device(384), b, &zero, result, c, result, c, nullptr, nullptr, 0, 0));
+    MUST(cublasLtMatmul(handle, operation, &one, device(512), a, device(384), b, &zero, result, c,
+                        result, c, nullptr, nullptr, 0, 0));
 }
 
 PROGRAM(filter_channels_disagree) {
@@ -422,7 +434,8 @@ PROGRAM(kernel_never_ends) {
 // Code
 
 static void load_ptx(const char *version, const char *target, const char *name) {
-    std::string text = std::string(".version ") + version + "\n.target " + target + "\n.address_size 64\n.visible .entry _Z4idlev() { ret; }\n";
+    std::string text = std::string(".version ") + version + "\n.target " + target +
+                       "\n.address_size 64\n.visible .entry _Z4idlev() { ret; }\n";
     CUmodule module;
     CUfunction function;
     device(1);

@@ -40,12 +40,12 @@ int cuMemFree_v2(uint64_t address) {
 }
 
 // Succeeds only if the arguments on the stack arrived too.
-int cuLaunchKernel(void *kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                   unsigned block_y, unsigned block_z, unsigned shared, void *stream,
-                   void **parameters, void **extra) {
-    int is_whole = kernel == (void *)1 && grid_x == 2 && grid_y == 3 && grid_z == 4 && block_x == 5 &&
-                   block_y == 6 && block_z == 7 && shared == 8 && stream == (void *)9 && !parameters &&
-                   extra == (void **)11;
+int cuLaunchKernel(void *kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
+                   void *stream, void **parameters, void **extra) {
+    int is_whole = kernel == (void *)1 && grid_x == 2 && grid_y == 3 && grid_z == 4 &&
+                   block_x == 5 && block_y == 6 && block_z == 7 && shared == 8 &&
+                   stream == (void *)9 && !parameters && extra == (void **)11;
     return is_whole ? 0 : INVALID_VALUE;
 }
 
@@ -69,7 +69,8 @@ double cuFromTheFuture(int a, int b, int c, int d, int e, int f, int g, int h, d
     return (a + b + c + d + e + f + g * h) * x;
 }
 
-int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *result) {
+int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags,
+                        int *result) {
     (void)flags;
     (void)result;
     *function = NULL;

@@ -60,8 +60,8 @@ bool api_library_of_file(const char *path, enum api_library *library, unsigned *
 bool api_library_owns(enum api_library library, const char *symbol) {
     const char *name = symbol + strspn(symbol, "_");
     size_t length = strlen(libraries[library].prefix);
-    return strncmp(name, libraries[library].prefix, length) == 0 &&
-           name[length] >= 'A' && name[length] <= 'Z';
+    return strncmp(name, libraries[library].prefix, length) == 0 && name[length] >= 'A' &&
+           name[length] <= 'Z';
 }
 
 unsigned api_nearest_major(const struct api *api, enum api_library library, unsigned major) {

@@ -32,15 +32,15 @@ enum api_type_kind {
     TYPE_FLOAT,
     TYPE_CHAR,
     TYPE_POINTER,
-    TYPE_HANDLE,  // names an object that a library made
-    TYPE_ENUM,    // members: name and value
-    TYPE_STATUS,  // an enum whose zero is success
-    TYPE_FLAGS,   // members: name and bits
-    TYPE_STRUCT,  // members: name, type and offset
-    TYPE_BYTES,   // a union, or a struct that only its library understands
-    TYPE_ARRAY,   // `count` elements of type `first`
-    TYPE_CHOICE,  // members: the type that goes with each value of another argument
-    TYPE_SCALAR,  // a factor such as alpha, whose type follows from a descriptor
+    TYPE_HANDLE, // names an object that a library made
+    TYPE_ENUM,   // members: name and value
+    TYPE_STATUS, // an enum whose zero is success
+    TYPE_FLAGS,  // members: name and bits
+    TYPE_STRUCT, // members: name, type and offset
+    TYPE_BYTES,  // a union, or a struct that only its library understands
+    TYPE_ARRAY,  // `count` elements of type `first`
+    TYPE_CHOICE, // members: the type that goes with each value of another argument
+    TYPE_SCALAR, // a factor such as alpha, whose type follows from a descriptor
     TYPE_KIND_COUNT
 };
 

@@ -96,16 +96,17 @@ struct clause {
     uint32_t operands[CLAUSE_MAX_OPERANDS];
     int64_t object_kind;         // of the first operand, where that is a handle
     const char *subject, *basis; // the first two operands, as annotated
-    const char *reason; // for a requirement, in words; or NULL
+    const char *reason;          // for a requirement, in words; or NULL
 };
 
 struct contract {
     uint32_t first, count;
+    uint32_t kinds; // bit N: it has a clause of kind N
 };
 
 extern const struct expression contract_expressions[];
 extern const struct clause contract_clauses[];
 extern const uint32_t contract_clause_lists[];
-extern const struct contract contracts[]; // one for each function of api_built_in
+extern const struct contract contracts[];         // one for each function of api_built_in
 extern const char *const contract_object_kinds[]; // the struct that each kind of handle points at
 extern const char *const contract_properties[];   // the one at N has the key -1 - N; NULL ends it

@@ -52,7 +52,7 @@ struct chunk {
 struct ring_header {
     uint32_t magic, version;
     uint32_t streams;
-    uint32_t stop_errno; // why recording stopped, or zero
+    uint32_t stop_errno;                      // why recording stopped, or zero
     uint64_t pid, start_ticks, pid_namespace; // these tell whether the process still runs
     uint64_t launcher;                        // the pid of the launcher that packs it, or zero
     char boot_id[40];
@@ -134,22 +134,23 @@ enum event_kind {
     EVENT_CODE,         // id; Python file, function
     EVENT_EXCEPTION,    // stack, enum exception_topic; type of an uncaught Python exception
     EVENT_EXIT,         // status
+    EVENT_CUDA_WANTED,  // the newest major version that cuGetProcAddress was asked for
 
     // Notes follow the leave record of the call that they are about.
-    NOTE_STACK = 64,     // stack
-    NOTE_DEVICE,         // the current device
-    NOTE_MEMORY,         // device, free, total
-    NOTE_PROCESSES,      // device, used, total, (pid, bytes)...; their names
-    NOTE_HOST_MEMORY,    // address-space limit, address space in use, available memory
-    NOTE_HOST_RANGES,    // (start, end) of ordinary writable host memory
-    NOTE_DRIVER_LOG,     // ; text
-    NOTE_LIBRARY_LOG,    // ; text
-    NOTE_KERNEL,         // each parameter's size; name
-    NOTE_KERNEL_LIMITS,  // enum kernel_limit...
-    NOTE_PARAMETERS,     // the kernel's parameters; zero for one of over 8 bytes
-    NOTE_CODE,           // (enum code_kind, architecture, PTX version)...
-    NOTE_TEXT,           // ; what a pointer that should not be text points at
-    NOTE_CONTEXT,        // the current context
+    NOTE_STACK = 64,    // stack
+    NOTE_DEVICE,        // the current device
+    NOTE_MEMORY,        // device, free, total
+    NOTE_PROCESSES,     // device, used, total, (pid, bytes)...; their names
+    NOTE_HOST_MEMORY,   // address-space limit, address space in use, available memory
+    NOTE_HOST_RANGES,   // (start, end) of ordinary writable host memory
+    NOTE_DRIVER_LOG,    // ; text
+    NOTE_LIBRARY_LOG,   // ; text
+    NOTE_KERNEL,        // each parameter's size; name
+    NOTE_KERNEL_LIMITS, // enum kernel_limit...
+    NOTE_PARAMETERS,    // the kernel's parameters; zero for one of over 8 bytes
+    NOTE_CODE,          // (enum code_kind, architecture, PTX version)...
+    NOTE_TEXT,          // ; what a pointer that should not be text points at
+    NOTE_CONTEXT,       // the current context
 };
 
 enum device_field {

@@ -56,8 +56,9 @@ static const struct api_type *element_type(const struct call *call,
     const struct api *api = call_api(call);
     const struct api_type *type = api_type(api, capture->type);
     const struct api_member *chosen =
-        type->kind == TYPE_CHOICE ? api_find_member(api, type, call_integer(call, capture->selector))
-                                  : NULL;
+        type->kind == TYPE_CHOICE
+            ? api_find_member(api, type, call_integer(call, capture->selector))
+            : NULL;
     return chosen ? api_type(api, chosen->type) : type;
 }
 
@@ -95,7 +96,8 @@ const char *call_text(const struct call *call, const char *param) {
     return (const char *)text.bytes;
 }
 
-bool call_next_note(const struct call *call, enum event_kind kind, const uint8_t **at, struct event *note) {
+bool call_next_note(const struct call *call, enum event_kind kind, const uint8_t **at,
+                    struct event *note) {
     *at = *at ? *at : call->notes;
     for (const struct record *record; *at && (record = record_at(*at, call->notes_end));) {
         *at += record->size;

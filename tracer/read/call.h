@@ -22,7 +22,8 @@ struct call {
 };
 
 // `name` is the call itself, then each call inside it.
-#define FOR_EACH_CALL(name, outer) for (const struct call *name = (outer); name < (outer) + (outer)->size; name++)
+#define FOR_EACH_CALL(name, outer)                                                                 \
+    for (const struct call *name = (outer); name < (outer) + (outer)->size; name++)
 
 // Enough to name a call after its records are gone.
 struct call_mark {
@@ -92,7 +93,8 @@ const char *call_text(const struct call *call, const char *param);
 // Finds a note on this call; or the last one on it or any call inside it.
 bool call_note(const struct call *call, enum event_kind kind, struct event *note);
 // For a kind that repeats: `*at` is NULL at first.
-bool call_next_note(const struct call *call, enum event_kind kind, const uint8_t **at, struct event *note);
+bool call_next_note(const struct call *call, enum event_kind kind, const uint8_t **at,
+                    struct event *note);
 bool call_note_within(const struct call *call, enum event_kind kind, struct event *note);
 
 // A copy of a top-level call and all inside it, as a GLib reference-counted box.

@@ -98,7 +98,8 @@ static void add_library(struct process *process, const struct event *event) {
     library->is_gpu_library = api_library_of_file(
         *library->soname ? library->soname : library->path, &library->kind, &library->major);
     struct search *search = last_search(process);
-    if (search && !search->found && strcmp(base_name(search->name), base_name(library->path)) == 0) {
+    if (search && !search->found &&
+        strcmp(base_name(search->name), base_name(library->path)) == 0) {
         search->found = library;
         library->search = search;
     }
@@ -129,7 +130,8 @@ static void load_description(struct process *process, uint64_t hash) {
         g_hash_table_insert(trace->descriptions, KEY(hash), description_load(path));
     process->description = g_hash_table_lookup(trace->descriptions, KEY(hash));
     if (!process->description)
-        trace_add_problem(trace, "%s is missing or damaged, so calls cannot be read", base_name(path));
+        trace_add_problem(trace, "%s is missing or damaged, so calls cannot be read",
+                          base_name(path));
 }
 
 static void interpret(struct process *process, struct event *event) {

@@ -8,9 +8,13 @@
 enum { MAX_DESCRIPTION_BYTES = 16 << 20, MAX_TYPE_BYTES = 1 << 16, MAX_TYPE_DEPTH = 16 };
 
 static bool sections_fit(const struct api *api, size_t size) {
-    static const size_t entry_sizes[SECTION_COUNT] = {
-        sizeof(struct api_function), sizeof(struct api_param),  sizeof(struct api_capture),
-        sizeof(struct api_type),     sizeof(struct api_member), sizeof(struct api_lookup), 1};
+    static const size_t entry_sizes[SECTION_COUNT] = {sizeof(struct api_function),
+                                                      sizeof(struct api_param),
+                                                      sizeof(struct api_capture),
+                                                      sizeof(struct api_type),
+                                                      sizeof(struct api_member),
+                                                      sizeof(struct api_lookup),
+                                                      1};
     static const size_t alignments[SECTION_COUNT] = {4, 4, 2, 4, 8, 4, 1};
     if (size < sizeof *api || api->size != size)
         return false;
@@ -25,7 +29,8 @@ static bool sections_fit(const struct api *api, size_t size) {
     for (const char *at = api_string(api, 0); at < api_string(api, letters); at++)
         if (*at && !g_ascii_isalnum(*at) && !strchr("_. ", *at))
             return false;
-    return api_count(api, SECTION_FUNCTIONS) <= MAX_FUNCTIONS;
+    return api_count(api, SECTION_FUNCTIONS) <= MAX_FUNCTIONS &&
+           api_count(api, SECTION_TYPES) <= UINT16_MAX;
 }
 
 static bool run_fits(const struct api *api, enum api_section section, uint32_t first,
@@ -53,7 +58,8 @@ static bool type_is_sound(const struct api *api, uint32_t index, uint8_t *depths
             return false;
         depths[index] = MAX(depths[index], depths[member->type] + 1);
         if (type->kind == TYPE_STRUCT &&
-            (member->value < 0 || member->value > (int64_t)type->size - api_type(api, member->type)->size))
+            (member->value < 0 ||
+             member->value > (int64_t)type->size - api_type(api, member->type)->size))
             return false;
     }
     return depths[index] < MAX_TYPE_DEPTH;
@@ -85,7 +91,7 @@ static bool function_is_sound(const struct api *api, const struct api_function *
 static bool is_sound(const struct api *api, size_t size) {
     if (!sections_fit(api, size))
         return false;
-    g_autofree uint8_t *depths = g_new0(uint8_t, api_count(api, SECTION_TYPES));
+    uint8_t depths[UINT16_MAX] = {0};
     for (uint32_t i = 0; i < api_count(api, SECTION_TYPES); i++)
         if (!type_is_sound(api, i, depths))
             return false;

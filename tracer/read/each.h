@@ -13,8 +13,8 @@
 
 // `name` is each value of a GHashTable.
 #define FOR_EACH_VALUE(type, name, table)                                                          \
-    for (GHashTableIter name##_at, *name##_once = (g_hash_table_iter_init(&name##_at, table),      \
-                                                   &name##_at);                                    \
+    for (GHashTableIter name##_at,                                                                 \
+         *name##_once = (g_hash_table_iter_init(&name##_at, table), &name##_at);                   \
          name##_once; name##_once = NULL)                                                          \
         for (type *name = NULL; g_hash_table_iter_next(&name##_at, NULL, (void **)&name);)
 

@@ -6,8 +6,9 @@ bool event_parse(const struct record *record, struct event *event) {
         record->size < sizeof *stored + stored->numbers * sizeof(uint64_t))
         return false;
     const uint8_t *numbers = (const uint8_t *)(stored + 1);
-    *event = (struct event){record->depth, 0, stored->numbers, stored->texts, numbers,
-                            (const char *)numbers + stored->numbers * sizeof(uint64_t)};
+    *event = (struct event){
+        record->depth, 0,       stored->numbers,
+        stored->texts, numbers, (const char *)numbers + stored->numbers * sizeof(uint64_t)};
     const char *end = (const char *)record + record->size;
     const char *at = event->texts;
     for (size_t i = 0; i < event->text_count; i++, at++)

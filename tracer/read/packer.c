@@ -56,7 +56,8 @@ static bool append(struct packer *packer, const struct source *source, enum bloc
         return false;
     size_t size = ZSTD_compress2(packer->context, packer->packed, sizeof packer->packed,
                                  packer->chunk.records, packer->chunk.header.used);
-    struct block_header block = {BLOCK_MAGIC, kind, true, stream, (uint32_t)size, packer->chunk.header};
+    struct block_header block = {BLOCK_MAGIC, kind,           true,
+                                 stream,      (uint32_t)size, packer->chunk.header};
     struct iovec parts[] = {{&block, sizeof block}, {packer->packed, size}};
     g_autofree char *path = g_strconcat(source->stem, PACK_SUFFIX, NULL);
     int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
@@ -149,8 +150,8 @@ static void find_rings(struct packer *packer) {
             continue;
         }
         const struct ring_header *header = source->ring.header;
-        source->is_foreign = header->launcher != (uint64_t)getpid() ||
-                             liveness_of(header) == PROCESS_OUT_OF_SIGHT;
+        source->is_foreign =
+            header->launcher != (uint64_t)getpid() || liveness_of(header) == PROCESS_OUT_OF_SIGHT;
         if (source->is_foreign)
             ring_file_unmap(&source->ring);
         g_hash_table_insert(packer->sources, g_strdup(name), source);
@@ -193,7 +194,8 @@ static void compress_descriptions(const struct packer *packer) {
         g_autofree char *path = g_build_filename(packer->trace_directory, name, NULL);
         g_autofree char *plain = NULL;
         size_t size;
-        if (!g_str_has_prefix(name, API_PREFIX) || !g_file_get_contents(path, &plain, &size, NULL) ||
+        if (!g_str_has_prefix(name, API_PREFIX) ||
+            !g_file_get_contents(path, &plain, &size, NULL) ||
             ZSTD_getFrameContentSize(plain, size) != ZSTD_CONTENTSIZE_ERROR)
             continue;
         g_autofree char *packed = g_malloc(ZSTD_compressBound(size));

@@ -20,7 +20,8 @@ static void add_chunk(struct process *process, struct chunk_place place) {
         stream->chunks = g_array_new(FALSE, FALSE, sizeof place);
         g_ptr_array_add(process->streams, stream);
     }
-    g_array_append_val(((struct stream *)process->streams->pdata[place.block.stream])->chunks, place);
+    g_array_append_val(((struct stream *)process->streams->pdata[place.block.stream])->chunks,
+                       place);
 }
 
 static void index_ring(struct process *process, const char *path) {
@@ -36,7 +37,7 @@ static void index_ring(struct process *process, const char *path) {
     process->stop_errno = (int)ring.header->stop_errno;
     if (!process->is_running && ring.streams < ring.header->streams)
         trace_add_problem(process->trace, "%s is cut short", base_name(path));
-    g_autofree struct chunk *chunk = g_new(struct chunk, 1);
+    struct chunk *chunk = g_new(struct chunk, 1);
     // The catalog last, so that it has all that the calls refer to.
     for (uint32_t stream = ring.streams; stream-- > 0;) {
         const struct ring_slot *slot = ring_file_slot(&ring, stream);
@@ -50,6 +51,7 @@ static void index_ring(struct process *process, const char *path) {
                                                     .bytes = bytes});
         }
     }
+    g_free(chunk);
     process->counted = g_new0(uint64_t, MAX_FUNCTIONS);
     ring_file_count(&ring, process->counted);
     ring_file_unmap(&ring);
@@ -89,7 +91,8 @@ static bool index_blocks(struct process *process, int file, const char *path) {
 static int compare_chunks(const void *first, const void *second) {
     const struct chunk_header *a = &((const struct chunk_place *)first)->block.chunk;
     const struct chunk_header *b = &((const struct chunk_place *)second)->block.chunk;
-    return a->sequence != b->sequence ? COMPARE(a->sequence, b->sequence) : COMPARE(b->used, a->used);
+    return a->sequence != b->sequence ? COMPARE(a->sequence, b->sequence)
+                                      : COMPARE(b->used, a->used);
 }
 
 static void order_chunks(struct stream *stream) {
@@ -136,7 +139,8 @@ bool chunk_read(const struct process *process, const struct chunk_place *place, 
     if (place->bytes)
         memcpy(bytes, place->bytes, place->block.chunk.used);
     else if (!block_read(place->file, place->offset, &place->block, bytes)) {
-        trace_add_problem(process->trace, "some records of %s are damaged", base_name(process->stem));
+        trace_add_problem(process->trace, "some records of %s are damaged",
+                          base_name(process->stem));
         return false;
     }
     return true;

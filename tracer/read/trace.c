@@ -70,7 +70,8 @@ static int compare_starts(const void *a, const void *b) {
 
 static int64_t first_call_ns(const struct stream *stream) {
     return process_time_ns(
-        stream->process, g_array_index(stream->chunks, struct chunk_place, 0).block.chunk.opened.ticks);
+        stream->process,
+        g_array_index(stream->chunks, struct chunk_place, 0).block.chunk.opened.ticks);
 }
 
 static int compare_streams(const void *a, const void *b) {
@@ -179,7 +180,8 @@ struct trace *trace_open(const char *path, char **error) {
         if (process->stop_errno && process->stop_errno != ECANCELED)
             trace_add_problem(trace, "recording of process %d stopped early: %s", process->pid,
                               strerror(process->stop_errno));
-        for (unsigned i = CATALOG_STREAM + 1; process->description && i < process->streams->len; i++)
+        for (unsigned i = CATALOG_STREAM + 1; process->description && i < process->streams->len;
+             i++)
             if (((struct stream *)process->streams->pdata[i])->chunks->len)
                 g_ptr_array_add(trace->streams, process->streams->pdata[i]);
     }

@@ -79,7 +79,7 @@ struct trace {
     GPtrArray *streams;   // those with calls, by number less one
     GPtrArray *problems;  // what is missing or damaged, as sentences
     GHashTable *descriptions;
-    json_t *facts; // about the recording machine; see analyzers/machine/facts.h
+    json_t *facts;              // about the recording machine; see analyzers/machine/facts.h
     bool has_ended, has_failed; // as a launcher saw it
     int64_t unix_ns;
 };

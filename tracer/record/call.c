@@ -35,7 +35,7 @@ static int64_t integer_argument(const struct source *source, unsigned param) {
 // Most sizes are a few words, for which a call into libc costs more than the copy.
 static inline bool fetch(const struct source *source, uint64_t address, void *value, size_t size) {
     const char *from = (const char *)address;
-    if (!is_readable(source->known, from, size))
+    if (!from || !is_readable(source->known, from, size))
         return false;
     if (size > SMALL_BYTES || size % 4)
         memcpy(value, from, size);
@@ -49,8 +49,9 @@ static inline bool fetch(const struct source *source, uint64_t address, void *va
 
 // Each of the copying functions returns the capture's 16-bit size.
 
-__attribute__((noinline)) static size_t copy_texts(const struct source *source, const struct api_capture *capture,
-                         uint64_t pointer, char *to, size_t room) {
+__attribute__((noinline)) static size_t copy_texts(const struct source *source,
+                                                   const struct api_capture *capture,
+                                                   uint64_t pointer, char *to, size_t room) {
     int64_t count =
         capture->length_kind == LENGTH_TEXTS ? integer_argument(source, capture->length) : 1;
     size_t size = 0;

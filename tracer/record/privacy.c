@@ -3,15 +3,38 @@
 #include <string.h>
 
 static const char *const secret_words[] = {
-    "token", "secret", "passw", "passphrase", "credential", "auth",
-    "apikey", "_key", "-key", "cookie", "private", NULL,
+    "token",  "secret", "passw", "passphrase", "credential", "auth",
+    "apikey", "_key",   "-key",  "cookie",     "private",    NULL,
 };
 
 static const char *const recorded_prefixes[] = {
-    "LD_", "CUDA", "CUDNN", "CUBLAS", "CUFFT", "CUSPARSE", "CUSOLVER", "NCCL_", "NVIDIA_",
-    "PYTORCH_", "TORCH_", "XLA_", "JAX_", "TF_", "CUPY_", "TRITON_", "JULIA_CUDA", "CONDA_PREFIX=",
-    "VIRTUAL_ENV=", "RANK=", "LOCAL_RANK=", "WORLD_SIZE=", "SLURM_PROCID=", "SLURM_JOB_GPUS=",
-    "SLURM_JOB_ID=", "OMPI_COMM_WORLD_RANK=", NULL,
+    "LD_",
+    "CUDA",
+    "CUDNN",
+    "CUBLAS",
+    "CUFFT",
+    "CUSPARSE",
+    "CUSOLVER",
+    "NCCL_",
+    "NVIDIA_",
+    "PYTORCH_",
+    "TORCH_",
+    "XLA_",
+    "JAX_",
+    "TF_",
+    "CUPY_",
+    "TRITON_",
+    "JULIA_CUDA",
+    "CONDA_PREFIX=",
+    "VIRTUAL_ENV=",
+    "RANK=",
+    "LOCAL_RANK=",
+    "WORLD_SIZE=",
+    "SLURM_PROCID=",
+    "SLURM_JOB_GPUS=",
+    "SLURM_JOB_ID=",
+    "OMPI_COMM_WORLD_RANK=",
+    NULL,
 };
 
 // The shim's copy of libc has no ctype tables in the program's threads, so no strcasestr.

@@ -139,8 +139,8 @@ static void open_chunk(struct stream *stream, struct chunk *chunk, uint64_t sequ
     // A reader checks the sequence after it has copied a chunk, so that changes before all else.
     __atomic_store_n(&chunk->header.sequence, UINT64_MAX, __ATOMIC_SEQ_CST);
     struct clock_pair now = clock_read_both();
-    chunk->header = (struct chunk_header){
-        UINT64_MAX, now, stream->calls, .tid = stream->tid, .depth = stream->depth};
+    chunk->header = (struct chunk_header){UINT64_MAX, now, stream->calls, .tid = stream->tid,
+                                          .depth = stream->depth};
     __atomic_store_n(&chunk->header.sequence, sequence, __ATOMIC_RELEASE);
     stream->chunk = chunk;
     stream->cursor = chunk->records;
@@ -179,8 +179,8 @@ static bool save_oldest(struct stream *stream, uint64_t sequence) {
     struct chunk *chunk = &slot->chunks[saved % RING_CHUNKS];
     struct block_header block = {BLOCK_MAGIC,   BLOCK_CHUNK,        false,
                                  stream->index, chunk->header.used, chunk->header};
-    int error =
-        append(ring.raw_path, (struct iovec[]){{&block, sizeof block}, {chunk->records, block.stored}});
+    int error = append(ring.raw_path,
+                       (struct iovec[]){{&block, sizeof block}, {chunk->records, block.stored}});
     if (error)
         stop(error);
     else

@@ -46,7 +46,8 @@ static inline uint8_t *stream_reserve(struct stream *stream) {
 
 // Publishes the record that ends at `end`. The release store keeps readers from a torn one.
 static inline void stream_commit(struct stream *stream, uint8_t kind, uint8_t depth, uint8_t *end) {
-    *(struct record *)stream->cursor = (struct record){kind, depth, (uint16_t)(end - stream->cursor)};
+    *(struct record *)stream->cursor =
+        (struct record){kind, depth, (uint16_t)(end - stream->cursor)};
     stream->cursor = end;
     // The ring is cold when a program comes round to it again.
     __builtin_prefetch(end + 256, 1);

@@ -119,7 +119,8 @@ def description_source(out: Description, functions: list[str], lookups: list[str
     digest = hashlib.sha256(body.encode()).hexdigest()[:16]
     return (
         '#include "tracer/api/api.h"\n'
-        f"struct block {{ struct api api; {' '.join(fields)} char text[{out.strings_size + 1}]; }};\n"
+        f"struct block {{ struct api api; {' '.join(fields)}\n"
+        f"char text[{out.strings_size + 1}]; }};\n"
         f"static const struct block block = {{{{0x{digest}u, sizeof block, {row(*places)}}},\n"
         f"{body}}};\nconst struct api *const api_built_in = &block.api;\n"
     )
@@ -127,7 +128,11 @@ def description_source(out: Description, functions: list[str], lookups: list[str
 
 def contract_source(tables: contracts.Tables, clause_lists: list[tuple[int, ...]]) -> str:
     lists = Runs()
-    rows = [row(lists.add(map(str, clauses)), len(clauses)) for clauses in clause_lists]
+    kinds = [f"1u<<{text[1:].partition(',')[0]}" for text in tables.clauses]
+    rows = [
+        row(lists.add(map(str, each)), len(each), "|".join(sorted({kinds[c] for c in each})) or 0)
+        for each in clause_lists
+    ]
     arrays: dict[str, Iterable[str]] = {
         "struct expression contract_expressions": tables.expressions,
         "struct clause contract_clauses": tables.clauses,

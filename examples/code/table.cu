@@ -1,0 +1,6 @@
+__constant__ int table[64];
+
+int main() {
+    void *address;
+    return cudaGetSymbolAddress(&address, table) != cudaSuccess;
+}

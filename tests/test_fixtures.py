@@ -1,0 +1,49 @@
+"""The analyzers on traces that test_gpu.py recorded on an H200, so that no GPU is needed."""
+
+import tarfile
+
+import pytest
+from gpu_cases import CASES
+from support import TESTS
+
+
+@pytest.fixture(scope="module")
+def traces(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("fixtures")
+    with tarfile.open(TESTS / "fixtures/format-1.tar.xz") as archive:
+        archive.extractall(directory)
+    return directory
+
+
+@pytest.mark.parametrize("case", [c for c in CASES if c.is_fixture], ids=lambda case: case.name)
+def test_diagnosis(cutrace, traces, case):
+    case.check(cutrace.findings(traces / case.name))
+    summary = cutrace.json("summary", trace=traces / case.name)
+    assert summary["lost"] == []
+    assert len(cutrace.calls(trace=traces / case.name)) == summary["recorded"]
+
+
+def test_text_of_a_finding(cutrace, traces):
+    done = cutrace("diagnose", traces / "fft_plan_on_full_card")
+    lines = done.stdout.splitlines()
+    assert done.returncode == 1 and lines[0].startswith("error[oom-disguised]: cufftPlan2d failed")
+    assert lines[1].startswith("  --> failures.cu:") and lines[2].startswith("   | cufftPlan2d(")
+    assert lines[3].startswith("   |   cu") and "CUDA_ERROR_OUT_OF_MEMORY (2)" in lines[3]
+    assert lines[-2].startswith("  fix: ") and lines[-1] == "  more: cutrace explain oom-disguised"
+
+
+def test_pools_and_libraries_are_told_apart(cutrace, traces):
+    (process,) = cutrace.json("memory", trace=traces / "torch_eager")["processes"]
+    owners = {owner["name"]: owner["bytes"] for owner in process["owners"]}
+    assert owners["PyTorch's caching allocator"] > 0 and owners["cuBLAS"] > 0
+    assert sum(owners.values()) == process["bytes"] == process["peak_bytes"]
+
+
+def test_kernels_are_named(cutrace, traces):
+    kernels = cutrace.json("summary", trace=traces / "index_from_data")["kernels"]
+    names = {kernel["name"]: kernel["launches"] for kernel in kernels}
+    assert names == {"scale(float*, int)": 1, "follow_links(int const*, float*)": 1}
+
+
+def test_tf32_is_not_reported_when_it_is_off(cutrace, traces):
+    assert cutrace.findings(traces / "tf32_math_mode-fixed") == []

@@ -1,0 +1,302 @@
+"""NVIDIA's own libraries, in the calls that work without a GPU."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from support import TESTS, compile_c, compile_library, must
+
+without_driver = pytest.mark.skipif(Path("/dev/nvidiactl").exists(), reason="has a driver")
+
+HEADERS = "".join(
+    f"#include <{name}.h>\n" for name in ("assert", "dlfcn", "signal", "stdio", "unistd")
+)
+TENSOR = "cudnnTensorDescriptor_t t; cudnnCreateTensorDescriptor(&t);"
+
+
+@pytest.fixture
+def link(nvidia):
+    """Builds a main that uses the header and library of one of the fetched packages."""
+
+    def program(package, header, library, body):
+        home, common = nvidia / package, nvidia / "current/nvidia/cu13"
+        source = f"{HEADERS}#include <{header}>\nint main(void) {{{body}}}"
+        flags = [f"-I{home}/include", f"-I{common}/include", f"-Wl,-rpath,{home}/lib", "-w"]
+        return compile_c("program", source, *flags, home / "lib" / library)
+
+    return program
+
+
+@pytest.fixture
+def cudnn(link):
+    def program(body, major=9):
+        package = "current/nvidia/cudnn" if major == 9 else "12.1/nvidia/cudnn"
+        return link(package, "cudnn.h", f"libcudnn.so.{major}", body)
+
+    return program
+
+
+@pytest.mark.parametrize(("major", "status", "version"), [(9, 2000, "9.19.0"), (8, 3, "8.9.7")])
+def test_negative_size_by_the_version_loaded(cutrace, cudnn, major, status, version):
+    body = (
+        "return !!cudnnSetTensor4dDescriptor(t, CUDNN_TENSOR_NHWC, CUDNN_DATA_HALF, 2, -3, 5, 7);"
+    )
+    cutrace.record(cudnn(TENSOR + body, major))
+    created, failed = cutrace.calls()
+    assert (failed["status"], failed["status_name"]) == (status, "CUDNN_STATUS_BAD_PARAM")
+    assert failed["library"] == "cudnn" and failed["args"] == {
+        "tensorDesc": created["args"]["tensorDesc"],
+        "format": "CUDNN_TENSOR_NHWC",
+        "dataType": "CUDNN_DATA_HALF",
+        **{"n": 2, "c": -3, "h": 5, "w": 7},
+    }
+    (finding,) = cutrace.findings()
+    assert (finding["rule"], finding["severity"]) == ("bad-argument", "error")
+    assert "c is -3" in finding["summary"] and finding["place"].endswith(" in main")
+    assert cutrace.json("libs")["libraries"][0]["version"] == version
+
+
+@pytest.mark.parametrize(("side", "rules"), [(1 << 16, ["size-overflow"]), (1 << 15, [])])
+def test_arrays_and_the_element_limit(cutrace, cudnn, side, rules):
+    body = f"""int sizes[] = {{1, 1, {side}, {side}}}, strides[] = {{1, 1, {side}, 1}};
+        return !!cudnnSetTensorNdDescriptorEx(t, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, 4, sizes);"""
+    cutrace.record(cudnn(TENSOR + body))
+    assert cutrace.calls()[1]["args"]["dimA"] == [1, 1, side, side]
+    assert [finding["rule"] for finding in cutrace.findings()] == rules
+
+
+def test_the_program_still_gets_cudnns_error_text(cutrace, cudnn):
+    body = """char text[300];
+        cudnnSetTensor4dDescriptor(t, 0, 0, -1, 1, 1, 1);
+        for (int i = 0; i < 2; i++) { cudnnGetLastErrorString(text, sizeof text); puts(text); }
+        cudnnSetTensor4dDescriptor(0, 0, 0, 1, 1, 1, 1);
+        cudnnGetLastErrorString(text, 8);
+        puts(text);"""
+    program = cudnn(TENSOR + body)
+    assert cutrace.record(program).stdout == must(program)
+    assert cutrace.calls("--errors")[0]["library_log"] == must(program).splitlines()[0] != ""
+    assert cutrace.alarms() == []
+
+
+def test_failed_descriptor_is_blamed_for_its_later_use(cutrace, cudnn):
+    body = """cudnnSetTensor4dDescriptor(t, 0, 0, 0, 1, 1, 1);
+        cudnnFilterDescriptor_t w;
+        cudnnConvolutionDescriptor_t c;
+        int n;
+        cudnnCreateFilterDescriptor(&w);
+        cudnnCreateConvolutionDescriptor(&c);
+        return !!cudnnGetConvolution2dForwardOutputDim(c, t, w, &n, &n, &n, &n);"""
+    cutrace.record(cudnn(TENSOR + body))
+    (finding,) = cutrace.alarms()
+    assert "n is 0" in finding["summary"] and "OutputDim" in " ".join(finding["evidence"])
+
+
+@pytest.mark.parametrize(
+    ("ending", "rules"),
+    [
+        ("cudnnGetPooling2dForwardOutputDim(pool, t, 0, 0, 0, 0);", ["unfinished-call"]),
+        ("raise(15);", []),
+    ],
+)
+def test_earlier_failure_is_not_blamed_for_another_death(cutrace, cudnn, ending, rules):
+    body = """cudnnSetTensor4dDescriptor(t, 0, 0, 0, 1, 1, 1);
+        cudnnPoolingDescriptor_t pool;
+        cudnnCreatePoolingDescriptor(&pool);"""
+    assert cutrace.record(cudnn(TENSOR + body + ending)).returncode < 0
+    assert [finding["rule"] for finding in cutrace.alarms()] == rules
+
+
+@pytest.mark.parametrize(("late", "rules"), [(True, ["use-after-free"]), (False, [])])
+def test_descriptor_after_its_destruction(cutrace, cudnn, late, rules):
+    steps = [
+        "cudnnGetTensorSizeInBytes(t, &size); cudnnSetTensor4dDescriptor(t, 0, 0, 1, 1, 1, 1);"
+    ]
+    steps.insert(0 if late else 1, "cudnnDestroyTensorDescriptor(t);")
+    cutrace.record(cudnn(f"{TENSOR} size_t size; {''.join(steps)} _exit(0);"))
+    assert [finding["rule"] for finding in cutrace.alarms()] == rules
+
+
+@pytest.mark.parametrize(("scale", "alpha"), [("FLOAT", "float"), ("DOUBLE", "double")])
+def test_alpha_has_the_type_of_its_tensor(cutrace, cudnn, scale, alpha):
+    body = f"""{alpha} alpha = 0.1;
+        cudnnSetTensor4dDescriptor(t, 0, CUDNN_DATA_{scale}, 1, 1, 1, 1);
+        cudnnScaleTensor(0, t, (void *)16, &alpha);
+        cudnnScaleTensor(0, t, (void *)16, (void *)0x100000000000);"""
+    assert cutrace.record(cudnn(TENSOR + body)).returncode == 0
+    alphas = [call["args"]["alpha"] for call in cutrace.calls("--api", "cudnnScaleTensor")]
+    assert alphas == [0.1, "0x100000000000"]
+
+
+def test_backend_attributes_are_decoded_and_shown_as_tensors(cutrace, cudnn):
+    body = """cudnnBackendDescriptor_t d;
+        cudnnDataType_t type = CUDNN_DATA_HALF;
+        int64_t sizes[] = {2, 3, 4}, strides[] = {12, 4};
+        cudnnBackendCreateDescriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR, &d);
+        cudnnBackendSetAttribute(d, CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &type);
+        cudnnBackendSetAttribute(d, CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, 3, sizes);
+        cudnnBackendSetAttribute(d, CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, 2, strides);
+        return !!cudnnBackendFinalize(d);"""
+    cutrace.record(cudnn(body))
+    values = [call["args"]["arrayOfElements"] for call in cutrace.calls("--api", "*SetAttribute")]
+    assert values == [["CUDNN_DATA_HALF"], [2, 3, 4], [12, 4]]
+    (finding,) = cutrace.findings()
+    assert finding["rule"] == "bad-argument" and "sizes [2, 3, 4]" in " ".join(finding["evidence"])
+
+
+def test_nvrtc_options_are_recorded_and_its_source_is_not(cutrace, link):
+    body = """nvrtcProgram p;
+        const char *options[] = {"-arch=sm_90", "-std=c++17"};
+        nvrtcCreateProgram(&p, "__global__ void trade_secret() {}", "k.cu", 0, 0, 0);
+        return nvrtcCompileProgram(p, 2, options);"""
+    program = link("current/nvidia/cu13", "nvrtc.h", "libnvrtc.so.13", body)
+    assert cutrace.preload(program).returncode == 0
+    created, compiled = cutrace.calls("--api", "nvrtc*")
+    assert created["args"]["name"] == "k.cu"
+    assert compiled["args"]["options"] == ["-arch=sm_90", "-std=c++17"]
+    assert not any(b"trade_secret" in path.read_bytes() for path in cutrace.trace.iterdir())
+
+
+@without_driver
+def test_structs_flags_and_results(cutrace, link):
+    body = """cudaEvent_t event;
+        struct cudaChannelFormatDesc format =
+            cudaCreateChannelDesc(8, 16, 0, 0, cudaChannelFormatKindFloat);
+        assert(format.y == 16 && format.f == cudaChannelFormatKindFloat);
+        cudaEventCreateWithFlags(&event, cudaEventDisableTiming | cudaEventInterprocess | 64);
+        cudaLaunchKernel(main, (dim3){1, 2, 3}, (dim3){4, 5, 6}, 0, 7, 0);"""
+    program = link("current/nvidia/cu13", "cuda_runtime_api.h", "libcudart.so.13", body)
+    assert cutrace.record(program).returncode == 0
+    event, launch = (call["args"] for call in cutrace.calls())
+    assert event == {"event": None, "flags": "cudaEventDisableTiming|cudaEventInterprocess|0x40"}
+    assert (launch["blockDim"], launch["sharedMem"]) == ({"x": 4, "y": 5, "z": 6}, 7)
+
+
+@without_driver
+@pytest.mark.parametrize("library", ["libcudart.so.13", "libcudart_static.a"])
+@pytest.mark.parametrize(("ending", "alarms"), [("return 1", ["no-driver"]), ("return 0", [])])
+def test_no_driver(cutrace, link, library, ending, alarms):
+    body = f"int count; if (cudaGetDeviceCount(&count)) {ending};"
+    cutrace.record(link("current/nvidia/cu13", "cuda_runtime_api.h", library, body))
+    assert [finding["rule"] for finding in cutrace.alarms()] == alarms
+
+
+@pytest.mark.parametrize(
+    ("folder", "answer", "rule", "words"),
+    [
+        ("stubs", "return 34", "stub-driver", "stubs off the library path"),
+        ("old", "*version = 12040; return 0", "driver-too-old", "CUDA 12.4"),
+    ],
+)
+@pytest.mark.parametrize("library", ["libcudart.so.13", "libcudart_static.a"])
+def test_unusable_driver(cutrace, link, library, folder, answer, rule, words):
+    source = f"""int cuDriverGetVersion(int *version) {{ {answer}; }}
+        int cuGetProcAddress_v2(const char *name, void **found) {{
+            void *self = cuGetProcAddress_v2;
+            *found = !__builtin_strcmp(name, "cuDriverGetVersion") ? cuDriverGetVersion : 0;
+            *found = !__builtin_strcmp(name, "cuGetProcAddress") ? self : *found;
+            return cuDriverGetVersion(&(int){{0}});
+        }}"""
+    compile_library(f"{folder}/libcuda.so.1", source, "-Wl,-Bsymbolic")
+    body = "void *p; return cudaMalloc(&p, 1);"
+    program = link("current/nvidia/cu13", "cuda_runtime_api.h", library, body)
+    cutrace.record(program, env={"LD_LIBRARY_PATH": folder})
+    (finding,) = cutrace.alarms()
+    assert finding["rule"] == rule and words in finding["fix"]
+
+
+def test_older_nvjitlink_comes_first(cutrace, link, nvidia):
+    body = (
+        'nvJitLinkHandle h; const char *arch = "-arch=sm_90"; return nvJitLinkCreate(&h, 1, &arch);'
+    )
+    program = link("12.9/nvidia/nvjitlink", "nvJitLink.h", "libnvJitLink.so.12", body)
+    old, new = (nvidia / release / "nvidia/nvjitlink/lib" for release in ("12.1", "12.9"))
+    assert cutrace.record(program, env={"LD_LIBRARY_PATH": f"{new}:{old}"}).returncode == 0
+    assert cutrace.names("--api", "nvJit*") == ["nvJitLinkCreate"] and cutrace.findings() == []
+    cutrace.record(program, env={"LD_LIBRARY_PATH": f"{old}:{new}"})
+    (finding,) = cutrace.findings()
+    assert finding["rule"] == "symbol-missing" and "__nvJitLinkCreate_12_9" in finding["summary"]
+    assert str(old) in finding["summary"] and str(new) in finding["fix"]
+
+
+@pytest.mark.parametrize(
+    ("blas", "lt", "rules"),
+    [
+        ("12.9", "12.1", ["library-mismatch"]),
+        ("12.1", "12.9", ["library-mismatch"]),
+        ("12.9", "12.9", []),
+    ],
+)
+def test_cublas_with_another_releases_lt(cutrace, link, nvidia, blas, lt, rules):
+    Path("mixed").mkdir()
+    Path("mixed/libcublasLt.so.12").symlink_to(nvidia / lt / "nvidia/cublas/lib/libcublasLt.so.12")
+    body = "int v; return cublasGetProperty(MAJOR_VERSION, &v);"
+    program = link(f"{blas}/nvidia/cublas", "cublas_v2.h", "libcublas.so.12", body)
+    env = {"LD_LIBRARY_PATH": "mixed", "LD_BIND_NOW": "1"}
+    cutrace.record(program, env=env)
+    checked = json.loads(cutrace("check", "--json", program, env=env).stdout)["findings"]
+    assert [f["rule"] for f in cutrace.alarms()] == [f["rule"] for f in checked] == rules
+
+
+def test_cudnn_without_one_of_its_parts(cutrace, cudnn, nvidia):
+    program = cudnn(TENSOR + "return !!cudnnSetTensor4dDescriptor(t, 0, 0, 1, 1, 1, 1);", major=8)
+    Path("partial").mkdir()
+    shutil.copy(nvidia / "12.1/nvidia/cudnn/lib/libcudnn.so.8", "partial")
+    assert cutrace.record(program, env={"LD_LIBRARY_PATH": "partial"}).returncode != 0
+    finding = cutrace.findings()[0]
+    assert finding["rule"] == "library-missing" and "libcudnn_ops_infer.so.8" in finding["summary"]
+
+
+def test_two_runtimes_are_a_note(cutrace, link, nvidia):
+    older = nvidia / "12.9/nvidia/cuda_runtime/lib/libcudart.so.12"
+    body = f'cudaGetErrorName(0); return !dlopen("{older}", 2);'
+    cutrace.record(link("current/nvidia/cu13", "cuda_runtime_api.h", "libcudart.so.13", body))
+    assert [(f["rule"], f["severity"]) for f in cutrace.findings()] == [
+        ("library-mismatch", "note")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("package", "library", "name"),
+    [
+        ("current/nvidia/cu13", "libcudart.so.13", "runtime"),
+        ("12.9/nvidia/cuda_runtime", "libcudart.so.12", "runtime"),
+        ("current/nvidia/cudnn", "libcudnn.so.9", "cudnn"),
+        ("12.1/nvidia/cudnn", "libcudnn.so.8", "cudnn"),
+        ("12.1/nvidia/cublas", "libcublas.so.12", "cublas"),
+        ("12.9/nvidia/cublas", "libcublasLt.so.12", "cublasLt"),
+        ("current/nvidia/cu13", "libnvrtc.so.13", "nvrtc"),
+    ],
+)
+def test_every_public_function_is_described(nvidia, package, library, name):
+    exported = set(re.findall(r" T (\w+)", must("nm", "-D", nvidia / package / "lib" / library)))
+    headers = "".join(
+        p.read_text(errors="replace") for p in (nvidia / package / "include").glob("*.h")
+    )
+    public = exported & set(re.findall(r"(\w+)\s*\(", headers))
+    lines = (TESTS.parent / f"tracer/api/description/{name}.jsonl").read_text().splitlines()
+    major = int(library.rpartition(".")[2])
+    described = {entry.get("function") for entry in map(json.loads, lines) if major in entry["in"]}
+    assert len(public) > 20 and public - described == set()
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+@pytest.mark.parametrize(
+    ("code", "gpu", "has"),
+    [
+        ("arch=compute_80,code=sm_80", "sm_90", "sm_80 and no PTX"),
+        ("arch=compute_80,code=sm_80", "8.6", None),
+        ("arch=compute_86,code=sm_86", "SM_80", "sm_86 and no PTX"),
+        ("arch=compute_80,code=compute_80", "90", None),
+        ("arch=compute_90,code=compute_90", "sm_89", "no machine code and PTX for compute_90"),
+        ("arch=compute_90a,code=compute_90a", "sm_100", "no machine code and PTX for compute_90a"),
+    ],
+)
+def test_check_reads_fat_binaries(cutrace, code, gpu, has):
+    Path("k.cu").write_text("__global__ void k() {} void run() { k<<<1, 1>>>(); }")
+    must("nvcc", "-shared", "-Xcompiler", "-fPIC", "-gencode", code, "k.cu", "-o", "k.so")
+    findings = json.loads(cutrace("check", "--json", "--arch", gpu, "k.so").stdout)["findings"]
+    assert [f["summary"].split(", and")[0] for f in findings] == (
+        [f"k.so has {has}"] if has else []
+    )
