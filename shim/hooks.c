@@ -4,6 +4,7 @@
 #include "shim/kernel.h"
 #include "shim/process.h"
 #include "shim/program_libc.h"
+#include "shim/python.h"
 #include "shim/version.h"
 #include "tracer/api/device_code.h"
 
@@ -77,6 +78,7 @@ static void run_hook(struct thread *thread, const struct call_registers *call, i
             process_record_environment(program_environment());
         if (status == 0)
             driver_initialised(call->binding->object);
+        python_watch_exceptions();
         break;
     case HOOK_LAUNCH:
         kernel_note_launch(thread, pointer_argument(call, function->hook_params[0]),

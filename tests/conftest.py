@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
-from support import TESTS, Cutrace, compile_c, compile_library
+from support import TESTS, Cutrace, before_library_path, compile_c, compile_library
 
 
 def pytest_addoption(parser):
@@ -37,7 +37,7 @@ def build(fake_driver, tmp_path):
 
     def program(body, *flags, before="", name="program", compiler="gcc"):
         source = f'#include "fake_driver.h"\n{before}\nint main(int argc, char **argv) {{{body}}}'
-        links = [fake_driver, f"-Wl,-rpath,{fake_driver.parent}", "-pthread"]
+        links = [fake_driver, before_library_path(fake_driver), "-pthread"]
         options = ["-D_GNU_SOURCE", f"-I{TESTS}/programs", *links, *flags]
         return compile_c(tmp_path / name, source, *options, compiler=compiler)
 

@@ -11,4 +11,5 @@ fetch current nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88 nvidia-cuda-
     nvidia-cudnn-cu13==9.19.0.56 nvidia-cuda-cupti==13.0.85
 fetch 12.9 nvidia-cublas-cu12==12.9.1.4 nvidia-nvjitlink-cu12==12.9.86 nvidia-cuda-runtime-cu12==12.9.79
 fetch 12.1 nvidia-cublas-cu12==12.1.3.1 nvidia-nvjitlink-cu12==12.1.105 nvidia-cudnn-cu12==8.9.7.29
+fetch cudnn-9.12 nvidia-cudnn-cu13==9.12.0.46
 touch "$target/fetched"

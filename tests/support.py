@@ -38,6 +38,11 @@ def compile_library(path, source, *flags):
     return compile_c(path, source, "-shared", "-fPIC", f"-Wl,-soname,{Path(path).name}", *flags)
 
 
+def before_library_path(library):
+    """The flag that makes this copy win, even where LD_LIBRARY_PATH leads to a real driver."""
+    return f"-Wl,--disable-new-dtags,-rpath,{library.parent}"
+
+
 @dataclass
 class Cutrace:
     prefix: Path

@@ -4,7 +4,7 @@ import signal
 import sys
 
 import pytest
-from support import compile_c, compile_library, must, run
+from support import before_library_path, compile_c, compile_library, must, run
 
 CALL = "return cuMemFree_v2(42);"
 PLUGIN = "int cuMemFree_v2(long); int go(void) { return cuMemFree_v2(42); }"
@@ -31,7 +31,7 @@ def test_linked(cutrace, record, build, flags):
 @pytest.mark.parametrize("mode", ["RTLD_LOCAL", "RTLD_GLOBAL", "RTLD_LOCAL | RTLD_DEEPBIND"])
 @pytest.mark.parametrize("flags", ["-fplt", "-fno-plt"])
 def test_plugin(cutrace, record, fake_driver, mode, flags):
-    compile_library("plugin.so", PLUGIN, flags, fake_driver, f"-Wl,-rpath,{fake_driver.parent}")
+    compile_library("plugin.so", PLUGIN, flags, fake_driver, before_library_path(fake_driver))
     source = f"""#include <dlfcn.h>
         int main() {{
             return ((int (*)(void))dlsym(dlopen("./plugin.so", RTLD_LAZY | {mode}), "go"))();

@@ -59,6 +59,7 @@ def test_ranks_of_one_job_share_a_trace(cutrace, build):
         (["show", "--around", "x"], 2, "1.42"),
         (["explain", "nonsense"], 2, "no rule or status"),
         (["check", "nowhere.so"], 2, "No such file"),
+        (["check", "/etc/passwd"], 2, "no compiled program"),
         (["check", "--arch", "fast", "true"], 2, "sm_90"),
     ],
 )

@@ -64,6 +64,17 @@ def test_diagnosis(cutrace, traces, case):
     case.check(cutrace.findings(traces / case.name))
 
 
+def test_preload_alone(cutrace, programs):
+    assert cutrace.preload(programs / "failures", "index_from_data").returncode == 1
+    assert cutrace.findings()[0]["summary"].startswith("follow_links accessed")
+
+
+def test_check_asks_the_gpu(cutrace, programs):
+    assert cutrace("check", programs / "failures").returncode == 0
+    refused = cutrace("check", programs / "failures-sm75-static")
+    assert refused.returncode == 1 and "error[no-kernel-image]" in refused.stdout
+
+
 @pytest.fixture(scope="module")
 def compared(prefix, programs):
     """Each framework's output untraced and traced, with CUPTI counting kernels in the latter."""

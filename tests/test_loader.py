@@ -117,6 +117,15 @@ def test_probing_is_no_finding(cutrace, after, status):
     assert cutrace.findings() == []
 
 
+@pytest.mark.parametrize(("library", "rules"), [("libthing.so.1", []), ("libnccl.so.2", ["symbol-missing"])])
+def test_failed_dlsym_before_an_exit(cutrace, library, rules):
+    source = f"""#include <dlfcn.h>
+        int main() {{ return !dlsym(dlopen("./{library}", RTLD_NOW), "newer") && dlerror(); }}"""
+    compile_library(library, ANSWER)
+    assert cutrace.record(compile_c("program", source)).returncode == 1
+    assert [finding["rule"] for finding in cutrace.findings()] == rules
+
+
 def test_exit_status_127_of_the_programs_own_is_no_finding(cutrace):
     compile_library(
         "lib/liblax.so", "int nowhere(); int answer() { return 127; } int f() { return nowhere(); }"

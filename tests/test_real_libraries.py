@@ -248,6 +248,17 @@ def test_cudnn_without_one_of_its_parts(cutrace, cudnn, nvidia):
     assert finding["rule"] == "library-missing" and "libcudnn_ops_infer.so.8" in finding["summary"]
 
 
+def test_cudnn_with_another_releases_part(cutrace, cudnn, nvidia):
+    program = cudnn(TENSOR + "return !!cudnnSetTensor4dDescriptor(t, 0, 0, 1, 1, 1, 1);")
+    assert cutrace.record(program).returncode == 0 and cutrace.findings() == []
+    older = nvidia / "cudnn-9.12/nvidia/cudnn/lib/libcudnn_ops.so.9"
+    Path("mixed").mkdir()
+    Path("mixed/libcudnn_ops.so.9").symlink_to(older)
+    cutrace.record(program, env={"LD_LIBRARY_PATH": "mixed"})
+    (finding,) = cutrace.alarms()
+    assert finding["rule"] == "library-mismatch" and "mixed/libcudnn_ops" in json.dumps(finding)
+
+
 def test_two_runtimes_are_a_note(cutrace, link, nvidia):
     older = nvidia / "12.9/nvidia/cuda_runtime/lib/libcudart.so.12"
     body = f'cudaGetErrorName(0); return !dlopen("{older}", 2);'

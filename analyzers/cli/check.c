@@ -47,6 +47,10 @@ static void check_file(const char *name, const struct gpus *gpus, GPtrArray *fin
         complain("cannot read %s: %s", name, strerror(errno));
         exit(EXIT_USAGE);
     }
+    if (!file.elf && !strstr(base_name(path), ".so")) {
+        complain("%s is no compiled program or library; to check a script, run it: cutrace PROGRAM", name);
+        exit(EXIT_USAGE);
+    }
     bool is_program = file.elf && elf_file_is_program(&file);
     g_autoptr(GPtrArray) needs = elf_file_dynamic(&file, DT_NEEDED);
     bool is_static = needs->len == 0;

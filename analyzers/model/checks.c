@@ -76,9 +76,14 @@ static void check_requirement(struct check_context context, const struct clause 
            });
 }
 
+static bool is_on_other_device(struct check_context context, const struct allocation *allocation) {
+    return context.device >= 0 && allocation && allocation->kind == MEMORY_DEVICE && !allocation->freed.stream &&
+           allocation->holder->device != context.device;
+}
+
 // Returns false if nothing is wrong.
-static bool judge_buffer(const struct memory *memory, enum clause_kind side,
-                         struct violation *found) {
+static bool judge_buffer(struct check_context context, enum clause_kind side, struct violation *found) {
+    const struct memory *memory = context.memory;
     const struct allocation *allocation = memory_find(memory, found->address);
     if (allocation)
         found->allocation = *allocation;
@@ -92,6 +97,9 @@ static bool judge_buffer(const struct memory *memory, enum clause_kind side,
     } else if (side == CLAUSE_HOST && allocation->kind != MEMORY_PINNED &&
                allocation->kind != MEMORY_MANAGED) {
         found->kind = VIOLATION_WRONG_SIDE;
+    } else if (context.call->function->library > API_RUNTIME && is_on_other_device(context, allocation) && side == CLAUSE_DEVICE) {
+        found->kind = VIOLATION_OTHER_DEVICE; // Copies reach any device.
+        found->value = context.device;
     } else {
         found->kind = VIOLATION_BOUNDS;
         found->bound = allocation->address + allocation->size - found->address;
@@ -108,7 +116,7 @@ static void check_buffer(struct check_context context, const struct clause *clau
                               .address = (uint64_t)address,
                               .value = operand(context.objects, context.call, clause, 1)};
     if (address != UNKNOWN && (found.value > 0 || (found.value == UNKNOWN && address)) &&
-        judge_buffer(context.memory, clause->kind, &found))
+        judge_buffer(context, clause->kind, &found))
         report(context, clause->subject, found);
 }
 
@@ -118,7 +126,7 @@ static void check_backend(struct check_context context, const struct clause *cla
     for (const struct backend_buffer *buffer = buffers; buffer < buffers + count; buffer++) {
         struct violation found = {
             .clause = clause, .address = buffer->address, .value = buffer->bytes};
-        if (!judge_buffer(context.memory, CLAUSE_DEVICE, &found))
+        if (!judge_buffer(context, CLAUSE_DEVICE, &found))
             continue;
         g_autofree char *subject = buffer->tensor
                                        ? g_strdup_printf("tensor %" PRId64, buffer->tensor->uid)
@@ -215,12 +223,13 @@ static void check_parameters(struct check_context context, const struct launch *
         const struct allocation *allocation =
             launch->kernel->is_pointer >> i & 1 ? memory_find(context.memory, address) : NULL;
         // A graph allocates and frees pooled memory anew each time that it runs.
-        if (!allocation || !allocation->freed.stream || allocation->kind == MEMORY_PINNED ||
-            (is_in_graph && allocation->kind == MEMORY_POOLED))
+        bool is_freed = allocation && allocation->freed.stream && allocation->kind != MEMORY_PINNED &&
+            !(is_in_graph && allocation->kind == MEMORY_POOLED);
+        if (!is_freed && (is_in_graph || !is_on_other_device(context, allocation)))
             continue;
         g_autofree char *subject = g_strdup_printf("parameter %u", i + 1);
         report(context, subject,
-               (struct violation){.kind = VIOLATION_FREED,
+               (struct violation){.kind = is_freed ? VIOLATION_FREED : VIOLATION_OTHER_DEVICE, .value = context.device,
                                   .address = address,
                                   .allocation = *allocation,
                                   .kernel = launch->kernel,
@@ -230,7 +239,7 @@ static void check_parameters(struct check_context context, const struct launch *
 
 void check_launch(struct check_context context, const struct launch *launch) {
     uint64_t frees = context.memory->frees;
-    if (!frees)
+    if (!frees && context.device < 0)
         return;
     check_parameters(context, launch, false);
     if (!launch->nodes ||

@@ -14,6 +14,7 @@ enum violation_kind {
     VIOLATION_WRONG_SIDE, // device memory where host memory is needed, or the wrong free
     VIOLATION_BOUNDS,     // needs `value` bytes, and has `bound`
     VIOLATION_INTERIOR,   // a free of an address inside an allocation
+    VIOLATION_OTHER_DEVICE, // memory of another GPU than `value`, without peer access
     VIOLATION_UNKNOWN,    // a pointer to the device in no known allocation: only a suspicion
 };
 
@@ -46,6 +47,7 @@ struct check_context {
     const struct objects *objects;
     const struct memory *memory;
     const struct call *call;
+    int device; // the only one whose memory kernels can reach; -1 if that is not known
 };
 
 void checks_init(struct checks *checks);

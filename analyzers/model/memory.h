@@ -52,7 +52,6 @@ void memory_allocate(struct memory *memory, const struct objects *objects, const
                      const struct clause *clause, struct activity activity);
 void memory_free(struct memory *memory, const struct objects *objects, const struct call *call,
                  const struct clause *clause);
-// A `device` of -1 means all.
 void memory_reset(struct memory *memory, const struct call *call, int device);
 
 // The allocation that holds the address, or that held it until lately; or NULL.

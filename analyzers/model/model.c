@@ -5,6 +5,7 @@
 #include "tracer/read/cursor.h"
 
 enum {
+    UNKNOWN_PLACE = MAX_DEVICES,
     ABOUT_OBJECTS = 1 << CLAUSE_CREATES | 1 << CLAUSE_DESTROYS | 1 << CLAUSE_SET,
     // These are only checked, or are followed with the objects.
     NOT_FOLLOWED = 1 << CLAUSE_REQUIRE | 1 << CLAUSE_LIMIT | 1 << CLAUSE_DEVICE | 1 << CLAUSE_HOST |
@@ -111,9 +112,20 @@ static bool is_repeated_inside(const struct call *call, enum clause_kind kind) {
     return false;
 }
 
+// A place is a device's number or a context.
+static int current_device(const struct step *step) {
+    uint64_t place = step->thread->place;
+    if (place < MAX_DEVICES)
+        return (int)place;
+    const struct object *context = objects_find(step->state->objects, object_kind_named("CUctx_st"), place);
+    value_t device = context ? object_get(context, property_named("device")) : UNKNOWN;
+    return device >= 0 && device < MAX_DEVICES ? (int)device : -1;
+}
+
 static struct check_context context_of(const struct step *step) {
     struct state *state = step->state;
-    return (struct check_context){&state->checks, state->objects, &state->memory, step->root};
+    return (struct check_context){&state->checks, state->objects, &state->memory, step->root,
+ state->process->devices->len > 1 && !state->has_peer_access ? current_device(step) : -1};
 }
 
 // With one GPU, all work is known to be on it.
@@ -153,14 +165,14 @@ static void note_reduced_precision(struct state *state, const struct call *call)
 
 static void follow_reset(struct step *step, const struct call *call) {
     struct state *state = step->state;
-    uint64_t place = step->thread->place;
+    int device = state->process->devices->len > 1 ? current_device(step) : 0;
     state->context_ended = call_mark(call);
     // Which memory was a destroyed context's is not known, so it all stays.
     if (call_clause(call, CLAUSE_DESTROYS) ||
-        (state->process->devices->len > 1 && place >= MAX_DEVICES))
+        device < 0)
         return;
-    memory_reset(&state->memory, call, state->process->devices->len > 1 ? (int)place : -1);
-    objects_reset(state->objects, call, place);
+    memory_reset(&state->memory, call, device);
+    objects_reset(state->objects, call, step->thread->place);
 }
 
 static void follow_clause(struct step *step, const struct call *call, const struct clause *clause) {
@@ -193,7 +205,13 @@ static void follow_clause(struct step *step, const struct call *call, const stru
         break;
     case CLAUSE_SELECTS:
         if (is_top)
-            step->thread->place = operand_word(objects, call, clause, 0);
+            step->thread->place = clause->operands[0] ? operand_word(objects, call, clause, 0) : UNKNOWN_PLACE;
+        break;
+    case CLAUSE_PEERS:
+        state->has_peer_access = true;
+        break;
+    case CLAUSE_NODE:
+        streams_add_node(&state->streams, at, clause->operands[0] ? kernels_of_launch(&state->kernels, call, operand_word(objects, call, clause, 0)) : NULL);
         break;
     case CLAUSE_RESETS:
         if (is_top)

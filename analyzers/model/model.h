@@ -98,6 +98,7 @@ struct state {
 
     struct call_mark initialised; // the call in which cuInit first succeeded
     const struct call *failed_init, *asked_nvml;
+    bool has_peer_access;
     int64_t last_attempt_ns; // when the last call began that was not a release
     struct call_mark context_made, context_ended, last_work; // the latest of each
 };

@@ -79,7 +79,7 @@ static void fill_launch(struct streams *streams, struct launch *launch, struct s
     launch->count++;
     if (!launch->kernel) {
         g_clear_pointer(&launch->nodes, g_ptr_array_unref);
-        GPtrArray *nodes = g_hash_table_lookup(streams->graphs, KEY(word(at, 0)));
+        GPtrArray *nodes = at.clause->kind == CLAUSE_REPLAYS ? g_hash_table_lookup(streams->graphs, KEY(word(at, 0))) : NULL;
         launch->nodes = nodes ? g_ptr_array_ref(nodes) : NULL;
         return;
     }
@@ -112,6 +112,16 @@ const struct launch *streams_launch(struct streams *streams, struct stream_call 
     }
     fill_launch(streams, launch, at);
     return capture ? NULL : launch;
+}
+
+void streams_add_node(struct streams *streams, struct stream_call at, const struct kernel *kernel) {
+    GPtrArray *nodes = g_hash_table_lookup(streams->graphs, KEY(word(at, 8)));
+    struct launch *node = g_new0(struct launch, 1);
+    if (!nodes)
+        g_hash_table_insert(streams->graphs, KEY(word(at, 8)), nodes = g_ptr_array_new_with_free_func(free_launch));
+    node->kernel = kernel;
+    fill_launch(streams, node, at);
+    g_ptr_array_add(nodes, node);
 }
 
 static void apply_wait(struct streams *streams, struct stream_call at) {
@@ -167,6 +177,11 @@ static void end_capture(struct streams *streams, struct stream_call at) {
     struct capture *capture = g_hash_table_lookup(streams->capturing, KEY(stream_key(at, 0)));
     if (!capture || capture->origin != stream_key(at, 0))
         return;
+    // The graph may have got other nodes before or during the capture.
+    if (call_succeeded(at.call) && g_hash_table_contains(streams->graphs, KEY(word(at, 1)))) {
+        struct launch unseen = {.call = call_mark(at.call)};
+        g_ptr_array_add(capture->nodes, g_memdup2(&unseen, sizeof unseen));
+    }
     if (call_succeeded(at.call))
         g_hash_table_insert(streams->graphs, KEY(word(at, 1)), g_ptr_array_ref(capture->nodes));
     g_hash_table_foreach_remove(streams->capturing, is_same, capture);

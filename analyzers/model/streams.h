@@ -48,6 +48,8 @@ void streams_clear(struct streams *streams);
 // Follows a launch or a graph's launch that succeeded. Returns NULL if it was only captured.
 const struct launch *streams_launch(struct streams *streams, struct stream_call at,
                                     const struct kernel *kernel);
+// Follows a node that is added to a graph; `kernel` is NULL if what it runs is not known.
+void streams_add_node(struct streams *streams, struct stream_call at, const struct kernel *kernel);
 // Follows the other clauses about streams, events and graphs.
 void streams_apply(struct streams *streams, struct stream_call at);
 

@@ -114,12 +114,14 @@ static struct finding *out_of_bounds(const struct violation *violation) {
     return finding;
 }
 
+static const char *subject_text(const struct violation *violation) {
+    return violation->kernel ? text_format("%s of %s", violation->subject, kernel_title(violation->kernel)) : violation->subject;
+}
+
 static struct finding *used_after_free(const struct violation *violation) {
     const struct call *call = violation->call;
     bool is_again = call_clause(call, CLAUSE_FREES) || call_clause(call, CLAUSE_DESTROYS);
-    const char *subject = violation->kernel ? text_format("%s of %s", violation->subject,
-                                                          kernel_title(violation->kernel))
-                                            : violation->subject;
+    const char *subject = subject_text(violation);
     struct finding *finding =
         finding_of_call("use-after-free", call, "%s: %s %s", called_as(call), subject,
                         violation->kind == VIOLATION_DESTROYED ? "had already been destroyed"
@@ -190,6 +192,13 @@ struct finding *finding_of_violation(const struct violation *violation) {
             violation->subject, text_count(violation->address - violation->allocation.address));
         finding_add(finding, "the allocation came from %s", mark_text(&violation->made));
         finding->fix = "Free the pointer that the allocation returned.";
+        break;
+    case VIOLATION_OTHER_DEVICE:
+        finding = finding_of_call("wrong-memory", call, "%s: %s points at memory of GPU %d, and the work is on GPU %d",
+                                  called_as(call), subject_text(violation), violation->allocation.holder->device, (int)violation->value);
+        finding_add(finding, "0x%" PRIx64 " came from %s", violation->address, mark_text(&violation->made));
+        finding_add(finding, "the program never enabled peer access");
+        finding->fix = "Make that memory's device current first, copy the data over, or call cudaDeviceEnablePeerAccess.";
         break;
     case VIOLATION_UNKNOWN:
         finding = finding_of_call("bad-argument", call, "%s: %s is NULL", called_as(call),

@@ -1,5 +1,9 @@
 #include "analyzers/rules/rules.h"
 
+static bool names_no_cause(const struct finding *finding) {
+    return finding->severity != SEVERITY_NOTE && (strcmp(finding->rule, "unfinished-call") == 0 || strcmp(finding->rule, "unexplained") == 0);
+}
+
 static int compare_findings(const void *first, const void *second) {
     const struct finding *a = *(const struct finding *const *)first;
     const struct finding *b = *(const struct finding *const *)second;
@@ -7,6 +11,9 @@ static int compare_findings(const void *first, const void *second) {
         return COMPARE(a->severity, b->severity);
     if (a->is_minor != b->is_minor)
         return COMPARE(a->is_minor, b->is_minor);
+    // When one process fails, those that wait for it hang, or fail without a cause of their own.
+    if (names_no_cause(a) != names_no_cause(b))
+        return COMPARE(names_no_cause(a), names_no_cause(b));
     // The first error is the root cause; the last note is nearest to the end.
     return a->severity == SEVERITY_NOTE ? COMPARE(b->time_ns, a->time_ns)
                                         : COMPARE(a->time_ns, b->time_ns);
@@ -19,7 +26,8 @@ static bool is_about_memory(const char *rule) {
 // Whether `later` adds nothing to `earlier`, which is at least as severe.
 static bool is_folded_into(const struct finding *later, const struct finding *earlier) {
     bool is_same_rule = strcmp(later->rule, earlier->rule) == 0;
-    if (later->severity == SEVERITY_NOTE)
+    // Each thread of a running program is shown.
+    if (later->severity == SEVERITY_NOTE && strcmp(later->rule, "unfinished-call") != 0)
         return is_same_rule || (is_about_memory(later->rule) && is_about_memory(earlier->rule));
     return is_same_rule && strcmp(later->summary, earlier->summary) == 0;
 }
@@ -39,7 +47,7 @@ static bool fold(GPtrArray *kept, const struct finding *finding) {
 
 GPtrArray *diagnose(const struct model *model) {
     static examiner *const examiners[] = {
-        examine_loader,     examine_driver,         examine_fault,         examine_failures,
+        examine_loader,     examine_driver,         examine_fault,         examine_failures, examine_pools,
         examine_unfinished, examine_accepted_calls, examine_library_parts, examine_precision,
     };
     g_autoptr(GPtrArray) found = g_ptr_array_new();

@@ -72,6 +72,18 @@ static bool statuses_are_checked(const struct failure *failure) {
     return (g_hash_table_size(process->codes) && !is_by_hand) || (caller && caller->is_gpu_library);
 }
 
+// <<<>>> returns nothing, so a program that never asked for the error cannot have been retrying.
+static bool was_out_of_sight(const struct failure *failure) {
+    const struct call *call = failure->call;
+    if (failure->was_noticed || call->function->library != API_RUNTIME || !call_has_clause(call, CLAUSE_LAUNCHES))
+        return false;
+    g_autoptr(GArray) frames = stack_frames(call_process(call), call_stack(call));
+    bool has_stub = g_str_has_prefix(call_name(call), "__");
+    for (unsigned i = 0; i < frames->len; i++)
+        has_stub |= strstr(g_array_index(frames, struct frame, i).function, "__device_stub_") != NULL;
+    return has_stub;
+}
+
 static bool is_setup_rule(const char *rule) {
     return strstr(rule, "driver") || strcmp(rule, "no-visible-device") == 0;
 }
@@ -79,10 +91,10 @@ static bool is_setup_rule(const char *rule) {
 static struct finding *judge_fatal(const struct model *model, const struct failure *failure) {
     const struct process *process = call_process(failure->call);
     struct finding *finding = explain_failure(model, failure);
-    if (!run_failed(model->trace)) {
+    if (!failure_mattered(model, process)) {
         // Programs probe for a GPU in a child, so as not to initialise CUDA themselves.
         finding->severity = is_setup_rule(finding->rule) ? SEVERITY_NOTE : SEVERITY_WARNING;
-        finding_add(finding, "process %d then %s, but the run as a whole got by", process->pid,
+        finding_add(finding, "process %d then %s, and the run went on", process->pid,
                     ending_text(process));
     }
     return finding;
@@ -138,7 +150,7 @@ void examine_failures(const struct model *model, const struct state *state, GPtr
             finding = judge_fatal(model, failure);
         else if (follows_fatal)
             continue;
-        else if (call_is_work(failure->call) && !failure->was_retried &&
+        else if (call_is_work(failure->call) && (!failure->was_retried || was_out_of_sight(failure)) &&
                  !statuses_are_checked(failure))
             finding = judge_lost_work(model, failure);
         else if (left < MOST_SURVIVED)

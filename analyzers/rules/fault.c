@@ -124,13 +124,13 @@ static const char *suspect_text(const struct suspect *suspect) {
     const struct launch *launch = suspect->launch;
     const uint64_t *shape = launch->shape;
     if (!launch->kernel)
-        return text_format("a graph whose kernels were not seen, launched%s", launch_place(launch));
+        return text_format("kernels that were not seen, in a graph launched%s", launch_place(suspect->graph ? suspect->graph : launch));
     return text_format(
         "%s<<<(%" PRIu64 ",%" PRIu64 ",%" PRIu64 "), (%" PRIu64 ",%" PRIu64 ",%" PRIu64
         "), %" PRIu64 ">>>, %s%s%s%s%s",
         kernel_title(launch->kernel), shape[0], shape[1], shape[2], shape[3], shape[4], shape[5],
-        shape[6], suspect->graph ? "captured" : "launched", launch_place(launch),
-        suspect->graph ? text_format(", in a graph launched%s", launch_place(suspect->graph)) : "",
+        shape[6], suspect->graph ? "added" : "launched", launch_place(launch),
+        suspect->graph ? text_format(" to a graph launched%s", launch_place(suspect->graph)) : "",
         suspect->reason ? ": " : "", suspect->reason ? suspect->reason : "");
 }
 
@@ -140,7 +140,7 @@ static bool can_cause_fault(const struct violation *violation) {
         return strchr(violation->subject, '%');
     if (clause && clause->kind != CLAUSE_DEVICE && clause->kind != CLAUSE_BACKEND)
         return false;
-    return violation->kind == VIOLATION_FREED || violation->kind == VIOLATION_BOUNDS ||
+    return violation->kind == VIOLATION_FREED || violation->kind == VIOLATION_OTHER_DEVICE || violation->kind == VIOLATION_BOUNDS ||
            (violation->kind == VIOLATION_UNKNOWN && !violation->address);
 }
 

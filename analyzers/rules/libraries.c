@@ -47,8 +47,14 @@ static GPtrArray *paths_tried(const struct search *search) {
     return events;
 }
 
+bool has_stand_in(const struct process *process, const struct search *search) {
+    const char *name = base_name(search->name);
+    return search->asker && search->asker->is_gpu_library &&
+           process_library_named(process, text_format("%.*s.", (int)strcspn(name, "."), name));
+}
+
 bool search_failed(const struct process *process, const struct search *search) {
-    if (search->found)
+    if (search->found || has_stand_in(process, search))
         return false;
     // The loader stops at the file that it takes, which may be one that it already has.
     const GPtrArray *tried = search->tried;

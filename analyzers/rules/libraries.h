@@ -23,6 +23,9 @@ struct missing_symbol missing_symbol_of(const json_t *entry);
 struct finding *finding_of_missing_symbol(const struct process *process,
                                           struct missing_symbol missing);
 
+// NVIDIA's libraries try several names for each part, and one of them may be loaded already.
+bool has_stand_in(const struct process *process, const struct search *search);
+
 // Whether it is known that no usable file was among those that the loader tried.
 bool search_failed(const struct process *process, const struct search *search);
 

@@ -82,6 +82,19 @@ static bool carried_on(const struct state *state, const char *name, int64_t time
            state->fault.call || fatal_failure(state) || !ended_soon_after(state->process, time_ns);
 }
 
+// dlsym is how programs ask what a library has; of a GPU library they mostly need it.
+static bool is_probe(const struct process *process, const struct event *error, bool is_gpu_library) {
+    const char *text = event_text(error, 0);
+    const struct search *search = last_search_before(process, error->time_ns);
+    const char *symbol = strstr(text, ": undefined symbol");
+    if (!symbol)
+        return search && !search->found && has_stand_in(process, search);
+    const char *path = text_format("%.*s", (int)(symbol - text), text);
+    const struct library *caller = stack_caller(process, event_number(error, 0));
+    return !was_rolled_back(process, path, error->time_ns) &&
+           (!is_gpu_library || (caller && caller->is_gpu_library) || g_hash_table_size(process->codes));
+}
+
 static struct finding *examine_last_error(const struct state *state) {
     const struct process *process = state->process;
     const struct event *error = NULL;
@@ -98,10 +111,11 @@ static struct finding *examine_last_error(const struct state *state) {
         api_library_of_file(text_take(g_strndup(text, strcspn(text, ":"))), &kind, &major);
     enum agreement agreement = exception_agreement(process, stack, TOPIC_LOADER_ERROR);
     bool is_quoted = agreement >= EXCEPTION_ON_TOPIC;
-    bool is_likely = agreement == NO_EXCEPTION ||
+    // A child that was killed, for all that is known, may have been idle when the run failed.
+bool is_likely = (agreement == NO_EXCEPTION && process->status >= 0) ||
                      (is_gpu_library && !strstr(text, "undefined symbol") &&
                       exception_agreement(process, stack, TOPIC_GPU) >= EXCEPTION_ON_TOPIC);
-    if (!is_quoted && (!is_likely || carried_on(state, text, error->time_ns)))
+    if (!is_quoted && (!is_likely || is_probe(process, error, is_gpu_library) || carried_on(state, text, error->time_ns)))
         return NULL;
     struct finding *finding = explain_error(process, error);
     if (!finding)
@@ -182,7 +196,7 @@ static struct finding *examine_last_search(const struct state *state) {
 
 void examine_loader(const struct model *model, const struct state *state, GPtrArray *findings) {
     const struct process *process = state->process;
-    if (!ended_badly(process) || !run_failed(model->trace))
+    if (!failure_mattered(model, process))
         return;
     struct finding *finding = process->called_exit ? examine_last_error(state) : NULL;
     finding = finding ? finding : examine_last_search(state);

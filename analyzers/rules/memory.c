@@ -1,6 +1,7 @@
 // oom, oom-disguised, oom-other-process, leak, address-space, host-memory.
 
 #include "analyzers/rules/frameworks.h"
+#include "analyzers/rules/outcome.h"
 #include "analyzers/rules/rules.h"
 #include "tracer/api/status.h"
 
@@ -304,4 +305,27 @@ struct finding *explain_out_of_memory(const struct model *model, const struct fa
     if (!*finding->fix)
         finding->fix = general_fix(&shortage, pool);
     return finding;
+}
+
+// A pool with a fixed size or a cap refuses a request by itself, so no call fails.
+void examine_pools(const struct model *model, const struct state *state, GPtrArray *findings) {
+    const struct process *process = state->process;
+    const struct event *exception = NULL;
+    FOR_EACH (const struct event, event, process->events)
+        if (event->kind == EVENT_EXCEPTION && event_number(event, 1) & TOPIC_OUT_OF_MEMORY)
+            exception = event;
+    if (!exception || !failure_mattered(model, process) || fatal_failure(state) || state->fault.call)
+        return;
+    // The pool may have given its memory back on the way out.
+    const struct framework *pool = NULL;
+    FOR_EACH_VALUE (const struct holder, holder, state->memory.holders)
+        pool = pool ? pool : framework_of_stack(process, holder->site.stack);
+    if (!pool)
+        return;
+    struct finding *finding = finding_new("oom", process, exception->time_ns, "%s ran out of memory within its own limit", pool->pool);
+    finding->stack = event_number(exception, 0);
+    finding_add(finding, "inferred from the uncaught %s, which says that memory ran out; no call to CUDA was refused", event_text(exception, 0));
+    finding_add(finding, "at its peak this process held %s, reached in %s", text_bytes(state->memory.peak_bytes), mark_text(&state->memory.peak));
+    finding->fix = pool->use_less;
+    g_ptr_array_add(findings, finding);
 }

@@ -24,6 +24,30 @@ bool run_failed(const struct trace *trace) {
     return false;
 }
 
+static bool is_ancestor(const struct process *ancestor, const struct process *process) {
+    const GPtrArray *processes = process->trace->processes;
+    for (guint i = processes->len; i-- > 0 && process != ancestor;) {
+        const struct process *earlier = processes->pdata[i];
+        if (earlier->pid == process->parent_pid && earlier->start_ns <= process->start_ns)
+            process = earlier;
+    }
+    return process == ancestor;
+}
+
+bool failure_mattered(const struct model *model, const struct process *process) {
+    if (!ended_badly(process) || !run_failed(model->trace))
+        return false;
+    int64_t end_ns = MAX(process->end_ns, model_state(model, process)->last_attempt_ns);
+    FOR_EACH (const struct process, other, model->trace->processes) {
+        // A later process that failed by itself shows that the run went on, too.
+        bool went_on = model_state(model, other)->last_attempt_ns > end_ns ||
+                       (other->start_ns > end_ns && other->called_exit && other->status);
+        if (went_on && other != process && (other->start_ns > end_ns || is_ancestor(other, process)))
+            return false;
+    }
+    return true;
+}
+
 const char *ending_text(const struct process *process) {
     if (process->is_running)
         return "is still running";

@@ -7,6 +7,8 @@
 bool ended_badly(const struct process *process);
 // Whether what the user started did, whatever became of its children.
 bool run_failed(const struct trace *trace);
+// It ended badly, the run failed, and neither its ancestors nor later processes used the GPU after.
+bool failure_mattered(const struct model *model, const struct process *process);
 // "exited with status 1", "was killed by SIGSEGV". Lasts until text_release.
 const char *ending_text(const struct process *process);
 

@@ -331,6 +331,20 @@ PROGRAM(assertion_in_graph) {
     MUST(cudaGraphLaunch(executable, captured));
 }
 
+PROGRAM(fault_in_built_graph) {
+    cudaGraph_t graph;
+    cudaGraphNode_t node;
+    cudaGraphExec_t executable;
+    float *values = device(256);
+    int *links = device_int(fixed ? 0 : 1 << 20);
+    void *arguments[] = {&links, &values};
+    cudaKernelNodeParams launch = {(void *)follow_links, 8, 32, 0, arguments};
+    MUST(cudaGraphCreate(&graph, 0));
+    MUST(cudaGraphAddKernelNode(&node, graph, nullptr, 0, &launch));
+    MUST(cudaGraphInstantiate(&executable, graph));
+    MUST(cudaGraphLaunch(executable, 0));
+}
+
 PROGRAM(misaligned_vector_load) {
     load_wide<<<1, 1>>>(device<char>(64) + (fixed ? 16 : 4), device<float4>(1));
 }
@@ -408,6 +422,12 @@ PROGRAM(copy_ignored) {
     float *buffer = device(256);
     cudaMemcpy(buffer, values.data(), 1024, fixed ? cudaMemcpyHostToDevice : (cudaMemcpyKind)9);
     scale<<<1, 256>>>(buffer, 256);
+}
+
+PROGRAM(one_launch_of_many) {
+    float *values = device(2048);
+    for (int count : {256, fixed ? 1024 : 2048, 512})
+        scale<<<1, count>>>(values, count);
 }
 
 PROGRAM(timing_disabled_events) {

@@ -56,6 +56,13 @@ def jax_starves_torch():
     torch.ones(torch.cuda.mem_get_info()[1] // 4, dtype=torch.uint8, device="cuda")
 
 
+def jax_pool_is_full():
+    os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] = "0.02"
+    import jax
+
+    jax.numpy.ones((1 << 16, 1 << 15)).block_until_ready()
+
+
 def devices_hidden_in_code():
     os.environ["CUDA_VISIBLE_DEVICES"] = "7"
     import torch

@@ -182,7 +182,7 @@ enum kernel_limit {
 };
 
 // What an exception's message is about. The message itself is not recorded.
-enum exception_topic { TOPIC_GPU = 1, TOPIC_LOADER_ERROR = 2 };
+enum exception_topic { TOPIC_GPU = 1, TOPIC_LOADER_ERROR = 2, TOPIC_OUT_OF_MEMORY = 4 };
 
 // The driver's statuses that are treated specially. The runtime uses the same numbers.
 enum driver_status {
