@@ -14,15 +14,27 @@ static json_t *remember(const struct process *process, const char *key, json_t *
     return answer;
 }
 
+static bool is_unchanged(const struct library *library) {
+    struct stat status;
+    return stat(library->path, &status) == 0 && S_ISREG(status.st_mode) &&
+           (uint64_t)status.st_size == library->file_size && (uint64_t)status.st_mtime == library->file_time;
+}
+
+// Containers and virtual machines often share a name, so the loader must be the same too.
+static bool is_this_machine(const struct process *process) {
+    const struct library *loader = process_library_named(process, "ld-linux");
+    struct utsname system;
+    return uname(&system) == 0 && strcmp(system.nodename, process->host) == 0 && (!loader || is_unchanged(loader));
+}
+
 json_t *fact_of_host(const struct process *process, const char *key, fact_finder *finder,
                      const void *question) {
     g_autofree char *bytes = g_strdup_printf("%s %s", process->host, key);
     g_autofree char *name = g_utf8_make_valid(bytes, -1);
     json_t *known = json_object_get(process->trace->facts, name);
-    struct utsname system;
     if (known)
         return json_is_null(known) ? NULL : known;
-    if (uname(&system) != 0 || strcmp(system.nodename, process->host) != 0)
+    if (!is_this_machine(process))
         return NULL;
     return remember(process, name, finder(process, question));
 }
@@ -33,12 +45,9 @@ json_t *fact_of_file(const struct process *process, const struct library *librar
                                              library->file_size, library->file_time);
     g_autofree char *name = g_utf8_make_valid(bytes, -1);
     json_t *known = json_object_get(process->trace->facts, name);
-    struct stat status;
     if (known)
         return json_is_null(known) ? NULL : known;
-    if (stat(library->path, &status) != 0 || !S_ISREG(status.st_mode) ||
-        (uint64_t)status.st_size != library->file_size ||
-        (uint64_t)status.st_mtime != library->file_time)
+    if (!is_unchanged(library))
         return NULL;
     return remember(process, name, finder(process, library));
 }

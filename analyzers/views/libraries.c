@@ -7,7 +7,7 @@
 static json_t *shadowed_copies(const struct process *process, const struct library *library) {
     const char *name = *library->soname ? library->soname : base_name(library->path);
     const json_t *copies = copies_of(process, name, NULL);
-    json_t *shadowed = json_array();
+    json_t *shadowed = copies ? json_array() : json_null();
     for (size_t i = 0; i < json_array_size(copies); i++) {
         const char *path = json_string_value(json_array_get(copies, i));
         if (path && strcmp(base_name(path), name) == 0 &&
