@@ -1,20 +1,34 @@
-find_static_libraries(inspecting libdw)
+find_static_libraries(archived_libdw libdw)
+include(CheckCSourceCompiles)
+get_target_property(CMAKE_REQUIRED_LIBRARIES archived_libdw INTERFACE_LINK_LIBRARIES)
+check_c_source_compiles("#include <elfutils/libdwfl.h>
+  int main(void) { dwfl_end(dwfl_begin(0)); }" STATIC_LIBDW_LINKS)
+if(STATIC_LIBDW_LINKS)
+  set(libdw archived_libdw)
+else()
+  # The static libdw of elfutils 0.192 lacks some of its own functions.
+  message(STATUS "cutrace will need libdw.so.1 and libelf.so.1 where it runs")
+  set(libdw ${archived_libdw_LINK_LIBRARIES})
+endif()
 find_library(static_iberty libiberty.a REQUIRED)
 
-# `explain` prints the manual's own pages.
-file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/rules/*.md)
-add_custom_command(
-  OUTPUT pages.c
-  COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/cli/embed_pages.py pages.c ${pages}
-  DEPENDS cli/embed_pages.py ${pages}
-  COMMENT "Embedding the rules' pages")
+function(embed table pattern)
+  file(GLOB files CONFIGURE_DEPENDS ${pattern})
+  add_custom_command(
+    OUTPUT ${table}.c
+    COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/text/embed.py ${table}.c ${table}
+            ${files}
+    DEPENDS text/embed.py ${files})
+endfunction()
+embed(embedded_pages ${PROJECT_SOURCE_DIR}/docs/rules/*.md)
+embed(embedded_helpers replay/helpers/*.inc)
 
-file(GLOB sources CONFIGURE_DEPENDS text/*.c machine/*.c model/*.c rules/*.c views/*.c)
-add_library(analyzers STATIC ${sources})
-target_link_libraries(analyzers PUBLIC read inspecting ${static_iberty} m)
+file(GLOB sources CONFIGURE_DEPENDS text/*.c machine/*.c model/*.c rules/*.c replay/*.c views/*.c)
+add_library(analyzers STATIC ${sources} embedded_pages.c embedded_helpers.c)
+target_link_libraries(analyzers PUBLIC read ${libdw} ${static_iberty} m)
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.c)
-add_executable(cutrace ${commands} pages.c)
+add_executable(cutrace ${commands})
 target_compile_definitions(cutrace PRIVATE CUTRACE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(cutrace PRIVATE analyzers ${CMAKE_DL_LIBS})
 install(TARGETS cutrace RUNTIME DESTINATION bin)

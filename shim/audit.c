@@ -9,6 +9,7 @@
 #include "shim/process.h"
 #include "shim/program_libc.h"
 #include "shim/python.h"
+#include "shim/simulation.h"
 #include "shim/thread.h"
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -22,6 +23,8 @@ static struct object *object_of(uintptr_t cookie) {
 
 EXPORTED unsigned la_version(unsigned version) {
     is_on = process_configure();
+    if (is_on)
+        simulation_configure();
     return version < LAV_CURRENT ? version : LAV_CURRENT;
 }
 

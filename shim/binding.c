@@ -1,6 +1,7 @@
 #include "shim/binding.h"
 
 #include "shim/process.h"
+#include "shim/simulation.h"
 
 _Static_assert(sizeof(struct binding) == BINDING_BYTES, "the thunks compute a binding's address");
 
@@ -47,6 +48,7 @@ static struct binding describe(struct object *object, void *real, int function, 
     binding.shortcuts = SHORTCUT_DESCRIBED;
     if (object->is_described_release && !described->has_floats)
         binding.shortcuts |= SHORTCUT_NO_FLOATS;
+    binding.is_simulated = simulation_concerns(&binding);
     binding.is_launch = described->hook == HOOK_LAUNCH;
     binding.kernel_param = described->hook_params[0];
     binding.parameters_param = described->hook_params[1];
@@ -58,6 +60,8 @@ static struct binding describe(struct object *object, void *real, int function, 
 }
 
 void binding_make_plain(struct binding *binding) {
+    if (binding->is_simulated)
+        return;
     binding->is_plain = true;
     if (records_all_calls || binding->stack_words || !(binding->shortcuts & SHORTCUT_NO_FLOATS))
         return;

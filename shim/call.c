@@ -4,6 +4,7 @@
 #include "shim/hooks.h"
 #include "shim/kernel.h"
 #include "shim/process.h"
+#include "shim/simulation.h"
 #include "shim/stack.h"
 #include "shim/thread.h"
 #include "tracer/record/clock.h"
@@ -84,6 +85,8 @@ long call_enter(struct call_registers *call) {
     if (UNLIKELY(depth == MAX_DEPTH))
         return STEP_ASIDE;
     bool is_recorded = depth ? binding->flags & FUNCTION_INNER : !(binding->flags & FUNCTION_QUERY);
+    if (UNLIKELY(binding->is_simulated))
+        simulation_before(thread, call);
     thread->calls[depth] = call;
     thread->callees[depth] = binding->signature.index;
     thread->depth = depth + 1;
@@ -108,8 +111,11 @@ __attribute__((noinline)) static void leave_with_care(struct thread *thread,
         if (thread->stream.depth < thread->depth)
             record_open_calls(thread, stack_if_wanted(thread, 0));
     }
-    finish(thread, call, status == 0);
     thread_begin_quiet();
+    if (call->binding->is_simulated)
+        simulation_after(call, status);
+    finish(thread, call, status == 0);
+    simulation_note(thread, call);
     hooks_after_call(thread, call, status);
     if (status)
         evidence_gather(thread, call, status);

@@ -6,6 +6,7 @@
 #include "shim/nvml.h"
 #include "shim/process.h"
 #include "shim/python.h"
+#include "shim/simulation.h"
 #include "shim/stack.h"
 #include "tracer/api/status.h"
 #include "tracer/record/clock.h"
@@ -27,7 +28,7 @@ static void note_memory(struct thread *thread, bool ran_out) {
     size_t total = 0;
     bool is_known = device >= 0 && driver.memory_info && driver.memory_info(&free, &total) == 0;
     if (is_known)
-        NOTE(&thread->stream, NOTE_MEMORY, NUMBERS((uint64_t)device, free, total));
+        NOTE(&thread->stream, NOTE_MEMORY, NUMBERS((uint64_t)device, free, simulation_memory(total)));
     if (ran_out)
         host_memory_note_limits(thread);
     if (ran_out || (is_known && free < total / NEARLY_FULL_SHARE))

@@ -1,6 +1,6 @@
 #include "shim/process.h"
 
-#include "tracer/format/directory.h"
+#include "tracer/format/settings.h"
 #include "tracer/record/clock.h"
 #include "tracer/record/privacy.h"
 

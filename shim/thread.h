@@ -24,6 +24,8 @@ struct thread {
     struct call_registers *calls[MAX_DEPTH];
     uint64_t memory_noted_ns;
     struct readable readable;
+    struct binding injected; // stands in for that of a call which is to fail
+    int injected_status;
     struct thread *next_idle;
     char held_error_text[ERROR_TEXT_BYTES];
     uint64_t scratch[SCRATCH_WORDS]; // keeps large buffers off the program's stack

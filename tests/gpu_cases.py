@@ -141,3 +141,14 @@ CASES = [
     healthy("collective", "torchrun --standalone --nproc-per-node 1"),
     healthy("largest_batch", alone=True),
 ]
+
+# What the reproducer of a case prints, and what its replay concludes.
+REPRODUCED = {
+    "filter_channels_disagree": ("cudnnConvolutionForward returned [1-9]", "fails always"),
+    "workspace_too_small": ("cudnnConvolutionForward returned [1-9]", "fails always"),
+    "lt_shapes_disagree": ("cublasLtMatmul returned [1-9]", "fails always"),
+    "pitch_in_elements": ("cudaMemcpy2D returned [1-9]", "fails always"),
+    "real_fft_output_too_short": ("wrote 32 bytes past", "32 bytes past the end of odata"),
+    "fft_plan_on_full_card": ("cufftPlan2d returned [1-9]", "only when memory is short"),
+    "index_from_data": ("cublasCreate returned 0", "passes alone"),
+}

@@ -60,6 +60,13 @@ def test_ranks_of_one_job_share_a_trace(cutrace, build):
         (["explain", "nonsense"], 2, "no rule or status"),
         (["check", "nowhere.so"], 2, "No such file"),
         (["check", "/etc/passwd"], 2, "no compiled program"),
+        (["--limit-memory", "lots", "true"], 2, "6G"),
+        (["--limit-memory", "-1G", "true"], 2, "6G"),
+        (["--inject", "cudaMalloc", "true"], 2, "FUNCTION:STATUS"),
+        (["--inject", "cudaMalloc:2:0", "true"], 2, "NTH from 1"),
+        (["--inject", "cudaMaloc:2", "true"], 2, "no such function"),
+        (["--inject", "cudaMalloc:CUDNN_STATUS_BAD_PARAM", "true"], 2, "failing statuses"),
+        (["repro"], 2, "-o"),
         (["check", "--arch", "fast", "true"], 2, "sm_90"),
     ],
 )
@@ -117,6 +124,24 @@ def test_memory(cutrace, build):
     assert [h["bytes"] for h in peak["never_freed"]] == [300, 8]
     assert cutrace.json("memory", "--at", "1.5")["processes"][0]["bytes"] == 300
     assert "4.3 KiB at call 1.4, its peak" in cutrace("memory", cutrace.trace).stdout
+
+
+@pytest.mark.parametrize("size", ["6G", "6GiB", "6 gb", "1.5g", "512M", "1073741824"])
+def test_sizes_as_people_type_them(cutrace, size):
+    assert cutrace("-q", "--limit-memory", size, "true").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("injection", "statuses"),
+    [("cuMemFree:2:3", [0, 0, 2, 0]), ("cumemfree_v2:cuda_error_out_of_memory", [2, 2, 2, 2])],
+)
+def test_inject(cutrace, build, injection, statuses):
+    program = build('for (int i = 0; i < 4; i++) printf("%d ", cuMemFree_v2(1)); return 1;')
+    alone = cutrace.preload(program, env={"CUTRACE_INJECT": injection})
+    launched = cutrace.record(program, options=["--inject", injection])
+    assert list(map(int, launched.stdout.split())) == statuses and alone.stdout == launched.stdout
+    assert [call.get("injected", False) for call in cutrace.calls()] == [s != 0 for s in statuses]
+    assert [finding["rule"] for finding in cutrace.findings()] == ["injected"]
 
 
 def test_text_from_a_trace_cannot_steer_the_terminal(cutrace, build):

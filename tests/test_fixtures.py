@@ -1,10 +1,12 @@
 """The analyzers on traces that test_gpu.py recorded on an H200, so that no GPU is needed."""
 
+import shutil
 import tarfile
+from pathlib import Path
 
 import pytest
-from gpu_cases import CASES
-from support import TESTS
+from gpu_cases import CASES, REPRODUCED
+from support import TESTS, must
 
 
 @pytest.fixture(scope="module")
@@ -47,3 +49,27 @@ def test_kernels_are_named(cutrace, traces):
 
 def test_tf32_is_not_reported_when_it_is_off(cutrace, traces):
     assert cutrace.findings(traces / "tf32_math_mode-fixed") == []
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("empty_grid", "device code"),
+        ("handle_after_destroy", "handle had been destroyed"),
+        ("host_matrix_to_cublas", "A points at memory whose extent is not known"),
+        ("buffer_after_reset", "had been freed"),
+        ("cupy_arrays", "--call"),
+    ],
+)
+def test_what_cannot_be_made_again_is_refused(cutrace, traces, name, reason):
+    done = cutrace("repro", "-o", "bug.c", traces / name)
+    assert done.returncode == 2 and reason in done.stderr
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs a CUDA toolkit")
+@pytest.mark.parametrize("name", [*REPRODUCED, "torch_eager"])
+def test_reproducer_compiles(cutrace, traces, name):
+    must(cutrace.binary, "repro", "-o", "bug.c", traces / name)
+    lines = Path("bug.c").read_text().splitlines()
+    must("sh", "-c", lines[0].removeprefix("//").removesuffix("&& ./a.out"))
+    assert len(lines) < 80 or name == "torch_eager"

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from gpu_cases import CASES
+from gpu_cases import CASES, REPRODUCED
 from support import TESTS, Cutrace, must, needs_gpu, run
 
 pytestmark = needs_gpu
@@ -62,6 +62,53 @@ def traces(request, prefix, programs):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_diagnosis(cutrace, traces, case):
     case.check(cutrace.findings(traces / case.name))
+
+
+@pytest.mark.parametrize("name", REPRODUCED)
+def test_reproducer_and_replay(cutrace, traces, name):
+    printed, concluded = REPRODUCED[name]
+    must(cutrace.binary, "repro", "-o", "bug.c", traces / name)
+    done = run("sh", "-c", Path("bug.c").read_text().splitlines()[0].removeprefix("//"))
+    assert re.search(printed, done.stdout), done
+    replayed = cutrace("replay", traces / name)
+    assert concluded in replayed.stdout, replayed
+    assert done.returncode == replayed.returncode == (concluded != "passes alone")
+
+
+@pytest.mark.parametrize("name", ["torch_eager", "autocast", "generation", "cupy_arrays"])
+def test_a_frameworks_compute_calls_replay(cutrace, traces, name):
+    computes = re.compile(r"gem[mv]|LtMatmul$|Execute$|Forward|BackwardEx$|Exec|Dn.(ge|po)", re.I)
+    distinct = {}
+    for call in cutrace.calls(trace=traces / name):
+        shape = [value for value in call["args"].values() if not str(value).startswith("0x")]
+        plan = call["args"].get("executionPlan")
+        if computes.search(call["name"]) and not call["parent"] and "Size" not in call["name"]:
+            distinct[call["name"], str(shape), plan] = call["id"]
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        replays = list(pool.map(lambda id: cutrace("replay", "--call", id, traces / name), distinct.values()))
+    failed = [done for done in replays if done.returncode]
+    print(f"{name}: {len(replays) - len(failed)} of {len(replays)} replay")
+    # Batched calls keep their pointers on the device, which a trace does not hold.
+    assert replays and [done for done in failed if "table of pointers" not in done.stderr] == []
+
+
+def test_limit_memory(cutrace, programs):
+    script = """import torch
+print(torch.cuda.mem_get_info()[1], torch.cuda.get_device_properties(0).total_memory, flush=True)
+fits = torch.ones(4 << 30, dtype=torch.uint8, device="cuda")
+torch.ones(3 << 30, dtype=torch.uint8, device="cuda")"""
+    done = cutrace.record("python3", "-c", script, options=["--limit-memory", "6G"])
+    assert done.stdout.split() == [str(6 << 30)] * 2
+    finding = cutrace.findings()[0]
+    assert finding["rule"] == "oom" and finding["place"].startswith("<string>:4")
+    assert "of 6.0 GiB" in finding["evidence"][0] and "--limit-memory" in finding["evidence"][1]
+
+
+def test_inject_inside_a_library(cutrace, programs):
+    options = ["--inject", "cuMemAlloc:CUDA_ERROR_OUT_OF_MEMORY:1"]
+    done = cutrace.record(programs / "failures", "tf32_math_mode", options=options)
+    assert "cublasCreate(&handle) returned 3" in done.stdout
+    assert cutrace.findings()[0]["rule"] == "injected"
 
 
 def test_preload_alone(cutrace, programs):

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import TESTS, compile_c, compile_library, must
+from support import TESTS, compile_c, compile_library, must, run
 
 without_driver = pytest.mark.skipif(Path("/dev/nvidiactl").exists(), reason="has a driver")
 
@@ -257,6 +257,74 @@ def test_cudnn_with_another_releases_part(cutrace, cudnn, nvidia):
     cutrace.record(program, env={"LD_LIBRARY_PATH": "mixed"})
     (finding,) = cutrace.alarms()
     assert finding["rule"] == "library-mismatch" and "mixed/libcudnn_ops" in json.dumps(finding)
+
+
+def build_reproducer(cutrace, nvidia, *options):
+    must(cutrace.binary, "repro", *options, "-o", "my bug.c", cutrace.trace)
+    source = Path("my bug.c").read_text()
+    home = nvidia / "current/nvidia"
+    Path("libcudnn.so").unlink(missing_ok=True)
+    Path("libcudnn.so").symlink_to(home / "cudnn/lib/libcudnn.so.9")
+    env = {"CUDA_HOME": home / "cu13", "CPATH": home / "cudnn/include", "LIBRARY_PATH": ".", "LD_LIBRARY_PATH": home / "cudnn/lib"}
+    return source, run("sh", "-c", source.splitlines()[0].removeprefix("//"), env=env)
+
+
+def test_reproducer_fails_as_the_program_did(cutrace, cudnn, nvidia):
+    body = """cudnnFilterDescriptor_t unrelated;
+        cudnnCreateFilterDescriptor(&unrelated);
+        for (int n = 2; n > -5; n -= 3)
+            if (cudnnSetTensor4dDescriptor(t, 0, CUDNN_DATA_HALF, n + n * (n < 0) * 3, 128, 6, 7))
+                return 1;"""
+    cutrace.record(cudnn(TENSOR + body))
+    source, done = build_reproducer(cutrace, nvidia)
+    assert (done.returncode, done.stdout) == (1, "cudnnSetTensor4dDescriptor returned 2000\n")
+    assert "CUDNN_DATA_HALF, -4," in source and "Filter" not in source
+    assert len(source.splitlines()) < 40
+    assert build_reproducer(cutrace, nvidia, "--call", "1.3")[1].returncode == 0
+
+
+def test_reproducer_has_the_last_setting_of_each_descriptor(cutrace, cudnn, nvidia):
+    body = """cudnnFilterDescriptor_t w;
+        cudnnConvolutionDescriptor_t c;
+        int n, sizes[] = {8, 5, 3, 3};
+        cudnnCreateFilterDescriptor(&w);
+        cudnnDestroyFilterDescriptor(w);
+        cudnnCreateFilterDescriptor(&w);
+        cudnnCreateConvolutionDescriptor(&c);
+        cudnnSetConvolution2dDescriptor(c, 0, 0, 1, 1, 1, 1, 0, 0);
+        cudnnSetFilterNdDescriptor(w, 0, 0, 4, sizes);
+        for (int i = 1000; i >= 3; i--) cudnnSetTensor4dDescriptor(t, 0, 0, 1, i, 9, 9);
+        return !!cudnnGetConvolution2dForwardOutputDim(c, t, w, &n, &n, &n, &n);"""
+    cutrace.record(cudnn(TENSOR + body))
+    source, done = build_reproducer(cutrace, nvidia)
+    assert done.returncode == 1 and "OutputDim returned 2000" in done.stdout
+    assert source.count("cudnnSetTensor4d") == source.count("cudnnCreateFilter") == 1
+    assert "(int[]){8, 5, 3, 3}" in source
+
+
+def test_names_in_a_trace_do_not_become_code(cutrace, cudnn):
+    cutrace.preload(cudnn(TENSOR + "return !!cudnnSetTensor4dDescriptor(t, 0, 0, 0, 1, 1, 1);"))
+    (description,) = cutrace.trace.glob("api-*")
+    changed = description.read_bytes().replace(b"CUDNN_TENSOR_NCHW\0", b"some_other_symbol\0")
+    description.write_bytes(changed)
+    done = cutrace("repro", "-o", "bug.c", cutrace.trace)
+    assert done.returncode == 2 and "names" in done.stderr and not Path("bug.c").exists()
+
+
+def test_replay_uses_the_library_on_this_machines_path(cutrace, cudnn, nvidia):
+    cutrace.record(cudnn(TENSOR + "return !!cudnnSetTensor4dDescriptor(t, 0, 0, -4, 1, 1, 1);"))
+    other = {"LD_LIBRARY_PATH": nvidia / "cudnn-9.12/nvidia/cudnn/lib"}
+    done = cutrace("replay", cutrace.trace, env=other)
+    assert done.returncode == 1 and "alone: returned CUDNN_STATUS_BAD_PARAM (2000)" in done.stdout
+    assert "verdict: fails always" in done.stdout
+    assert cutrace("replay", "--call", "1.1", cutrace.trace, env=other).returncode == 0
+    for body, verdict in (("*(volatile int *)0 = 1", "crashed with SIGSEGV"), ("pause()", "in time")):
+        source = f"""#include <unistd.h>
+            int cudnnCreateTensorDescriptor() {{ return 0; }}
+            int cudnnSetTensor4dDescriptor() {{ return {body}; }}"""
+        compile_library("odd/libcudnn.so.9", source)
+        done = cutrace("replay", "--time-limit", 1, cutrace.trace, env={"LD_LIBRARY_PATH": "odd"})
+        assert done.returncode == 1 and verdict in done.stdout
 
 
 def test_two_runtimes_are_a_note(cutrace, link, nvidia):

@@ -1,6 +1,7 @@
 #include "analyzers/cli/cli.h"
 
 #include "analyzers/cli/program.h"
+#include "analyzers/replay/plan.h"
 #include "analyzers/text/call_text.h"
 #include "analyzers/text/text.h"
 
@@ -73,6 +74,20 @@ void parse_id_or_exit(const char *text, unsigned *stream, uint64_t *number) {
         complain("%s is no call's id; they look like 1.42", text);
         exit(EXIT_USAGE);
     }
+}
+
+struct plan *plan_or_exit(struct trace *trace, const char *id) {
+    unsigned stream = 0;
+    uint64_t number = 0;
+    const char *refusal;
+    if (id)
+        parse_id_or_exit(id, &stream, &number);
+    struct plan *plan = plan_make(trace, stream, number, &refusal);
+    if (!plan) {
+        complain("cannot make the call again: %s", refusal);
+        exit(EXIT_USAGE);
+    }
+    return plan;
 }
 
 int finish_command(struct trace *trace, int status) {

@@ -14,6 +14,8 @@ int command_memory(int argc, char **argv);
 int command_libs(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_explain(int argc, char **argv);
+int command_replay(int argc, char **argv);
+int command_repro(int argc, char **argv);
 
 // For --help.
 const char *command_purpose(const char *name);
@@ -34,10 +36,14 @@ struct trace *open_trace(int argc, char **argv);
 // Reads a call's id, or exits with status 2.
 void parse_id_or_exit(const char *text, unsigned *stream, uint64_t *number);
 
+// The plan for the call with this id, or for the first finding's if it is NULL; or exits.
+struct plan *plan_or_exit(struct trace *trace, const char *id);
+
 // Says what was missing from the trace, closes it, and returns `status`, or 2 if stdout failed.
 int finish_command(struct trace *trace, int status);
 
 bool wants_colour(FILE *stream);
 
+#define CALL_OPTION(variable) {"call", 0, 0, G_OPTION_ARG_STRING, &(variable), "This call, and not the failing one", "ID"}
 #define JSON_OPTION(variable)                                                                      \
     { "json", 0, 0, G_OPTION_ARG_NONE, &(variable), "Print JSON", NULL }

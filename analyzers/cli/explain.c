@@ -1,5 +1,5 @@
 #include "analyzers/cli/cli.h"
-#include "analyzers/cli/pages.h"
+#include "analyzers/text/embedded.h"
 #include "analyzers/cli/program.h"
 #include "analyzers/text/text.h"
 
@@ -45,8 +45,8 @@ static bool is_library(const char *word, enum api_library library) {
 }
 
 // Each page ends with the statuses that its rule is seen as, as globs in backquotes.
-static bool page_lists(const struct page *page, const char *status) {
-    const char *list = strstr(page->markdown, "\nSeen as:");
+static bool page_lists(const struct embedded *page, const char *status) {
+    const char *list = strstr(page->text, "\nSeen as:");
     g_auto(GStrv) parts = g_strsplit(list ? list : "", "`", 0);
     for (guint i = 1; i < g_strv_length(parts); i += 2)
         if (g_pattern_match_simple(parts[i], status))
@@ -62,10 +62,10 @@ static void print_status(const struct status *status) {
     printf("%s is %d in %s%s%s\n", status->name, (int)status->value,
            api_library_title(status->library), majors->len ? " " : "",
            text_list(majors, majors->len));
-    for (const struct page *page = pages; page->rule; page++) {
-        const char *meaning = strstr(page->markdown, "\n\n") + strlen("\n\n");
+    for (const struct embedded *page = embedded_pages; page->name; page++) {
+        const char *meaning = strstr(page->text, "\n\n") + strlen("\n\n");
         if (page_lists(page, status->name))
-            printf("  may be %s: %.*s\n", page->rule, (int)strcspn(meaning, "\n"), meaning);
+            printf("  may be %s: %.*s\n", page->name, (int)strcspn(meaning, "\n"), meaning);
     }
 }
 
@@ -92,13 +92,13 @@ int command_explain(int argc, char **argv) {
     g_autofree char *question = g_strstrip(g_strjoinv(" ", argv + 1));
     g_auto(GStrv) words = g_regex_split_simple("[\\s:]+", question, 0, 0);
     guint count = g_strv_length(words);
-    for (const struct page *page = pages; page->rule; page++) {
-        const char *meaning = strstr(page->markdown, "\n\n") + strlen("\n\n");
+    for (const struct embedded *page = embedded_pages; page->name; page++) {
+        const char *meaning = strstr(page->text, "\n\n") + strlen("\n\n");
         if (argc == 1)
-            printf("%-19s %.*s\n", page->rule, (int)strcspn(meaning, "\n"), meaning);
+            printf("%-19s %.*s\n", page->name, (int)strcspn(meaning, "\n"), meaning);
         if (g_ascii_strcasecmp(g_strdelimit((char *)text_format("%s", question), "_ ", '-'),
-                               page->rule) == 0) {
-            fputs(page->markdown, stdout);
+                               page->name) == 0) {
+            fputs(page->text, stdout);
             return finish_command(NULL, 0);
         }
     }

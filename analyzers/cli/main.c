@@ -15,6 +15,8 @@ static const struct command {
     {"memory", command_memory, "Who held device memory at the peak or at a call; leaks."},
     {"libs", command_libs, "Each GPU library loaded, and why that copy won."},
     {"check", command_check, "Whether a file will load here, and has code for this GPU."},
+    {"replay", command_replay, "Runs the failing call again on this GPU, alone."},
+    {"repro", command_repro, "Writes the failing call as a small C program."},
     {"explain", command_explain, "A rule, or a status by name or number (cudnn 8, cuda 13)."},
 };
 

@@ -81,6 +81,8 @@ static char **program_environment(const struct program *program, const char *shi
         {"CUTRACE_RUN", run},
         {"CUTRACE_LAUNCHER", text_format("%d", getpid())},
         {"CUTRACE_ALL", program->records_all ? "1" : NULL},
+        {"CUTRACE_LIMIT_MEMORY", program->memory_limit},
+        {"CUTRACE_INJECT", program->injection},
         {"LD_TRACE_LOADED_OBJECTS", program->only_lists ? "1" : NULL},
         {"CUDA_ENABLE_COREDUMP_ON_EXCEPTION", program->pinpoints ? "1" : NULL},
         {"CUDA_COREDUMP_GENERATION_FLAGS", program->pinpoints ? CORE_DUMP_FLAGS : NULL},

@@ -3,7 +3,7 @@
 #include "analyzers/machine/symbols.h"
 #include "analyzers/rules/rules.h"
 #include "analyzers/views/findings.h"
-#include "tracer/format/directory.h"
+#include "tracer/format/settings.h"
 
 static const char *shown_path(const struct program *program) {
     return text_safe(text_shell(program->output ? program->output : base_name(program->trace)));
@@ -59,6 +59,8 @@ int command_run(int argc, char **argv) {
     gboolean is_quiet = setting_is_on(g_getenv("CUTRACE_QUIET"));
     gboolean records_all = FALSE;
     gboolean pinpoints = setting_is_on(g_getenv("CUTRACE_PINPOINT"));
+    char *limit = g_strdup(g_getenv("CUTRACE_LIMIT_MEMORY"));
+    char *inject = g_strdup(g_getenv("CUTRACE_INJECT"));
     gboolean shows_version = FALSE;
     const GOptionEntry options[] = {
         {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output,
@@ -71,6 +73,8 @@ int command_run(int argc, char **argv) {
          "Name a faulting kernel, thread and line, from a GPU core dump. A fault then aborts the "
          "program, and some faults change or vanish",
          NULL},
+        {"limit-memory", 0, 0, G_OPTION_ARG_STRING, &limit, "Behave like a smaller card, by taking the rest of this one", "SIZE"},
+        {"inject", 0, 0, G_OPTION_ARG_STRING, &inject, "Make a function fail: every call, or only the NTH", "FUNCTION:STATUS[:NTH]"},
         {"version", 0, 0, G_OPTION_ARG_NONE, &shows_version, "Print the version", NULL},
         {0},
     };
@@ -83,13 +87,22 @@ int command_run(int argc, char **argv) {
         complain("no program to run; try: cutrace python train.py, or cutrace --help");
         return EXIT_USAGE;
     }
+    const char *problem = inject && *inject ? setting_injection(inject, &(struct injection){0}) : NULL;
+    if (problem) {
+        complain("--inject %s: %s", inject, problem);
+        return EXIT_USAGE;
+    }
+    if (limit && *limit && !setting_size(limit)) {
+        complain("--limit-memory takes a size such as 6G, not %s", limit);
+        return EXIT_USAGE;
+    }
     // Under another cutrace the variable names that one's trace, which is not this run's to use.
     bool is_inherited =
         g_getenv("CUTRACE_RUN") && g_strcmp0(output, g_getenv("CUTRACE_OUTPUT")) == 0;
     struct program program = {.arguments = argv + 1,
                               .output = output && *output && !is_inherited ? output : NULL,
                               .records_all = records_all,
-                              .pinpoints = pinpoints};
+                              .pinpoints = pinpoints, .memory_limit = limit, .injection = inject};
     int status = program_run(&program);
     if (status)
         return status;

@@ -26,6 +26,22 @@ static struct finding *explain_earlier(const struct model *model, const struct f
     return failure->upstream ? explain_upstream(model, failure->upstream, failure->call) : NULL;
 }
 
+// Whatever the status says, its cause is known.
+static struct finding *explain_injection(const struct model *model, const struct failure *failure) {
+    (void)model;
+    struct event note;
+    FOR_EACH_CALL (call, failure->call) {
+        if (!call_note(call, NOTE_INJECTED, &note))
+            continue;
+        struct finding *finding = finding_of_call("injected", failure->call, "%s returned %s because of --inject", call_name(call), text_status(call));
+        if (call != failure->call)
+            finding_add(finding, "so %s returned %s", called_as(failure->call), text_status(failure->call));
+        finding->fix = "Run without --inject. What the program did next is how it handles this failure.";
+        return finding;
+    }
+    return NULL;
+}
+
 static struct finding *unexplained(const struct model *model, const struct failure *failure) {
     (void)model;
     const struct call *call = failure->call;
@@ -44,7 +60,7 @@ static struct finding *unexplained(const struct model *model, const struct failu
 
 struct finding *explain_failure(const struct model *model, const struct failure *failure) {
     // Earlier causes come first, and those that rest on less come last.
-    static explainer *const explainers[] = {
+    static explainer *const explainers[] = { explain_injection,
         explain_fork,      explain_capture,       explain_stale,   explain_earlier,
         explain_arguments, explain_no_gpu,        explain_launch,  explain_device_code,
         explain_symbol,    explain_out_of_memory, explain_context, explain_libraries,

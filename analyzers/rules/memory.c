@@ -298,6 +298,9 @@ struct finding *explain_out_of_memory(const struct model *model, const struct fa
     if (shortage.total)
         finding_add(finding, "free on GPU %d: %s of %s", shortage.device, text_bytes(shortage.free),
                     text_bytes(shortage.total));
+    FOR_EACH (const struct event, event, finding->process->events)
+        if (event->kind == EVENT_MEMORY_LIMIT && event_number(event, 0) == (uint64_t)shortage.device)
+            finding_add(finding, "--limit-memory made the card this small");
     const struct framework *pool = add_holders(finding, &shortage);
     if (names->len && is_on_device(shortage.kind))
         finding_add(finding, "other processes hold %s: %s", text_bytes(shortage.others),

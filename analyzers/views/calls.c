@@ -81,6 +81,8 @@ static void append_evidence(GString *out, const struct call *call, bool is_json)
             append_json_text(out, event_text(&note, 0));
         }
     }
+    if (call_note(call, NOTE_INJECTED, &note))
+        g_string_append(out, is_json ? ", \"injected\": true" : " (injected)");
     if (is_json && call_note(call, NOTE_MEMORY, &note))
         g_string_append_printf(out, ", \"free_bytes\": %" G_GUINT64_FORMAT, event_number(&note, 1));
     if (!is_json && call_note(call, NOTE_LIBRARY_LOG, &note))

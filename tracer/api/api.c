@@ -28,6 +28,10 @@ const char *api_library_title(enum api_library library) {
     return libraries[library].title;
 }
 
+const char *api_library_file(enum api_library library) {
+    return libraries[library].file;
+}
+
 // Whether `rest` can follow the library's stem in a file name.
 static bool continues_name(enum api_library library, const char *rest) {
     if (library == API_CUDNN && *rest == '_')

@@ -154,6 +154,8 @@ static inline uint32_t api_count(const struct api *api, enum api_section section
 // "cudnn", as in JSON; and "cuDNN", as in prose.
 const char *api_library_name(enum api_library library);
 const char *api_library_title(enum api_library library);
+// "libcudnn"
+const char *api_library_file(enum api_library library);
 
 // Which library a file name or soname belongs to, and its major version (0 if it shows none).
 bool api_library_of_file(const char *path, enum api_library *library, unsigned *major);

@@ -21,12 +21,6 @@ const char *environment_value(char *const *environment, const char *name) {
     return NULL;
 }
 
-bool setting_is_on(const char *value) {
-    // 1, yes, true and on, in either case.
-    return value && *value &&
-           (strchr("1yYtT", *value) || ((*value | ' ') == 'o' && (value[1] | ' ') == 'n'));
-}
-
 void run_identify(char *const *environment, char id[RUN_ID_BYTES]) {
     const char *job = environment_value(environment, "PMIX_NAMESPACE");
     const char *step = environment_value(environment, "SLURM_STEP_ID");

@@ -19,6 +19,3 @@ int directory_claim(const char *wanted, const char *program, const char *run_id,
 
 // What to tell a user about directory_claim's errno.
 const char *directory_problem(int error);
-
-// Whether options such as CUTRACE_ALL are switched on by this value.
-bool setting_is_on(const char *value);

@@ -135,6 +135,7 @@ enum event_kind {
     EVENT_EXCEPTION,    // stack, enum exception_topic; type of an uncaught Python exception
     EVENT_EXIT,         // status
     EVENT_CUDA_WANTED,  // the newest major version that cuGetProcAddress was asked for
+    EVENT_MEMORY_LIMIT, // device, the bytes that --limit-memory left it
 
     // Notes follow the leave record of the call that they are about.
     NOTE_STACK = 64,    // stack
@@ -151,6 +152,7 @@ enum event_kind {
     NOTE_CODE,          // (enum code_kind, architecture, PTX version)...
     NOTE_TEXT,          // ; what a pointer that should not be text points at
     NOTE_CONTEXT,       // the current context
+    NOTE_INJECTED, // the call was not made: --inject chose its status
 };
 
 enum device_field {

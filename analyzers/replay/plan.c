@@ -1,0 +1,330 @@
+#include "analyzers/replay/plan.h"
+
+#include "analyzers/model/tensors.h"
+#include "analyzers/replay/history.h"
+#include "analyzers/rules/rules.h"
+#include "tracer/read/cursor.h"
+
+#include <inttypes.h>
+
+enum { ALIGNMENT = 256, MAX_BACKEND_BUFFERS = 64, MAX_STEPS = 10000, SPARE_ELEMENTS_BYTES = 4096 };
+
+struct planner {
+    struct plan *plan;
+    const struct state *state; // just before the call
+    GHashTable *needs;         // bytes, by address, where a contract says
+    GHashTable *buffer_of;     // one more than the index, by the allocation's address
+    GHashTable *handle_of;     // likewise, by life
+    const struct step *step;
+    const char *refusal;
+};
+
+G_GNUC_PRINTF(2, 3) static void refuse(struct planner *planner, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *reason = text_take(g_strdup_vprintf(format, arguments));
+    va_end(arguments);
+    if (!planner->refusal)
+        planner->refusal = text_format("%s: %s", call_name(planner->step->call), reason);
+}
+
+static void add_need(struct planner *planner, uint64_t address, value_t bytes) {
+    if (bytes >= 0 && bytes < INT64_MAX / 2 && bytes >= (uintptr_t)g_hash_table_lookup(planner->needs, KEY(address)))
+        g_hash_table_insert(planner->needs, KEY(address), KEY(MAX(bytes, 1)));
+}
+
+static void collect_needs(struct planner *planner, const struct call *call) {
+    const struct objects *objects = planner->state->objects;
+    struct backend_buffer buffers[MAX_BACKEND_BUFFERS];
+    FOR_EACH_CLAUSE (clause, call) {
+        unsigned count = clause->kind == CLAUSE_BACKEND ? backend_buffers(objects, call, clause, buffers, MAX_BACKEND_BUFFERS) : 0;
+        for (unsigned i = 0; i < count; i++)
+            add_need(planner, buffers[i].address, buffers[i].bytes);
+        if (clause->kind >= CLAUSE_DEVICE && clause->kind <= CLAUSE_MEMORY && clause_applies(objects, call, clause))
+            add_need(planner, operand_word(objects, call, clause, 0), operand(objects, call, clause, 1));
+    }
+}
+
+// Whether the contract lets this argument be ordinary host memory.
+static bool may_be_host(const struct planner *planner, uint64_t address) {
+    const struct call *call = planner->step->call;
+    FOR_EACH_CLAUSE (clause, call)
+        if ((clause->kind == CLAUSE_HOST || clause->kind == CLAUSE_MEMORY) && clause_applies(planner->state->objects, call, clause) &&
+            operand_word(planner->state->objects, call, clause, 0) == address)
+            return true;
+    return false;
+}
+
+// Until plan_make has found each buffer's start, `bits` is the old address.
+static struct value map_pointer(struct planner *planner, uint64_t address, const char *name) {
+    if (!address)
+        return (struct value){0};
+    const struct allocation *allocation = memory_find(&planner->state->memory, address);
+    uint64_t need = (uintptr_t)g_hash_table_lookup(planner->needs, KEY(address));
+    struct buffer wanted = {address, address + need, 0, true, name};
+    if (allocation && !allocation->freed.stream && allocation->size) {
+        uint64_t room = memory_room(&planner->state->memory, allocation, address);
+        wanted.end = address + (need ? MIN(need, room) : room);
+        wanted.overrun = need > room ? need - room : 0;
+        wanted.is_host = allocation->kind == MEMORY_PINNED;
+    } else if (!need || !may_be_host(planner, address)) {
+        refuse(planner, "%s points at %s", name, allocation && allocation->freed.stream ? "memory that had been freed" : "memory whose extent is not known");
+        return (struct value){0};
+    }
+    void *key = KEY(allocation ? allocation->address : address);
+    if (!g_hash_table_contains(planner->buffer_of, key)) {
+        g_array_append_val(planner->plan->buffers, wanted);
+        g_hash_table_insert(planner->buffer_of, key, KEY(planner->plan->buffers->len));
+    }
+    unsigned index = (unsigned)(uintptr_t)g_hash_table_lookup(planner->buffer_of, key) - 1;
+    struct buffer *buffer = &g_array_index(planner->plan->buffers, struct buffer, index);
+    buffer->start = MIN(buffer->start, address - address % ALIGNMENT);
+    buffer->end = MAX(buffer->end, wanted.end);
+    buffer->overrun = MAX(buffer->overrun, wanted.overrun);
+    planner->plan->uses_gpu = true;
+    return (struct value){VALUE_BUFFER, index, address};
+}
+
+static struct value map_handle(struct planner *planner, uint64_t handle, const struct argument *argument) {
+    const struct api *api = planner->plan->api;
+    const char *name = api_string(api, argument->param->name);
+    bool is_made = argument->is_output && call_has_clause(planner->step->call, CLAUSE_CREATES);
+    unsigned life = step_life(planner->step, handle);
+    if (is_stream_type(api, argument->type) ? !is_made : !handle && !is_made)
+        return (struct value){0};
+    if (!life && !is_made) {
+        refuse(planner, "%s had been destroyed, or was not made by a call that can be repeated", name);
+        return (struct value){0};
+    }
+    if (!life || !g_hash_table_contains(planner->handle_of, KEY(life))) {
+        struct planned_handle made = {api_string(api, argument->type->name), name};
+        g_array_append_val(planner->plan->handles, made);
+        g_hash_table_insert(planner->handle_of, KEY(life), KEY(planner->plan->handles->len));
+    }
+    return (struct value){VALUE_HANDLE, (unsigned)(uintptr_t)g_hash_table_lookup(planner->handle_of, KEY(life)) - 1, 0};
+}
+
+static bool has_pointers(const struct api *api, const struct api_type *type) {
+    if (type->kind == TYPE_ARRAY)
+        return has_pointers(api, api_type(api, type->first));
+    for (uint32_t i = 0; type->kind == TYPE_STRUCT && i < type->count; i++)
+        if (has_pointers(api, api_type(api, api_member(api, type->first + i)->type)))
+            return true;
+    return type->kind == TYPE_POINTER || type->kind == TYPE_HANDLE;
+}
+
+// cuBLASLt takes pointers as plain attribute values.
+static bool sets_pointer(const struct call *call, const struct api_type *type) {
+    if (call->function->library != API_CUBLASLT || type->size != sizeof(void *) || !g_str_has_suffix(call_name(call), "SetAttribute"))
+        return false;
+    const struct api *api = call_api(call);
+    const struct api_member *attribute =
+        api_find_member(api, api_type(api, api_param(api, call->function->first_param + 1)->type), call_integer(call, 1));
+    return !attribute || g_str_has_suffix(api_string(api, attribute->name), "POINTER");
+}
+
+static void add_values(struct planner *planner, struct argument *argument, const uint8_t *bytes, size_t size) {
+    const struct api_type *type = argument->type;
+    const char *name = api_string(planner->plan->api, argument->param->name);
+    size_t unit = is_opaque(type) ? sizeof(uint64_t) : type->size;
+    if (!unit || unit > sizeof(uint64_t) || type->kind == TYPE_CHAR ||
+        (is_opaque(type) && (!argument->is_pointer || (!argument->is_output && has_pointers(planner->plan->api, type))))) {
+        refuse(planner, "%s is of a kind that cannot be rebuilt", name);
+        return;
+    }
+    for (size_t at = 0; at < size; at += unit) {
+        bool is_signed = type->kind == TYPE_SIGNED || type->kind == TYPE_ENUM;
+        uint64_t bits = bytes ? (uint64_t)api_read_integer(bytes + at, MIN(unit, size - at), is_signed) : 0;
+        struct value value = {VALUE_PLAIN, 0, argument->is_output ? 0 : bits};
+        if (type->kind == TYPE_HANDLE)
+            value = map_handle(planner, bits, argument);
+        else if (!argument->is_output && (type->kind == TYPE_POINTER || (argument->is_pointer && sets_pointer(planner->step->call, type))))
+            value = map_pointer(planner, bits, name);
+        g_array_append_val(argument->values, value);
+    }
+}
+
+// An output array has room for as many elements as were asked for, which may be more than came.
+static size_t output_size(const struct call *call, const struct pointee *pointee) {
+    int asked = MAX(call_find_param(call, "requestedElementCount"), call_find_param(call, "requestedAlgoCount"));
+    if (pointee->capture->length_kind == LENGTH_FIXED)
+        return pointee->type->size;
+    if (pointee->type->kind == TYPE_HANDLE)
+        return pointee->size;
+    return asked < 0 ? SPARE_ELEMENTS_BYTES : (size_t)CLAMP(call_integer(call, (unsigned)asked), 1, SPARE_ELEMENTS_BYTES) * pointee->type->size;
+}
+
+static struct argument plan_argument(struct planner *planner, unsigned index) {
+    const struct api *api = planner->plan->api;
+    const struct call *call = planner->step->call;
+    const struct api_param *param = api_param(api, call->function->first_param + index);
+    struct argument argument = {api_type(api, param->type), param, false, false, g_array_new(FALSE, FALSE, sizeof(struct value))};
+    struct pointee pointee;
+    bool is_pointer = argument.type->kind == TYPE_POINTER && call_integer(call, index);
+    const struct allocation *allocation = is_pointer ? memory_find(&planner->state->memory, (uint64_t)call_integer(call, index)) : NULL;
+    if (!is_pointer || (allocation && !allocation->freed.stream && allocation->kind != MEMORY_PINNED) || !call_pointee(call, index, 0, &pointee)) {
+        if (is_pointer && g_str_has_suffix(api_string(api, param->name), "array"))
+            refuse(planner, "%s is a table of pointers in device memory, which a trace does not hold", api_string(api, param->name));
+        add_values(planner, &argument, call->args + param->offset, param->size);
+        return argument;
+    }
+    argument = (struct argument){pointee.type, param, true, pointee.capture->is_output, argument.values};
+    if (pointee.is_truncated && pointee.bytes)
+        refuse(planner, "%s is too long to have been recorded whole", api_string(api, param->name));
+    else if (argument.is_output)
+        add_values(planner, &argument, pointee.type->kind == TYPE_HANDLE ? pointee.bytes : NULL, output_size(call, &pointee));
+    else if (pointee.bytes)
+        add_values(planner, &argument, pointee.bytes, pointee.size);
+    else
+        refuse(planner, "what %s pointed at was not recorded", api_string(api, param->name));
+    return argument;
+}
+
+// Only as many descriptors as were filled in are known, so only so many are asked for.
+static void trim_request(const struct call *call, GArray *arguments) {
+    int asked = call_find_param(call, "requestedElementCount");
+    const struct argument *elements = &g_array_index(arguments, struct argument, arguments->len - 1);
+    if (asked >= 0 && elements->is_pointer && elements->type->kind == TYPE_HANDLE && g_array_index(arguments, struct argument, asked).values->len)
+        g_array_index(g_array_index(arguments, struct argument, asked).values, struct value, 0).bits = elements->values->len;
+}
+
+static const char *why_not(const struct call *call) {
+    enum api_library library = call->function->library;
+    if (call_process(call)->description->built_in[call->index] < 0)
+        return "this cutrace does not know the function";
+    if (call_has_clause(call, CLAUSE_LAUNCHES) || call_has_clause(call, CLAUSE_REPLAYS) || call_has_clause(call, CLAUSE_SYMBOL))
+        return "it needs the program's own device code, which a trace does not hold";
+    if (library >= API_NCCL)
+        return "it needs other ranks or source text, which a trace does not hold";
+    bool is_simple = call_is_work(call) || call_has_clause(call, CLAUSE_WAITS) || call_has_clause(call, CLAUSE_CREATES) ||
+                     (call_has_clause(call, CLAUSE_ALLOCATES) && call->function->capture_count);
+    if (library <= API_RUNTIME && (!is_simple || call_has_clause(call, CLAUSE_LOADS) || strstr(call_name(call), "Ctx")))
+        return "it is about the state of the whole process, which one call cannot rebuild";
+    return NULL;
+}
+
+static void clear_argument(void *argument) {
+    g_array_unref(((struct argument *)argument)->values);
+}
+
+static void plan_step(struct planner *planner) {
+    const struct call *call = planner->step->call;
+    if (why_not(call)) {
+        refuse(planner, "%s", why_not(call));
+        return;
+    }
+    const struct api_function *known = api_function(api_built_in, (size_t)call_process(call)->description->built_in[call->index]);
+    struct planned_call planned = {call, api_string(api_built_in, known->name), api_string(api_built_in, known->symbol),
+                                   (unsigned)g_bit_nth_msf(known->majors, -1), objects_factor_bytes(planner->state->objects, call),
+                                   g_array_new(FALSE, FALSE, sizeof(struct argument))};
+    FOR_EACH (const struct library, library, call_process(call)->libraries)
+        if (library->is_gpu_library && library->kind == known->library && library->major < 32 && known->majors >> library->major & 1)
+            planned.major = library->major;
+    g_array_set_clear_func(planned.arguments, clear_argument);
+    for (unsigned i = 0; i < call->function->param_count; i++) {
+        struct argument argument = plan_argument(planner, i);
+        g_array_append_val(planned.arguments, argument);
+    }
+    if (planned.arguments->len)
+        trim_request(call, planned.arguments);
+    planner->plan->uses_gpu |= known->library <= API_RUNTIME || known->flags & (FUNCTION_WORKS | FUNCTION_STACK);
+    g_array_append_val(planner->plan->calls, planned);
+}
+
+static void make_offsets(struct plan *plan) {
+    for (unsigned i = 0; i < plan->calls->len; i++) {
+        const GArray *arguments = g_array_index(plan->calls, struct planned_call, i).arguments;
+        for (unsigned j = 0; j < arguments->len; j++) {
+            const GArray *values = g_array_index(arguments, struct argument, j).values;
+            for (struct value *value = (struct value *)values->data; values->len && value < (struct value *)values->data + values->len; value++)
+                if (value->kind == VALUE_BUFFER)
+                    value->bits -= g_array_index(plan->buffers, struct buffer, value->index).start;
+        }
+    }
+}
+
+static void note_shortage(struct plan *plan, const struct call *call) {
+    struct event note;
+    FOR_EACH_CALL (each, call) {
+        if (each->status == STATUS_OUT_OF_MEMORY && each->function->library == API_DRIVER && call_note(each, NOTE_MEMORY, &note)) {
+            plan->was_short = plan->uses_gpu = true;
+            plan->free_bytes = event_number(&note, 1);
+        }
+    }
+    if (!plan->was_short && call_note(call, NOTE_MEMORY, &note) && event_number(&note, 1) < FULL_CARD_BYTES)
+        plan->was_short = plan->uses_gpu = true;
+}
+
+static void clear_planned_call(void *planned) {
+    g_array_unref(((struct planned_call *)planned)->arguments);
+}
+
+static struct plan *plan_call(const struct state *state, const struct histories *histories, const struct call *call, const char **refusal) {
+    struct plan *plan = g_new0(struct plan, 1);
+    *plan = (struct plan){call_api(call), g_array_new(FALSE, FALSE, sizeof(struct planned_call)), g_array_new(FALSE, FALSE, sizeof(struct buffer)),
+                          g_array_new(FALSE, FALSE, sizeof(struct planned_handle)), .steps = histories_slice(histories, call)};
+    g_array_set_clear_func(plan->calls, clear_planned_call);
+    g_autoptr(GHashTable) needs = g_hash_table_new(hash_number, NULL);
+    g_autoptr(GHashTable) buffer_of = g_hash_table_new(hash_number, NULL);
+    g_autoptr(GHashTable) handle_of = g_hash_table_new(hash_number, NULL);
+    struct planner planner = {plan, state, needs, buffer_of, handle_of, NULL, why_not(call) ? text_format("%s: %s", call_name(call), why_not(call)) : NULL};
+    if (plan->steps->len > MAX_STEPS)
+        planner.refusal = text_format("it depends on more than %s calls", text_count(MAX_STEPS));
+    FOR_EACH (const struct step, step, plan->steps)
+        collect_needs(&planner, step->call);
+    for (unsigned i = 0; !planner.refusal && i < plan->steps->len; i++) {
+        planner.step = plan->steps->pdata[i];
+        plan_step(&planner);
+    }
+    make_offsets(plan);
+    note_shortage(plan, call);
+    *refusal = planner.refusal;
+    if (*refusal)
+        g_clear_pointer(&plan, plan_free);
+    return plan;
+}
+
+static bool find_failing_call(struct trace *trace, unsigned *stream, uint64_t *number) {
+    struct model *model = model_build(trace);
+    g_autoptr(GPtrArray) findings = diagnose(model);
+    const struct call *call = findings->len ? ((struct finding *)findings->pdata[0])->call : NULL;
+    if (call) {
+        *stream = call->stream->number;
+        *number = call->number;
+    }
+    model_free(model);
+    return call != NULL;
+}
+
+struct plan *plan_make(struct trace *trace, unsigned stream, uint64_t number, const char **refusal) {
+    *refusal = "the diagnosis names no call; choose one with --call ID";
+    if (!stream && !find_failing_call(trace, &stream, &number))
+        return NULL;
+    *refusal = text_format("there is no call %u.%" PRIu64, stream, number);
+    if (stream > trace->streams->len)
+        return NULL;
+    const struct process *process = ((struct stream *)trace->streams->pdata[stream - 1])->process;
+    struct model *model = model_new(trace);
+    struct histories *histories = histories_new();
+    struct cursor *cursor = cursor_new(trace, ORDER_OF_EFFECT);
+    const struct call *call;
+    while ((call = cursor_next(cursor)) && (call->stream->number != stream || number - call->number >= call->size)) {
+        if (call_process(call) == process) {
+            model_follow(model, call);
+            histories_follow(histories, call);
+        }
+    }
+    struct plan *plan = call ? plan_call(model_state(model, process), histories, call, refusal) : NULL;
+    cursor_free(cursor);
+    histories_free(histories);
+    model_free(model);
+    return plan;
+}
+
+void plan_free(struct plan *plan) {
+    g_array_unref(plan->calls);
+    g_array_unref(plan->buffers);
+    g_array_unref(plan->handles);
+    g_ptr_array_unref(plan->steps);
+    g_free(plan);
+}

@@ -1,0 +1,74 @@
+// One call of a trace and what it depends on, with every handle and pointer given a new meaning.
+// `repro` writes a plan as C, and `replay` runs it. Nothing of the old process is left in it.
+#pragma once
+
+#include "analyzers/model/model.h"
+
+// Memory for all the arguments that lay in one allocation.
+struct buffer {
+    uint64_t start, end; // where they lay; the start keeps the allocation's alignment
+    uint64_t overrun;    // how far past the allocation's end the call's sizes reach
+    bool is_host;
+    const char *name; // of its first argument
+};
+
+enum value_kind {
+    VALUE_PLAIN, // `bits`; a null pointer and the default stream are zero
+    VALUE_HANDLE, // number `index`
+    VALUE_BUFFER, // `bits` bytes into buffer `index`
+};
+
+struct value {
+    enum value_kind kind;
+    unsigned index;
+    uint64_t bits;
+};
+
+struct argument {
+    const struct api_type *type; // of the value, or of an element
+    const struct api_param *param;
+    bool is_pointer;             // to the values, and not one of them
+    bool is_output;
+    GArray *values; // one for each element; one for each 8 bytes of an opaque element
+};
+
+struct planned_call {
+    const struct call *call;
+    const char *name, *symbol; // from this build's description, never from the trace
+    unsigned major;            // of its library
+    unsigned factor_bytes;
+    GArray *arguments;
+};
+
+struct planned_handle {
+    const char *type, *name;
+};
+
+struct plan {
+    const struct api *api;
+    GArray *calls; // the last is the one asked for
+    GArray *buffers, *handles;
+    bool uses_gpu;
+    bool was_short; // it failed for lack of memory, with this much free:
+    uint64_t free_bytes;
+    GPtrArray *steps;
+};
+
+// Returns NULL and sets `refusal` if the call cannot be made again. A `stream` of zero means the
+// call of the first finding. Texts last until text_release.
+struct plan *plan_make(struct trace *trace, unsigned stream, uint64_t number, const char **refusal);
+void plan_free(struct plan *plan);
+
+static inline const struct planned_call *plan_target(const struct plan *plan) {
+    return &g_array_index(plan->calls, struct planned_call, plan->calls->len - 1);
+}
+
+static inline bool is_opaque(const struct api_type *type) {
+    return type->kind == TYPE_STRUCT || type->kind == TYPE_BYTES || type->kind == TYPE_ARRAY;
+}
+
+// Every 16 bits of this are finite in each floating-point format, and so is each wider word.
+enum { FILL_BASE = 0x3800, FILL_MASK = 0x3ff, GUARD_BYTE = 0xa5 };
+
+// Below this a card is as full as it gets.
+enum { FULL_CARD_BYTES = 32 << 20 };

@@ -1,0 +1,209 @@
+#include "analyzers/replay/source.h"
+
+#include "analyzers/text/call_text.h"
+#include "analyzers/text/embedded.h"
+#include "analyzers/text/text.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { LINE_WIDTH = 100 };
+
+static const struct {
+    const char *headers, *link;
+} libraries[API_LIBRARY_COUNT] = {
+    [API_DRIVER] = {"cuda.h", "-L\"$CUDA/lib64/stubs\" -lcuda"},
+    [API_RUNTIME] = {"cuda_runtime_api.h", "-lcudart"},
+    [API_CUBLAS] = {"cublas_v2.h", "-lcublas"},
+    [API_CUBLASLT] = {"cublasLt.h", "-lcublasLt"},
+    [API_CUDNN] = {"cudnn.h", "-lcudnn"},
+    [API_CUFFT] = {"cufftXt.h", "-lcufft"},
+    [API_CURAND] = {"curand.h", "-lcurand"},
+    [API_CUSOLVER] = {"cusolverDn.h", "-lcusolver"},
+    [API_CUSPARSE] = {"cusparse.h", "-lcusparse"},
+};
+
+
+struct writer {
+    const struct plan *plan;
+    GHashTable *known_names;
+    bool has_foreign_name;
+};
+
+static const char *checked(struct writer *writer, const char *name) {
+    writer->has_foreign_name |= !g_hash_table_contains(writer->known_names, name);
+    return name;
+}
+
+static const char *handle_name(struct writer *writer, unsigned index) {
+    return text_format("%s%u", checked(writer, g_array_index(writer->plan->handles, struct planned_handle, index).name), index + 1);
+}
+
+static const char *buffer_name(struct writer *writer, unsigned index) {
+    return text_format("%s_%u", checked(writer, g_array_index(writer->plan->buffers, struct buffer, index).name), index + 1);
+}
+
+static size_t float_size(const struct planned_call *call, const struct api_type *type) {
+    size_t size = type->kind == TYPE_SCALAR ? call->factor_bytes : type->kind == TYPE_FLOAT ? type->size : 0;
+    return size == sizeof(float) || size == sizeof(double) ? size : 0;
+}
+
+static const char *float_text(uint64_t bits, size_t size) {
+    float single;
+    double wide;
+    memcpy(&single, &bits, sizeof single);
+    memcpy(&wide, &bits, sizeof wide);
+    wide = size == sizeof single ? single : wide;
+    return isnan(wide) ? "NAN" : isinf(wide) ? (wide > 0 ? "INFINITY" : "-INFINITY") : text_format("%.*g", size == sizeof single ? 9 : 17, wide);
+}
+
+static const char *value_text(struct writer *writer, const struct planned_call *call, const struct argument *argument, struct value value) {
+    const struct api *api = writer->plan->api;
+    const struct api_type *type = argument->type;
+    const char *type_name = api_string(api, type->name);
+    bool is_enum = type->kind == TYPE_ENUM || type->kind == TYPE_FLAGS;
+    const struct api_member *member = is_enum ? api_find_member(api, type, (int64_t)value.bits) : NULL;
+    if (value.kind == VALUE_HANDLE)
+        return handle_name(writer, value.index);
+    if (value.kind == VALUE_BUFFER) {
+        const char *cast = strcmp(type_name, "pointer") == 0 ? "void *" : checked(writer, type_name);
+        const char *name = buffer_name(writer, value.index);
+        return value.bits ? text_format("(%s)((char *)%s + %" PRIu64 ")", cast, name, value.bits)
+               : *cast == 'v' ? name : text_format("(%s)%s", cast, name);
+    }
+    if (member)
+        return checked(writer, api_string(api, member->name));
+    if (float_size(call, type))
+        return float_text(value.bits, float_size(call, type));
+    if (type->kind == TYPE_SIGNED || type->kind == TYPE_ENUM)
+        return (int64_t)value.bits == INT64_MIN ? "INT64_MIN" : text_format("%" PRId64, (int64_t)value.bits);
+    if (strcmp(type_name, "pointer") == 0)
+        return "NULL";
+    return text_format(type->kind == TYPE_UNSIGNED && value.bits <= INT64_MAX ? "%" PRIu64 : value.bits ? "0x%" PRIx64 : "%" PRIx64, value.bits);
+}
+
+// NULL for a type that is only passed on as bits.
+static const char *element_type(struct writer *writer, const struct planned_call *call, const struct api_type *type) {
+    const char *name = api_string(writer->plan->api, type->name);
+    if (float_size(call, type))
+        return float_size(call, type) == sizeof(float) ? "float" : "double";
+    if (is_opaque(type) || type->kind == TYPE_SCALAR || type->kind == TYPE_FLOAT)
+        return NULL;
+    return strcmp(name, "pointer") == 0 ? "void *" : strcmp(name, "bool") == 0 ? "_Bool" : checked(writer, name);
+}
+
+static const char *argument_text(struct writer *writer, const struct planned_call *call, const struct argument *argument) {
+    const struct value *values = (const struct value *)argument->values->data;
+    unsigned count = argument->values->len;
+    if (!count)
+        return "NULL";
+    if (!argument->is_pointer)
+        return value_text(writer, call, argument, *values);
+    if (count == 1 && values->kind == VALUE_HANDLE)
+        return text_format("&%s", handle_name(writer, values->index));
+    const char *type = element_type(writer, call, argument->type);
+    const char *cast = type ? "" : "(void *)";
+    type = type ? type : argument->type->size == 2 ? "uint16_t" : "uint64_t";
+    if (argument->is_output && values->kind == VALUE_PLAIN)
+        return text_format("%s(%s[%u]){0}", cast, type, count);
+    GString *list = g_string_new(NULL);
+    for (unsigned i = 0; i < count; i++)
+        g_string_append_printf(list, "%s%s", i ? ", " : "", value_text(writer, call, argument, values[i]));
+    const char *elements = text_take(g_string_free(list, FALSE));
+    return count == 1 ? text_format("%s&(%s){%s}", cast, type, elements) : text_format("%s(%s[]){%s}", cast, type, elements);
+}
+
+// Breaks the statement after commas.
+static void append_statement(GString *out, const char *statement) {
+    g_auto(GStrv) parts = g_strsplit(statement, ", ", 0);
+    size_t column = strlen("    ");
+    g_string_append(out, "    ");
+    for (char **part = parts; *part; part++) {
+        bool breaks = part != parts && column + strlen(*part) + 3 > LINE_WIDTH;
+        const char *lead = breaks ? ",\n          " : part != parts ? ", " : "";
+        g_string_append_printf(out, "%s%s", lead, *part);
+        column = (breaks ? 0 : column) + strlen(lead) + strlen(*part);
+    }
+    g_string_append_c(out, '\n');
+}
+
+static const char *call_source(struct writer *writer, GString *out, const struct planned_call *call, unsigned *declared) {
+    GString *text = g_string_new(call->name);
+    g_string_append_c(text, '(');
+    for (unsigned i = 0; i < call->arguments->len; i++) {
+        const struct argument *argument = &g_array_index(call->arguments, struct argument, i);
+        for (unsigned at = 0; at < argument->values->len; at++) {
+            struct value value = g_array_index(argument->values, struct value, at);
+            for (; value.kind == VALUE_HANDLE && *declared <= value.index; ++*declared)
+                g_string_append_printf(out, "    %s %s;\n", checked(writer, g_array_index(writer->plan->handles, struct planned_handle, *declared).type),
+                                       handle_name(writer, *declared));
+        }
+        g_string_append_printf(text, "%s%s", i ? ", " : "", argument_text(writer, call, argument));
+    }
+    return text_take(g_string_free(g_string_append_c(text, ')'), FALSE));
+}
+
+static void append_head(GString *out, const struct plan *plan, const char *file) {
+    const struct planned_call *target = plan_target(plan);
+    bool is_used[API_LIBRARY_COUNT] = {[API_RUNTIME] = plan->uses_gpu};
+    for (unsigned i = 0; i < plan->calls->len; i++)
+        is_used[g_array_index(plan->calls, struct planned_call, i).call->function->library] = true;
+    g_string_append_printf(out, "// CUDA=${CUDA_HOME:-/usr/local/cuda}; cc -Wall -Werror %s -I\"$CUDA/include\" -L\"$CUDA/lib64\"",
+                           text_safe(text_shell(file)));
+    for (int i = API_LIBRARY_COUNT - 1; i >= 0; i--)
+        if (is_used[i])
+            g_string_append_printf(out, " %s", libraries[i].link);
+    g_string_append_printf(out, " && ./a.out\n//\n// Call %s of a trace, %s, which %s.\n// The exit status is 1 if it fails here, and 2 if setting it up does.\n\n",
+                           text_call_id(target->call->stream, target->call->number), target->name,
+                           target->call->result ? text_format("returned %d", target->call->status) : "never returned");
+    for (int i = 0; i < API_LIBRARY_COUNT; i++)
+        if (is_used[i])
+            g_string_append_printf(out, "#include <%s>\n", libraries[i].headers);
+    g_string_append(out, "#include <math.h>\n#include <stdint.h>\n#include <stdio.h>\n#include <stdlib.h>\n");
+}
+
+static void append_main(struct writer *writer, GString *out) {
+    const struct plan *plan = writer->plan;
+    const struct buffer *buffers = (const struct buffer *)plan->buffers->data;
+    unsigned declared = 0;
+    g_string_append(out, "\nint main(void) {\n");
+    if (plan->uses_gpu)
+        g_string_append(out, "    CHECK(cudaFree(NULL)); // starts CUDA\n");
+    for (unsigned i = 0; i < plan->buffers->len; i++)
+        g_string_append_printf(out, "    void *%s = buffer(%" PRIu64 ", %" PRIu64 ", %s);\n", buffer_name(writer, i), buffers[i].end - buffers[i].start,
+                               buffers[i].overrun, buffers[i].is_host ? "cudaMallocHost" : "cudaMalloc");
+    for (unsigned i = 0; i + 1 < plan->calls->len; i++)
+        append_statement(out, text_format("CHECK(%s);", call_source(writer, out, &g_array_index(plan->calls, struct planned_call, i), &declared)));
+    if (plan->was_short)
+        g_string_append_printf(out, "    fill_card(%" PRIu64 ");\n", plan->free_bytes < FULL_CARD_BYTES ? 0 : plan->free_bytes);
+    g_string_append_c(out, '\n');
+    append_statement(out, text_format("int status = %s;", call_source(writer, out, plan_target(plan), &declared)));
+    g_string_append_printf(out, "    printf(\"%s returned %%d\\n\", status);\n", plan_target(plan)->name);
+    if (plan->uses_gpu)
+        g_string_append(out, "    if (!status && (status = cudaDeviceSynchronize()))\n        printf(\"its work ended with %d\\n\", status);\n");
+    for (unsigned i = 0; i < plan->buffers->len; i++)
+        if (buffers[i].overrun)
+            g_string_append_printf(out, "    status = status || was_overrun(%s, %" PRIu64 ", %" PRIu64 ");\n", buffer_name(writer, i),
+                                   buffers[i].end - buffers[i].start, buffers[i].overrun);
+    g_string_append(out, "    return status != 0;\n}\n");
+}
+
+char *plan_source(const struct plan *plan, const char *file) {
+    g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
+    const char *end = api_string(api_built_in, api_count(api_built_in, SECTION_STRINGS));
+    for (const char *name = api_string(api_built_in, 0); name < end; name += strlen(name) + 1)
+        g_hash_table_add(names, (void *)name);
+    struct writer writer = {plan, names, false};
+    bool has_overrun = false;
+    for (unsigned i = 0; i < plan->buffers->len; i++)
+        has_overrun |= g_array_index(plan->buffers, struct buffer, i).overrun;
+    GString *out = g_string_new(NULL);
+    append_head(out, plan, file);
+    const char *helpers[] = {plan->uses_gpu || plan->calls->len > 1 ? "check" : NULL, plan->buffers->len ? "buffer" : NULL,
+                             has_overrun ? "was_overrun" : NULL, plan->was_short ? "fill_card" : NULL};
+    for (size_t i = 0; i < G_N_ELEMENTS(helpers); i++)
+        if (helpers[i])
+            g_string_append_printf(out, "\n%s", embedded_text(embedded_helpers, helpers[i]));
+    append_main(&writer, out);
+    return g_string_free(out, writer.has_foreign_name);
+}

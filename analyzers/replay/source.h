@@ -1,0 +1,8 @@
+// Writes a plan as a standalone C program.
+#pragma once
+
+#include "analyzers/replay/plan.h"
+
+// `file` is only for the compile command on top. Returns NULL if the trace has a name that is not
+// one of the API's, so that nothing from a trace can become code.
+char *plan_source(const struct plan *plan, const char *file);

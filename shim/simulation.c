@@ -1,0 +1,111 @@
+// A smaller card is made by really taking the rest of this one, so that the driver's own
+// allocations for streams and code fail too, and by reporting a smaller total.
+
+#include "shim/simulation.h"
+
+#include "shim/hooks.h"
+#include "shim/process.h"
+#include "tracer/format/settings.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { MAX_DEVICES = 64, GRANULE_BYTES = 2 << 20 };
+
+static struct injection injection;
+static uint64_t memory_limit;
+
+void simulation_configure(void) {
+    const char *inject = getenv("CUTRACE_INJECT");
+    const char *limit = getenv("CUTRACE_LIMIT_MEMORY");
+    const char *problem = inject && *inject ? setting_injection(inject, &injection) : NULL;
+    if (problem) {
+        dprintf(STDERR_FILENO, "cutrace: CUTRACE_INJECT is ignored: %s\n", problem);
+        injection = (struct injection){0};
+    }
+    if (limit && *limit && !(memory_limit = setting_size(limit)))
+        dprintf(STDERR_FILENO, "cutrace: CUTRACE_LIMIT_MEMORY is ignored: it is no size, such as 6G\n");
+}
+
+static bool is_named(const struct binding *binding, const char *symbol) {
+    return strcmp(api_string(api_built_in, signature_function(&binding->signature)->symbol), symbol) == 0;
+}
+
+// The parameter that gives the card's size, or -1.
+static int total_param(const struct binding *binding) {
+    return is_named(binding, "cuMemGetInfo_v2") ? 1 : is_named(binding, "cuDeviceTotalMem_v2") ? 0 : -1;
+}
+
+static bool makes_context(const struct binding *binding) {
+    const char *name = api_string(api_built_in, signature_function(&binding->signature)->name);
+    return strcmp(name, "cuDevicePrimaryCtxRetain") == 0 || strcmp(name, "cuCtxCreate") == 0;
+}
+
+bool simulation_concerns(const struct binding *binding) {
+    return (*injection.function && injection_status(&injection, binding->signature.index)) ||
+           (memory_limit && (total_param(binding) >= 0 || makes_context(binding)));
+}
+
+static int fail(void) {
+    return current_thread->injected_status;
+}
+
+void simulation_before(struct thread *thread, struct call_registers *call) {
+    static uint64_t calls;
+    int status = *injection.function ? injection_status(&injection, call->binding->signature.index) : 0;
+    if (!status || (injection.nth && __atomic_add_fetch(&calls, 1, __ATOMIC_RELAXED) != injection.nth))
+        return;
+    thread->injected = *call->binding;
+    thread->injected.real = fail;
+    thread->injected_status = status;
+    call->binding = &thread->injected;
+}
+
+uint64_t simulation_memory(uint64_t total) {
+    return memory_limit && memory_limit < total ? memory_limit : total;
+}
+
+// The memory belongs to no context, so it outlasts a reset. If no more than the limit is free,
+// another process of the run has taken the rest already.
+static void take_the_rest(const struct object *driver, void *context, int device) {
+    static bool was_taken[MAX_DEVICES];
+    struct {
+        int type, handle_types, location_type, location_id;
+        uint64_t unused[2];
+    } on_device = {1, 0, 1, device, {0}}; // CUmemAllocationProp
+    int (*push)(void *) = real_function(driver, "cuCtxPushCurrent_v2");
+    int (*pop)(void **) = real_function(driver, "cuCtxPopCurrent_v2");
+    int (*measure)(uint64_t *, uint64_t *) = real_function(driver, "cuMemGetInfo_v2");
+    int (*create)(uint64_t *, uint64_t, const void *, uint64_t) = real_function(driver, "cuMemCreate");
+    uint64_t free = 0;
+    uint64_t total = 0;
+    uint64_t handle;
+    if (device < 0 || device >= MAX_DEVICES || !push || !pop || !measure || !create ||
+        __atomic_exchange_n(&was_taken[device], true, __ATOMIC_RELAXED) || push(context))
+        return;
+    measure(&free, &total);
+    pop(&context);
+    uint64_t rest = total - memory_limit < free ? total - memory_limit : free - memory_limit;
+    if (free > memory_limit && rest >= GRANULE_BYTES && create(&handle, rest - rest % GRANULE_BYTES, &on_device, 0) != 0)
+        dprintf(STDERR_FILENO, "cutrace: the memory of GPU %d could not be limited\n", device);
+    else if (total > memory_limit)
+        CATALOG(EVENT_MEMORY_LIMIT, NUMBERS((uint64_t)device, memory_limit));
+}
+
+void simulation_after(const struct call_registers *call, int status) {
+    const struct binding *binding = call->binding;
+    if (status || !memory_limit)
+        return;
+    uint64_t *total = total_param(binding) >= 0 ? pointer_argument(call, (unsigned)total_param(binding)) : NULL;
+    if (total)
+        *total = simulation_memory(*total);
+    if (makes_context(binding))
+        take_the_rest(binding->object, *(void **)pointer_argument(call, 0),
+                      (int)(intptr_t)pointer_argument(call, binding->signature.param_count - 1U));
+}
+
+void simulation_note(struct thread *thread, const struct call_registers *call) {
+    if (call->binding == &thread->injected)
+        NOTE(&thread->stream, NOTE_INJECTED, NUMBERS(injection.nth));
+}

@@ -1,0 +1,24 @@
+// Options as people type them, for the launcher and for the shim without it.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// 1, yes, true and on, in either case.
+bool setting_is_on(const char *value);
+
+// "6G", "6 GiB", "1.5gb" or a number of bytes; all units are powers of 1024. Zero if it is none.
+uint64_t setting_size(const char *text);
+
+// FUNCTION:STATUS[:NTH]
+struct injection {
+    char function[96]; // as programs spell it
+    char status[96];   // a name or a number
+    uint64_t nth;      // zero for every call
+};
+
+// Returns what is wrong with the text, or NULL.
+const char *setting_injection(const char *text, struct injection *injection);
+
+// The status for a function of the built-in description; zero if the injection is not for it.
+int injection_status(const struct injection *injection, uint32_t function);
