@@ -8,7 +8,8 @@ if(STATIC_LIBDW_LINKS)
 else()
   # The static libdw of elfutils 0.192 lacks some of its own functions.
   message(STATUS "cutrace will need libdw.so.1 and libelf.so.1 where it runs")
-  set(libdw ${archived_libdw_LINK_LIBRARIES})
+  pkg_check_modules(shared_libdw REQUIRED IMPORTED_TARGET libdw libelf)
+  set(libdw PkgConfig::shared_libdw)
 endif()
 find_library(static_iberty libiberty.a REQUIRED)
 

@@ -28,7 +28,8 @@ static void note_memory(struct thread *thread, bool ran_out) {
     size_t total = 0;
     bool is_known = device >= 0 && driver.memory_info && driver.memory_info(&free, &total) == 0;
     if (is_known)
-        NOTE(&thread->stream, NOTE_MEMORY, NUMBERS((uint64_t)device, free, simulation_memory(total)));
+        NOTE(&thread->stream, NOTE_MEMORY,
+             NUMBERS((uint64_t)device, free, simulation_memory(total)));
     if (ran_out)
         host_memory_note_limits(thread);
     if (ran_out || (is_known && free < total / NEARLY_FULL_SHARE))

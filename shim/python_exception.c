@@ -20,8 +20,11 @@ enum { OBJECT_TYPE = 1, TYPE_NAME = 3, EXCEPTION_ARGUMENTS = 3 }; // in words
 
 enum { MAX_CHAIN = 8 };
 
-static const char *const gpu_words[] = {"cuda", "gpu", "cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse", "nccl", "nvrtc", "nvidia", "jitlink", "ptx", NULL};
-static const char *const memory_words[] = {"out of memory", "outofmemory", "resource_exhausted", "resourceexhausted", NULL};
+static const char *const gpu_words[] = {"cuda",   "gpu",      "cublas",   "cudnn", "cufft",
+                                        "curand", "cusolver", "cusparse", "nccl",  "nvrtc",
+                                        "nvidia", "jitlink",  "ptx",      NULL};
+static const char *const memory_words[] = {"out of memory", "outofmemory", "resource_exhausted",
+                                           "resourceexhausted", NULL};
 
 static void *call(const char *name, const void *argument) {
     return ((void *(*)(const void *))python_symbol(name))(argument);
@@ -50,8 +53,9 @@ static uint64_t record_traceback(const void *exception) {
 
 static unsigned topics_of(const char *text) {
     return (contains_word(text, strlen(text), gpu_words) ? TOPIC_GPU : 0U) |
-           (contains_word(text, strlen(text), memory_words) ? TOPIC_GPU | TOPIC_OUT_OF_MEMORY : 0U) |
-(mentions_loader_error(text) ? TOPIC_LOADER_ERROR : 0U);
+           (contains_word(text, strlen(text), memory_words) ? TOPIC_GPU | TOPIC_OUT_OF_MEMORY
+                                                            : 0U) |
+           (mentions_loader_error(text) ? TOPIC_LOADER_ERROR : 0U);
 }
 
 static void record_exception(const void *const *exception) {

@@ -25,16 +25,20 @@ void simulation_configure(void) {
         injection = (struct injection){0};
     }
     if (limit && *limit && !(memory_limit = setting_size(limit)))
-        dprintf(STDERR_FILENO, "cutrace: CUTRACE_LIMIT_MEMORY is ignored: it is no size, such as 6G\n");
+        dprintf(STDERR_FILENO,
+                "cutrace: CUTRACE_LIMIT_MEMORY is ignored: it is no size, such as 6G\n");
 }
 
 static bool is_named(const struct binding *binding, const char *symbol) {
-    return strcmp(api_string(api_built_in, signature_function(&binding->signature)->symbol), symbol) == 0;
+    return strcmp(api_string(api_built_in, signature_function(&binding->signature)->symbol),
+                  symbol) == 0;
 }
 
 // The parameter that gives the card's size, or -1.
 static int total_param(const struct binding *binding) {
-    return is_named(binding, "cuMemGetInfo_v2") ? 1 : is_named(binding, "cuDeviceTotalMem_v2") ? 0 : -1;
+    return is_named(binding, "cuMemGetInfo_v2")       ? 1
+           : is_named(binding, "cuDeviceTotalMem_v2") ? 0
+                                                      : -1;
 }
 
 static bool makes_context(const struct binding *binding) {
@@ -53,8 +57,10 @@ static int fail(void) {
 
 void simulation_before(struct thread *thread, struct call_registers *call) {
     static uint64_t calls;
-    int status = *injection.function ? injection_status(&injection, call->binding->signature.index) : 0;
-    if (!status || (injection.nth && __atomic_add_fetch(&calls, 1, __ATOMIC_RELAXED) != injection.nth))
+    int status =
+        *injection.function ? injection_status(&injection, call->binding->signature.index) : 0;
+    if (!status ||
+        (injection.nth && __atomic_add_fetch(&calls, 1, __ATOMIC_RELAXED) != injection.nth))
         return;
     thread->injected = *call->binding;
     thread->injected.real = fail;
@@ -77,7 +83,8 @@ static void take_the_rest(const struct object *driver, void *context, int device
     int (*push)(void *) = real_function(driver, "cuCtxPushCurrent_v2");
     int (*pop)(void **) = real_function(driver, "cuCtxPopCurrent_v2");
     int (*measure)(uint64_t *, uint64_t *) = real_function(driver, "cuMemGetInfo_v2");
-    int (*create)(uint64_t *, uint64_t, const void *, uint64_t) = real_function(driver, "cuMemCreate");
+    int (*create)(uint64_t *, uint64_t, const void *, uint64_t) =
+        real_function(driver, "cuMemCreate");
     uint64_t free = 0;
     uint64_t total = 0;
     uint64_t handle;
@@ -87,7 +94,8 @@ static void take_the_rest(const struct object *driver, void *context, int device
     measure(&free, &total);
     pop(&context);
     uint64_t rest = total - memory_limit < free ? total - memory_limit : free - memory_limit;
-    if (free > memory_limit && rest >= GRANULE_BYTES && create(&handle, rest - rest % GRANULE_BYTES, &on_device, 0) != 0)
+    if (free > memory_limit && rest >= GRANULE_BYTES &&
+        create(&handle, rest - rest % GRANULE_BYTES, &on_device, 0) != 0)
         dprintf(STDERR_FILENO, "cutrace: the memory of GPU %d could not be limited\n", device);
     else if (total > memory_limit)
         CATALOG(EVENT_MEMORY_LIMIT, NUMBERS((uint64_t)device, memory_limit));
@@ -97,7 +105,8 @@ void simulation_after(const struct call_registers *call, int status) {
     const struct binding *binding = call->binding;
     if (status || !memory_limit)
         return;
-    uint64_t *total = total_param(binding) >= 0 ? pointer_argument(call, (unsigned)total_param(binding)) : NULL;
+    uint64_t *total =
+        total_param(binding) >= 0 ? pointer_argument(call, (unsigned)total_param(binding)) : NULL;
     if (total)
         *total = simulation_memory(*total);
     if (makes_context(binding))

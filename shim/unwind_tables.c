@@ -7,7 +7,8 @@
 #include <stddef.h>
 
 // The unwinder's `data` begins with the address that it is looking for.
-__attribute__((used, visibility("hidden"))) int dl_iterate_phdr(int (*callback)(struct dl_phdr_info *, size_t, void *), void *data) {
+__attribute__((used, visibility("hidden"))) int
+dl_iterate_phdr(int (*callback)(struct dl_phdr_info *, size_t, void *), void *data) {
     struct dl_find_object found;
     if (_dl_find_object(*(void **)data, &found) != 0)
         return 0;

@@ -85,11 +85,13 @@ def test_a_frameworks_compute_calls_replay(cutrace, traces, name):
         if computes.search(call["name"]) and not call["parent"] and "Size" not in call["name"]:
             distinct[call["name"], str(shape), plan] = call["id"]
     with ThreadPoolExecutor(AT_ONCE) as pool:
-        replays = list(pool.map(lambda id: cutrace("replay", "--call", id, traces / name), distinct.values()))
+        replays = list(
+            pool.map(lambda id: cutrace("replay", "--call", id, traces / name), distinct.values())
+        )
     failed = [done for done in replays if done.returncode]
     print(f"{name}: {len(replays) - len(failed)} of {len(replays)} replay")
-    # Batched calls keep their pointers on the device, which a trace does not hold.
-    assert replays and [done for done in failed if "table of pointers" not in done.stderr] == []
+    # Batched calls keep their pointers on the device, and solvers their pivots.
+    assert replays and [d for d in failed if not re.search("of pointers|indexes", d.stderr)] == []
 
 
 def test_limit_memory(cutrace, programs):

@@ -117,7 +117,9 @@ def test_probing_is_no_finding(cutrace, after, status):
     assert cutrace.findings() == []
 
 
-@pytest.mark.parametrize(("library", "rules"), [("libthing.so.1", []), ("libnccl.so.2", ["symbol-missing"])])
+@pytest.mark.parametrize(
+    ("library", "rules"), [("libthing.so.1", []), ("libnccl.so.2", ["symbol-missing"])]
+)
 def test_failed_dlsym_before_an_exit(cutrace, library, rules):
     source = f"""#include <dlfcn.h>
         int main() {{ return !dlsym(dlopen("./{library}", RTLD_NOW), "newer") && dlerror(); }}"""

@@ -56,6 +56,14 @@ def test_memory_of_another_gpu(cutrace, peers, rule):
         cuLaunchKernel(8L, 1, 1, 1, 1, 1, 1, 0, 0L, parameters, 0L);
         return cuCtxSynchronize() != 0;
     }}"""
-    cutrace.record(compile_c("program", source, "-Wno-implicit-function-declaration", driver, before_library_path(driver)))
+    cutrace.record(
+        compile_c(
+            "program",
+            source,
+            "-Wno-implicit-function-declaration",
+            driver,
+            before_library_path(driver),
+        )
+    )
     (finding,) = cutrace.findings()
     assert finding["rule"] == rule and "fill" in finding["summary"]

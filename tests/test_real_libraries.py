@@ -265,7 +265,12 @@ def build_reproducer(cutrace, nvidia, *options):
     home = nvidia / "current/nvidia"
     Path("libcudnn.so").unlink(missing_ok=True)
     Path("libcudnn.so").symlink_to(home / "cudnn/lib/libcudnn.so.9")
-    env = {"CUDA_HOME": home / "cu13", "CPATH": home / "cudnn/include", "LIBRARY_PATH": ".", "LD_LIBRARY_PATH": home / "cudnn/lib"}
+    env = {
+        "CUDA_HOME": home / "cu13",
+        "CPATH": home / "cudnn/include",
+        "LIBRARY_PATH": ".",
+        "LD_LIBRARY_PATH": home / "cudnn/lib",
+    }
     return source, run("sh", "-c", source.splitlines()[0].removeprefix("//"), env=env)
 
 
@@ -299,7 +304,7 @@ def test_reproducer_has_the_last_setting_of_each_descriptor(cutrace, cudnn, nvid
     source, done = build_reproducer(cutrace, nvidia)
     assert done.returncode == 1 and "OutputDim returned 2000" in done.stdout
     assert source.count("cudnnSetTensor4d") == source.count("cudnnCreateFilter") == 1
-    assert "(int[]){8, 5, 3, 3}" in source
+    assert "(int[]){8, 5, 3, 3}" in " ".join(source.split())
 
 
 def test_names_in_a_trace_do_not_become_code(cutrace, cudnn):
@@ -318,7 +323,10 @@ def test_replay_uses_the_library_on_this_machines_path(cutrace, cudnn, nvidia):
     assert done.returncode == 1 and "alone: returned CUDNN_STATUS_BAD_PARAM (2000)" in done.stdout
     assert "verdict: fails always" in done.stdout
     assert cutrace("replay", "--call", "1.1", cutrace.trace, env=other).returncode == 0
-    for body, verdict in (("*(volatile int *)0 = 1", "crashed with SIGSEGV"), ("pause()", "in time")):
+    for body, verdict in (
+        ("*(volatile int *)0 = 1", "crashed with SIGSEGV"),
+        ("pause()", "in time"),
+    ):
         source = f"""#include <unistd.h>
             int cudnnCreateTensorDescriptor() {{ return 0; }}
             int cudnnSetTensor4dDescriptor() {{ return {body}; }}"""

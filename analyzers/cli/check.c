@@ -48,7 +48,8 @@ static void check_file(const char *name, const struct gpus *gpus, GPtrArray *fin
         exit(EXIT_USAGE);
     }
     if (!file.elf && !strstr(base_name(path), ".so")) {
-        complain("%s is no compiled program or library; to check a script, run it: cutrace PROGRAM", name);
+        complain("%s is no compiled program or library; to check a script, run it: cutrace PROGRAM",
+                 name);
         exit(EXIT_USAGE);
     }
     bool is_program = file.elf && elf_file_is_program(&file);

@@ -44,6 +44,7 @@ int finish_command(struct trace *trace, int status);
 
 bool wants_colour(FILE *stream);
 
-#define CALL_OPTION(variable) {"call", 0, 0, G_OPTION_ARG_STRING, &(variable), "This call, and not the failing one", "ID"}
+#define CALL_OPTION(variable)                                                                      \
+    { "call", 0, 0, G_OPTION_ARG_STRING, &(variable), "This call, and not the failing one", "ID" }
 #define JSON_OPTION(variable)                                                                      \
     { "json", 0, 0, G_OPTION_ARG_NONE, &(variable), "Print JSON", NULL }

@@ -1,6 +1,6 @@
 #include "analyzers/cli/cli.h"
-#include "analyzers/text/embedded.h"
 #include "analyzers/cli/program.h"
+#include "analyzers/text/embedded.h"
 #include "analyzers/text/text.h"
 
 // A status of one library, in the major versions that give it that number.

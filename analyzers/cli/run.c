@@ -73,8 +73,10 @@ int command_run(int argc, char **argv) {
          "Name a faulting kernel, thread and line, from a GPU core dump. A fault then aborts the "
          "program, and some faults change or vanish",
          NULL},
-        {"limit-memory", 0, 0, G_OPTION_ARG_STRING, &limit, "Behave like a smaller card, by taking the rest of this one", "SIZE"},
-        {"inject", 0, 0, G_OPTION_ARG_STRING, &inject, "Make a function fail: every call, or only the NTH", "FUNCTION:STATUS[:NTH]"},
+        {"limit-memory", 0, 0, G_OPTION_ARG_STRING, &limit,
+         "Behave like a smaller card, by taking the rest of this one", "SIZE"},
+        {"inject", 0, 0, G_OPTION_ARG_STRING, &inject,
+         "Make a function fail: every call, or only the NTH", "FUNCTION:STATUS[:NTH]"},
         {"version", 0, 0, G_OPTION_ARG_NONE, &shows_version, "Print the version", NULL},
         {0},
     };
@@ -87,7 +89,8 @@ int command_run(int argc, char **argv) {
         complain("no program to run; try: cutrace python train.py, or cutrace --help");
         return EXIT_USAGE;
     }
-    const char *problem = inject && *inject ? setting_injection(inject, &(struct injection){0}) : NULL;
+    const char *problem =
+        inject && *inject ? setting_injection(inject, &(struct injection){0}) : NULL;
     if (problem) {
         complain("--inject %s: %s", inject, problem);
         return EXIT_USAGE;
@@ -102,7 +105,9 @@ int command_run(int argc, char **argv) {
     struct program program = {.arguments = argv + 1,
                               .output = output && *output && !is_inherited ? output : NULL,
                               .records_all = records_all,
-                              .pinpoints = pinpoints, .memory_limit = limit, .injection = inject};
+                              .pinpoints = pinpoints,
+                              .memory_limit = limit,
+                              .injection = inject};
     int status = program_run(&program);
     if (status)
         return status;

@@ -17,14 +17,16 @@ static json_t *remember(const struct process *process, const char *key, json_t *
 static bool is_unchanged(const struct library *library) {
     struct stat status;
     return stat(library->path, &status) == 0 && S_ISREG(status.st_mode) &&
-           (uint64_t)status.st_size == library->file_size && (uint64_t)status.st_mtime == library->file_time;
+           (uint64_t)status.st_size == library->file_size &&
+           (uint64_t)status.st_mtime == library->file_time;
 }
 
 // Containers and virtual machines often share a name, so the loader must be the same too.
 static bool is_this_machine(const struct process *process) {
     const struct library *loader = process_library_named(process, "ld-linux");
     struct utsname system;
-    return uname(&system) == 0 && strcmp(system.nodename, process->host) == 0 && (!loader || is_unchanged(loader));
+    return uname(&system) == 0 && strcmp(system.nodename, process->host) == 0 &&
+           (!loader || is_unchanged(loader));
 }
 
 json_t *fact_of_host(const struct process *process, const char *key, fact_finder *finder,

@@ -77,12 +77,13 @@ static void check_requirement(struct check_context context, const struct clause 
 }
 
 static bool is_on_other_device(struct check_context context, const struct allocation *allocation) {
-    return context.device >= 0 && allocation && allocation->kind == MEMORY_DEVICE && !allocation->freed.stream &&
-           allocation->holder->device != context.device;
+    return context.device >= 0 && allocation && allocation->kind == MEMORY_DEVICE &&
+           !allocation->freed.stream && allocation->holder->device != context.device;
 }
 
 // Returns false if nothing is wrong.
-static bool judge_buffer(struct check_context context, enum clause_kind side, struct violation *found) {
+static bool judge_buffer(struct check_context context, enum clause_kind side,
+                         struct violation *found) {
     const struct memory *memory = context.memory;
     const struct allocation *allocation = memory_find(memory, found->address);
     if (allocation)
@@ -97,7 +98,8 @@ static bool judge_buffer(struct check_context context, enum clause_kind side, st
     } else if (side == CLAUSE_HOST && allocation->kind != MEMORY_PINNED &&
                allocation->kind != MEMORY_MANAGED) {
         found->kind = VIOLATION_WRONG_SIDE;
-    } else if (context.call->function->library > API_RUNTIME && is_on_other_device(context, allocation) && side == CLAUSE_DEVICE) {
+    } else if (context.call->function->library > API_RUNTIME &&
+               is_on_other_device(context, allocation) && side == CLAUSE_DEVICE) {
         found->kind = VIOLATION_OTHER_DEVICE; // Copies reach any device.
         found->value = context.device;
     } else {
@@ -126,7 +128,7 @@ static void check_backend(struct check_context context, const struct clause *cla
     for (const struct backend_buffer *buffer = buffers; buffer < buffers + count; buffer++) {
         struct violation found = {
             .clause = clause, .address = buffer->address, .value = buffer->bytes};
-        if (!judge_buffer(context, CLAUSE_DEVICE, &found))
+        if (!buffer->bytes || !judge_buffer(context, CLAUSE_DEVICE, &found))
             continue;
         g_autofree char *subject = buffer->tensor
                                        ? g_strdup_printf("tensor %" PRId64, buffer->tensor->uid)
@@ -223,13 +225,15 @@ static void check_parameters(struct check_context context, const struct launch *
         const struct allocation *allocation =
             launch->kernel->is_pointer >> i & 1 ? memory_find(context.memory, address) : NULL;
         // A graph allocates and frees pooled memory anew each time that it runs.
-        bool is_freed = allocation && allocation->freed.stream && allocation->kind != MEMORY_PINNED &&
-            !(is_in_graph && allocation->kind == MEMORY_POOLED);
+        bool is_freed = allocation && allocation->freed.stream &&
+                        allocation->kind != MEMORY_PINNED &&
+                        !(is_in_graph && allocation->kind == MEMORY_POOLED);
         if (!is_freed && (is_in_graph || !is_on_other_device(context, allocation)))
             continue;
         g_autofree char *subject = g_strdup_printf("parameter %u", i + 1);
         report(context, subject,
-               (struct violation){.kind = is_freed ? VIOLATION_FREED : VIOLATION_OTHER_DEVICE, .value = context.device,
+               (struct violation){.kind = is_freed ? VIOLATION_FREED : VIOLATION_OTHER_DEVICE,
+                                  .value = context.device,
                                   .address = address,
                                   .allocation = *allocation,
                                   .kernel = launch->kernel,

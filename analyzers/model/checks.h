@@ -11,11 +11,11 @@ enum violation_kind {
     VIOLATION_WRAPPED,     // a size that can only be a negative number
     VIOLATION_REQUIREMENT, // `value` against `bound`
     VIOLATION_LIMIT,
-    VIOLATION_WRONG_SIDE, // device memory where host memory is needed, or the wrong free
-    VIOLATION_BOUNDS,     // needs `value` bytes, and has `bound`
-    VIOLATION_INTERIOR,   // a free of an address inside an allocation
+    VIOLATION_WRONG_SIDE,   // device memory where host memory is needed, or the wrong free
+    VIOLATION_BOUNDS,       // needs `value` bytes, and has `bound`
+    VIOLATION_INTERIOR,     // a free of an address inside an allocation
     VIOLATION_OTHER_DEVICE, // memory of another GPU than `value`, without peer access
-    VIOLATION_UNKNOWN,    // a pointer to the device in no known allocation: only a suspicion
+    VIOLATION_UNKNOWN,      // a pointer to the device in no known allocation: only a suspicion
 };
 
 // The latest of those of one clause at one call site.

@@ -254,7 +254,8 @@ static bool note_inner_failures(struct state *state, const struct thread_state *
             replace(&state->asked_nvml, call_keep(call));
         if (!state->failed_init && each->function->hook == HOOK_INIT)
             state->failed_init = state_keep(state, call) + (each - call);
-        if (!status_is_device_fault(each->function->library, each->status) || call_note_within(call, NOTE_INJECTED, &note))
+        if (!status_is_device_fault(each->function->library, each->status) ||
+            call_note_within(call, NOTE_INJECTED, &note))
             continue;
         has_fault = true;
         if (!state->fault.call)

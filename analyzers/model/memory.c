@@ -186,8 +186,8 @@ void memory_reset(struct memory *memory, const struct call *call, int device) {
         struct allocation *allocation = g_tree_node_value(node);
         uint64_t address = allocation->address;
         // Pools and virtual memory belong to no context.
-        if (allocation->holder->device == device &&
-            allocation->kind != MEMORY_POOLED && !allocation->backing)
+        if (allocation->holder->device == device && allocation->kind != MEMORY_POOLED &&
+            !allocation->backing)
             release(memory, allocation, call);
         node = g_tree_upper_bound(memory->held, KEY(address));
     }

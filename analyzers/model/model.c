@@ -117,15 +117,17 @@ static int current_device(const struct step *step) {
     uint64_t place = step->thread->place;
     if (place < MAX_DEVICES)
         return (int)place;
-    const struct object *context = objects_find(step->state->objects, object_kind_named("CUctx_st"), place);
+    const struct object *context =
+        objects_find(step->state->objects, object_kind_named("CUctx_st"), place);
     value_t device = context ? object_get(context, property_named("device")) : UNKNOWN;
     return device >= 0 && device < MAX_DEVICES ? (int)device : -1;
 }
 
 static struct check_context context_of(const struct step *step) {
     struct state *state = step->state;
-    return (struct check_context){&state->checks, state->objects, &state->memory, step->root,
- state->process->devices->len > 1 && !state->has_peer_access ? current_device(step) : -1};
+    return (struct check_context){
+        &state->checks, state->objects, &state->memory, step->root,
+        state->process->devices->len > 1 && !state->has_peer_access ? current_device(step) : -1};
 }
 
 // With one GPU, all work is known to be on it.
@@ -168,8 +170,7 @@ static void follow_reset(struct step *step, const struct call *call) {
     int device = state->process->devices->len > 1 ? current_device(step) : 0;
     state->context_ended = call_mark(call);
     // Which memory was a destroyed context's is not known, so it all stays.
-    if (call_clause(call, CLAUSE_DESTROYS) ||
-        device < 0)
+    if (call_clause(call, CLAUSE_DESTROYS) || device < 0)
         return;
     memory_reset(&state->memory, call, device);
     objects_reset(state->objects, call, step->thread->place);
@@ -205,13 +206,18 @@ static void follow_clause(struct step *step, const struct call *call, const stru
         break;
     case CLAUSE_SELECTS:
         if (is_top)
-            step->thread->place = clause->operands[0] ? operand_word(objects, call, clause, 0) : UNKNOWN_PLACE;
+            step->thread->place =
+                clause->operands[0] ? operand_word(objects, call, clause, 0) : UNKNOWN_PLACE;
         break;
     case CLAUSE_PEERS:
         state->has_peer_access = true;
         break;
     case CLAUSE_NODE:
-        streams_add_node(&state->streams, at, clause->operands[0] ? kernels_of_launch(&state->kernels, call, operand_word(objects, call, clause, 0)) : NULL);
+        streams_add_node(
+            &state->streams, at,
+            clause->operands[0]
+                ? kernels_of_launch(&state->kernels, call, operand_word(objects, call, clause, 0))
+                : NULL);
         break;
     case CLAUSE_RESETS:
         if (is_top)

@@ -79,7 +79,9 @@ static void fill_launch(struct streams *streams, struct launch *launch, struct s
     launch->count++;
     if (!launch->kernel) {
         g_clear_pointer(&launch->nodes, g_ptr_array_unref);
-        GPtrArray *nodes = at.clause->kind == CLAUSE_REPLAYS ? g_hash_table_lookup(streams->graphs, KEY(word(at, 0))) : NULL;
+        GPtrArray *nodes = at.clause->kind == CLAUSE_REPLAYS
+                               ? g_hash_table_lookup(streams->graphs, KEY(word(at, 0)))
+                               : NULL;
         launch->nodes = nodes ? g_ptr_array_ref(nodes) : NULL;
         return;
     }
@@ -118,7 +120,8 @@ void streams_add_node(struct streams *streams, struct stream_call at, const stru
     GPtrArray *nodes = g_hash_table_lookup(streams->graphs, KEY(word(at, 8)));
     struct launch *node = g_new0(struct launch, 1);
     if (!nodes)
-        g_hash_table_insert(streams->graphs, KEY(word(at, 8)), nodes = g_ptr_array_new_with_free_func(free_launch));
+        g_hash_table_insert(streams->graphs, KEY(word(at, 8)),
+                            nodes = g_ptr_array_new_with_free_func(free_launch));
     node->kernel = kernel;
     fill_launch(streams, node, at);
     g_ptr_array_add(nodes, node);

@@ -68,6 +68,7 @@ static void describe_tensor(struct object *object) {
     struct tensor tensor = {
         .type_name = (const char *)(uintptr_t)object_get(object, element_key(TENSOR_DATA_TYPE, 1)),
         .uid = element(object, TENSOR_UNIQUE_ID, 0),
+        .is_on_host = element(object, TENSOR_IS_BY_VALUE, 0),
         .rank = (unsigned)MIN(count_of(object, TENSOR_DIMENSIONS), MAX_TENSOR_RANK),
     };
     value_t span = 1;
@@ -192,7 +193,7 @@ unsigned backend_buffers(const struct objects *objects, const struct call *call,
         int64_t uid = element(pack, PACK_UNIQUE_IDS, i);
         while (tensor < end && tensor->uid != uid)
             tensor++;
-        if (tensor < end && tensor->bytes)
+        if (tensor < end && (tensor->bytes || tensor->is_on_host))
             buffers[count++] = (struct backend_buffer){
                 tensor, (uint64_t)element(pack, PACK_POINTERS, i), tensor->bytes};
     }

@@ -10,6 +10,7 @@ struct tensor {
     const char *role;      // the attribute that it was first given as, or NULL
     const char *type_name; // or NULL
     int64_t uid, bytes;    // `bytes` is zero if it needs no device memory, or if that is unknown
+    bool is_on_host;
     unsigned rank;
     int64_t sizes[MAX_TENSOR_RANK], strides[MAX_TENSOR_RANK];
 };
@@ -23,7 +24,7 @@ struct tensors {
 struct backend_buffer {
     const struct tensor *tensor; // NULL for the workspace
     uint64_t address;
-    int64_t bytes;
+    int64_t bytes; // zero for a factor on the host
 };
 
 void tensors_release(struct tensors *tensors);

@@ -48,12 +48,16 @@ static GArray *handles_of(const struct call *call, bool are_outputs) {
     GArray *handles = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     for (unsigned i = 0; i < call->function->param_count; i++) {
         const struct api_param *param = api_param(api, call->function->first_param + i);
-        struct pointee values = {.type = api_type(api, param->type), .bytes = call->args + param->offset, .size = param->size};
+        struct pointee values = {.type = api_type(api, param->type),
+                                 .bytes = call->args + param->offset,
+                                 .size = param->size};
         bool is_output = call_pointee(call, i, 0, &values) && values.capture->is_output;
-        if (values.type->kind != TYPE_HANDLE || !values.type->size || is_output != are_outputs || is_stream_type(api, values.type))
+        if (values.type->kind != TYPE_HANDLE || !values.type->size || is_output != are_outputs ||
+            is_stream_type(api, values.type))
             continue;
         for (size_t at = 0; at + values.type->size <= values.size; at += values.type->size) {
-            uint64_t handle = (uint64_t)api_read_integer(values.bytes + at, values.type->size, false);
+            uint64_t handle =
+                (uint64_t)api_read_integer(values.bytes + at, values.type->size, false);
             g_array_append_val(handles, handle);
         }
     }
@@ -62,7 +66,8 @@ static GArray *handles_of(const struct call *call, bool are_outputs) {
 
 static void add_uses(const struct histories *histories, struct step *step, const GArray *handles) {
     for (unsigned i = 0; i < handles->len; i++) {
-        const struct handle_use *known = g_hash_table_lookup(histories->living, KEY(g_array_index(handles, uint64_t, i)));
+        const struct handle_use *known =
+            g_hash_table_lookup(histories->living, KEY(g_array_index(handles, uint64_t, i)));
         if (known) {
             g_ptr_array_ref(known->steps);
             g_array_append_vals(step->uses, known, 1);
@@ -89,7 +94,8 @@ unsigned step_life(const struct step *step, uint64_t handle) {
 // A setting replaces the last one by the same function, and of the same attribute if it has one.
 static bool replaces(const struct call *later, const struct call *earlier) {
     return later->index == earlier->index && strstr(call_name(later), "Set") &&
-           (!strstr(call_name(later), "Attribute") || call_integer(later, 1) == call_integer(earlier, 1));
+           (!strstr(call_name(later), "Attribute") ||
+            call_integer(later, 1) == call_integer(earlier, 1));
 }
 
 // Lists are never changed, since earlier steps hold them.
@@ -133,7 +139,8 @@ void histories_follow(struct histories *histories, const struct call *call) {
         return;
     struct step *step = step_new(histories, call);
     for (unsigned i = 0; creates && i < changed->len; i++) {
-        struct handle_use born = {g_array_index(changed, uint64_t, i), ++histories->lives, g_ptr_array_new()};
+        struct handle_use born = {g_array_index(changed, uint64_t, i), ++histories->lives,
+                                  g_ptr_array_new()};
         g_hash_table_insert(histories->living, KEY(born.handle), g_memdup2(&born, sizeof born));
     }
     add_uses(histories, step, changed);
@@ -145,7 +152,8 @@ void histories_follow(struct histories *histories, const struct call *call) {
             forget_past(step, g_array_index(changed, uint64_t, 0));
     }
     for (unsigned i = 0; i < changed->len; i++) {
-        struct handle_use *owner = g_hash_table_lookup(histories->living, KEY(g_array_index(changed, uint64_t, i)));
+        struct handle_use *owner =
+            g_hash_table_lookup(histories->living, KEY(g_array_index(changed, uint64_t, i)));
         if (owner)
             add_step(owner, step);
     }
@@ -155,7 +163,8 @@ void histories_follow(struct histories *histories, const struct call *call) {
 static int compare_steps(const void *first, const void *second) {
     const struct call *a = (*(const struct step *const *)first)->call;
     const struct call *b = (*(const struct step *const *)second)->call;
-    return a->stream == b->stream ? COMPARE(a->number, b->number) : COMPARE(a->start_ticks, b->start_ticks);
+    return a->stream == b->stream ? COMPARE(a->number, b->number)
+                                  : COMPARE(a->start_ticks, b->start_ticks);
 }
 
 GPtrArray *histories_slice(const struct histories *histories, const struct call *call) {

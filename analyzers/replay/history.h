@@ -1,4 +1,5 @@
-// The calls that made each handle what it is, so that one call can be set up again without the rest.
+// The calls that made each handle what it is, so that one call can be set up again without the
+// rest.
 #pragma once
 
 #include "tracer/read/call.h"

@@ -13,6 +13,7 @@ struct planner {
     struct plan *plan;
     const struct state *state; // just before the call
     GHashTable *needs;         // bytes, by address, where a contract says
+    GHashTable *on_host;       // the addresses that a contract allows to be ordinary host memory
     GHashTable *buffer_of;     // one more than the index, by the allocation's address
     GHashTable *handle_of;     // likewise, by life
     const struct step *step;
@@ -29,7 +30,8 @@ G_GNUC_PRINTF(2, 3) static void refuse(struct planner *planner, const char *form
 }
 
 static void add_need(struct planner *planner, uint64_t address, value_t bytes) {
-    if (bytes >= 0 && bytes < INT64_MAX / 2 && bytes >= (uintptr_t)g_hash_table_lookup(planner->needs, KEY(address)))
+    if (bytes >= 0 && bytes < INT64_MAX / 2 &&
+        bytes >= (uintptr_t)g_hash_table_lookup(planner->needs, KEY(address)))
         g_hash_table_insert(planner->needs, KEY(address), KEY(MAX(bytes, 1)));
 }
 
@@ -37,22 +39,23 @@ static void collect_needs(struct planner *planner, const struct call *call) {
     const struct objects *objects = planner->state->objects;
     struct backend_buffer buffers[MAX_BACKEND_BUFFERS];
     FOR_EACH_CLAUSE (clause, call) {
-        unsigned count = clause->kind == CLAUSE_BACKEND ? backend_buffers(objects, call, clause, buffers, MAX_BACKEND_BUFFERS) : 0;
-        for (unsigned i = 0; i < count; i++)
-            add_need(planner, buffers[i].address, buffers[i].bytes);
-        if (clause->kind >= CLAUSE_DEVICE && clause->kind <= CLAUSE_MEMORY && clause_applies(objects, call, clause))
-            add_need(planner, operand_word(objects, call, clause, 0), operand(objects, call, clause, 1));
+        unsigned count = clause->kind == CLAUSE_BACKEND
+                             ? backend_buffers(objects, call, clause, buffers, MAX_BACKEND_BUFFERS)
+                             : 0;
+        for (unsigned i = 0; i < count; i++) {
+            add_need(planner, buffers[i].address,
+                     buffers[i].bytes ? buffers[i].bytes : (int64_t)sizeof(double));
+            if (!buffers[i].bytes)
+                g_hash_table_add(planner->on_host, KEY(buffers[i].address));
+        }
+        if (clause->kind >= CLAUSE_DEVICE && clause->kind <= CLAUSE_MEMORY &&
+            clause_applies(objects, call, clause)) {
+            add_need(planner, operand_word(objects, call, clause, 0),
+                     operand(objects, call, clause, 1));
+            if (clause->kind != CLAUSE_DEVICE)
+                g_hash_table_add(planner->on_host, KEY(operand_word(objects, call, clause, 0)));
+        }
     }
-}
-
-// Whether the contract lets this argument be ordinary host memory.
-static bool may_be_host(const struct planner *planner, uint64_t address) {
-    const struct call *call = planner->step->call;
-    FOR_EACH_CLAUSE (clause, call)
-        if ((clause->kind == CLAUSE_HOST || clause->kind == CLAUSE_MEMORY) && clause_applies(planner->state->objects, call, clause) &&
-            operand_word(planner->state->objects, call, clause, 0) == address)
-            return true;
-    return false;
 }
 
 // Until plan_make has found each buffer's start, `bits` is the old address.
@@ -67,8 +70,10 @@ static struct value map_pointer(struct planner *planner, uint64_t address, const
         wanted.end = address + (need ? MIN(need, room) : room);
         wanted.overrun = need > room ? need - room : 0;
         wanted.is_host = allocation->kind == MEMORY_PINNED;
-    } else if (!need || !may_be_host(planner, address)) {
-        refuse(planner, "%s points at %s", name, allocation && allocation->freed.stream ? "memory that had been freed" : "memory whose extent is not known");
+    } else if (!need || !g_hash_table_contains(planner->on_host, KEY(address))) {
+        refuse(planner, "%s points at %s", name,
+               allocation && allocation->freed.stream ? "memory that had been freed"
+                                                      : "memory whose extent is not known");
         return (struct value){0};
     }
     void *key = KEY(allocation ? allocation->address : address);
@@ -85,7 +90,8 @@ static struct value map_pointer(struct planner *planner, uint64_t address, const
     return (struct value){VALUE_BUFFER, index, address};
 }
 
-static struct value map_handle(struct planner *planner, uint64_t handle, const struct argument *argument) {
+static struct value map_handle(struct planner *planner, uint64_t handle,
+                               const struct argument *argument) {
     const struct api *api = planner->plan->api;
     const char *name = api_string(api, argument->param->name);
     bool is_made = argument->is_output && call_has_clause(planner->step->call, CLAUSE_CREATES);
@@ -93,7 +99,8 @@ static struct value map_handle(struct planner *planner, uint64_t handle, const s
     if (is_stream_type(api, argument->type) ? !is_made : !handle && !is_made)
         return (struct value){0};
     if (!life && !is_made) {
-        refuse(planner, "%s had been destroyed, or was not made by a call that can be repeated", name);
+        refuse(planner, "%s had been destroyed, or was not made by a call that can be repeated",
+               name);
         return (struct value){0};
     }
     if (!life || !g_hash_table_contains(planner->handle_of, KEY(life))) {
@@ -101,7 +108,9 @@ static struct value map_handle(struct planner *planner, uint64_t handle, const s
         g_array_append_val(planner->plan->handles, made);
         g_hash_table_insert(planner->handle_of, KEY(life), KEY(planner->plan->handles->len));
     }
-    return (struct value){VALUE_HANDLE, (unsigned)(uintptr_t)g_hash_table_lookup(planner->handle_of, KEY(life)) - 1, 0};
+    return (struct value){
+        VALUE_HANDLE, (unsigned)(uintptr_t)g_hash_table_lookup(planner->handle_of, KEY(life)) - 1,
+        0};
 }
 
 static bool has_pointers(const struct api *api, const struct api_type *type) {
@@ -115,30 +124,37 @@ static bool has_pointers(const struct api *api, const struct api_type *type) {
 
 // cuBLASLt takes pointers as plain attribute values.
 static bool sets_pointer(const struct call *call, const struct api_type *type) {
-    if (call->function->library != API_CUBLASLT || type->size != sizeof(void *) || !g_str_has_suffix(call_name(call), "SetAttribute"))
+    if (call->function->library != API_CUBLASLT || type->size != sizeof(void *) ||
+        !g_str_has_suffix(call_name(call), "SetAttribute"))
         return false;
     const struct api *api = call_api(call);
     const struct api_member *attribute =
-        api_find_member(api, api_type(api, api_param(api, call->function->first_param + 1)->type), call_integer(call, 1));
+        api_find_member(api, api_type(api, api_param(api, call->function->first_param + 1)->type),
+                        call_integer(call, 1));
     return !attribute || g_str_has_suffix(api_string(api, attribute->name), "POINTER");
 }
 
-static void add_values(struct planner *planner, struct argument *argument, const uint8_t *bytes, size_t size) {
+static void add_values(struct planner *planner, struct argument *argument, const uint8_t *bytes,
+                       size_t size) {
     const struct api_type *type = argument->type;
     const char *name = api_string(planner->plan->api, argument->param->name);
     size_t unit = is_opaque(type) ? sizeof(uint64_t) : type->size;
     if (!unit || unit > sizeof(uint64_t) || type->kind == TYPE_CHAR ||
-        (is_opaque(type) && (!argument->is_pointer || (!argument->is_output && has_pointers(planner->plan->api, type))))) {
+        (is_opaque(type) && (!argument->is_pointer ||
+                             (!argument->is_output && has_pointers(planner->plan->api, type))))) {
         refuse(planner, "%s is of a kind that cannot be rebuilt", name);
         return;
     }
     for (size_t at = 0; at < size; at += unit) {
         bool is_signed = type->kind == TYPE_SIGNED || type->kind == TYPE_ENUM;
-        uint64_t bits = bytes ? (uint64_t)api_read_integer(bytes + at, MIN(unit, size - at), is_signed) : 0;
+        uint64_t bits =
+            bytes ? (uint64_t)api_read_integer(bytes + at, MIN(unit, size - at), is_signed) : 0;
         struct value value = {VALUE_PLAIN, 0, argument->is_output ? 0 : bits};
         if (type->kind == TYPE_HANDLE)
             value = map_handle(planner, bits, argument);
-        else if (!argument->is_output && (type->kind == TYPE_POINTER || (argument->is_pointer && sets_pointer(planner->step->call, type))))
+        else if (!argument->is_output &&
+                 (type->kind == TYPE_POINTER ||
+                  (argument->is_pointer && sets_pointer(planner->step->call, type))))
             value = map_pointer(planner, bits, name);
         g_array_append_val(argument->values, value);
     }
@@ -146,33 +162,45 @@ static void add_values(struct planner *planner, struct argument *argument, const
 
 // An output array has room for as many elements as were asked for, which may be more than came.
 static size_t output_size(const struct call *call, const struct pointee *pointee) {
-    int asked = MAX(call_find_param(call, "requestedElementCount"), call_find_param(call, "requestedAlgoCount"));
+    int asked = MAX(call_find_param(call, "requestedElementCount"),
+                    call_find_param(call, "requestedAlgoCount"));
     if (pointee->capture->length_kind == LENGTH_FIXED)
         return pointee->type->size;
     if (pointee->type->kind == TYPE_HANDLE)
         return pointee->size;
-    return asked < 0 ? SPARE_ELEMENTS_BYTES : (size_t)CLAMP(call_integer(call, (unsigned)asked), 1, SPARE_ELEMENTS_BYTES) * pointee->type->size;
+    return asked < 0 ? SPARE_ELEMENTS_BYTES
+                     : (size_t)CLAMP(call_integer(call, (unsigned)asked), 1, SPARE_ELEMENTS_BYTES) *
+                           pointee->type->size;
 }
 
 static struct argument plan_argument(struct planner *planner, unsigned index) {
     const struct api *api = planner->plan->api;
     const struct call *call = planner->step->call;
     const struct api_param *param = api_param(api, call->function->first_param + index);
-    struct argument argument = {api_type(api, param->type), param, false, false, g_array_new(FALSE, FALSE, sizeof(struct value))};
+    struct argument argument = {api_type(api, param->type), param, false, false,
+                                g_array_new(FALSE, FALSE, sizeof(struct value))};
     struct pointee pointee;
     bool is_pointer = argument.type->kind == TYPE_POINTER && call_integer(call, index);
-    const struct allocation *allocation = is_pointer ? memory_find(&planner->state->memory, (uint64_t)call_integer(call, index)) : NULL;
-    if (!is_pointer || (allocation && !allocation->freed.stream && allocation->kind != MEMORY_PINNED) || !call_pointee(call, index, 0, &pointee)) {
+    const struct allocation *allocation =
+        is_pointer ? memory_find(&planner->state->memory, (uint64_t)call_integer(call, index))
+                   : NULL;
+    if (!is_pointer ||
+        (allocation && !allocation->freed.stream && allocation->kind != MEMORY_PINNED) ||
+        !call_pointee(call, index, 0, &pointee)) {
         if (is_pointer && g_str_has_suffix(api_string(api, param->name), "array"))
-            refuse(planner, "%s is a table of pointers in device memory, which a trace does not hold", api_string(api, param->name));
+            refuse(planner,
+                   "%s is a table of pointers in device memory, which a trace does not hold",
+                   api_string(api, param->name));
         add_values(planner, &argument, call->args + param->offset, param->size);
         return argument;
     }
-    argument = (struct argument){pointee.type, param, true, pointee.capture->is_output, argument.values};
+    argument =
+        (struct argument){pointee.type, param, true, pointee.capture->is_output, argument.values};
     if (pointee.is_truncated && pointee.bytes)
         refuse(planner, "%s is too long to have been recorded whole", api_string(api, param->name));
     else if (argument.is_output)
-        add_values(planner, &argument, pointee.type->kind == TYPE_HANDLE ? pointee.bytes : NULL, output_size(call, &pointee));
+        add_values(planner, &argument, pointee.type->kind == TYPE_HANDLE ? pointee.bytes : NULL,
+                   output_size(call, &pointee));
     else if (pointee.bytes)
         add_values(planner, &argument, pointee.bytes, pointee.size);
     else
@@ -183,22 +211,30 @@ static struct argument plan_argument(struct planner *planner, unsigned index) {
 // Only as many descriptors as were filled in are known, so only so many are asked for.
 static void trim_request(const struct call *call, GArray *arguments) {
     int asked = call_find_param(call, "requestedElementCount");
-    const struct argument *elements = &g_array_index(arguments, struct argument, arguments->len - 1);
-    if (asked >= 0 && elements->is_pointer && elements->type->kind == TYPE_HANDLE && g_array_index(arguments, struct argument, asked).values->len)
-        g_array_index(g_array_index(arguments, struct argument, asked).values, struct value, 0).bits = elements->values->len;
+    const struct argument *elements =
+        &g_array_index(arguments, struct argument, arguments->len - 1);
+    if (asked >= 0 && elements->is_pointer && elements->type->kind == TYPE_HANDLE &&
+        g_array_index(arguments, struct argument, asked).values->len)
+        g_array_index(g_array_index(arguments, struct argument, asked).values, struct value, 0)
+            .bits = elements->values->len;
 }
 
 static const char *why_not(const struct call *call) {
     enum api_library library = call->function->library;
     if (call_process(call)->description->built_in[call->index] < 0)
         return "this cutrace does not know the function";
-    if (call_has_clause(call, CLAUSE_LAUNCHES) || call_has_clause(call, CLAUSE_REPLAYS) || call_has_clause(call, CLAUSE_SYMBOL))
+    if (call_has_clause(call, CLAUSE_LAUNCHES) || call_has_clause(call, CLAUSE_REPLAYS) ||
+        call_has_clause(call, CLAUSE_SYMBOL))
         return "it needs the program's own device code, which a trace does not hold";
+    if (call_has_clause(call, CLAUSE_INDEXES))
+        return "it reads indexes from device memory, which a trace does not hold";
     if (library >= API_NCCL)
         return "it needs other ranks or source text, which a trace does not hold";
-    bool is_simple = call_is_work(call) || call_has_clause(call, CLAUSE_WAITS) || call_has_clause(call, CLAUSE_CREATES) ||
+    bool is_simple = call_is_work(call) || call_has_clause(call, CLAUSE_WAITS) ||
+                     call_has_clause(call, CLAUSE_CREATES) ||
                      (call_has_clause(call, CLAUSE_ALLOCATES) && call->function->capture_count);
-    if (library <= API_RUNTIME && (!is_simple || call_has_clause(call, CLAUSE_LOADS) || strstr(call_name(call), "Ctx")))
+    if (library <= API_RUNTIME &&
+        (!is_simple || call_has_clause(call, CLAUSE_LOADS) || strstr(call_name(call), "Ctx")))
         return "it is about the state of the whole process, which one call cannot rebuild";
     return NULL;
 }
@@ -213,12 +249,17 @@ static void plan_step(struct planner *planner) {
         refuse(planner, "%s", why_not(call));
         return;
     }
-    const struct api_function *known = api_function(api_built_in, (size_t)call_process(call)->description->built_in[call->index]);
-    struct planned_call planned = {call, api_string(api_built_in, known->name), api_string(api_built_in, known->symbol),
-                                   (unsigned)g_bit_nth_msf(known->majors, -1), objects_factor_bytes(planner->state->objects, call),
+    const struct api_function *known =
+        api_function(api_built_in, (size_t)call_process(call)->description->built_in[call->index]);
+    struct planned_call planned = {call,
+                                   api_string(api_built_in, known->name),
+                                   api_string(api_built_in, known->symbol),
+                                   (unsigned)g_bit_nth_msf(known->majors, -1),
+                                   objects_factor_bytes(planner->state->objects, call),
                                    g_array_new(FALSE, FALSE, sizeof(struct argument))};
     FOR_EACH (const struct library, library, call_process(call)->libraries)
-        if (library->is_gpu_library && library->kind == known->library && library->major < 32 && known->majors >> library->major & 1)
+        if (library->is_gpu_library && library->kind == known->library && library->major < 32 &&
+            known->majors >> library->major & 1)
             planned.major = library->major;
     g_array_set_clear_func(planned.arguments, clear_argument);
     for (unsigned i = 0; i < call->function->param_count; i++) {
@@ -227,7 +268,8 @@ static void plan_step(struct planner *planner) {
     }
     if (planned.arguments->len)
         trim_request(call, planned.arguments);
-    planner->plan->uses_gpu |= known->library <= API_RUNTIME || known->flags & (FUNCTION_WORKS | FUNCTION_STACK);
+    planner->plan->uses_gpu |=
+        known->library <= API_RUNTIME || known->flags & (FUNCTION_WORKS | FUNCTION_STACK);
     g_array_append_val(planner->plan->calls, planned);
 }
 
@@ -236,7 +278,8 @@ static void make_offsets(struct plan *plan) {
         const GArray *arguments = g_array_index(plan->calls, struct planned_call, i).arguments;
         for (unsigned j = 0; j < arguments->len; j++) {
             const GArray *values = g_array_index(arguments, struct argument, j).values;
-            for (struct value *value = (struct value *)values->data; values->len && value < (struct value *)values->data + values->len; value++)
+            for (struct value *value = (struct value *)values->data;
+                 values->len && value < (struct value *)values->data + values->len; value++)
                 if (value->kind == VALUE_BUFFER)
                     value->bits -= g_array_index(plan->buffers, struct buffer, value->index).start;
         }
@@ -246,12 +289,14 @@ static void make_offsets(struct plan *plan) {
 static void note_shortage(struct plan *plan, const struct call *call) {
     struct event note;
     FOR_EACH_CALL (each, call) {
-        if (each->status == STATUS_OUT_OF_MEMORY && each->function->library == API_DRIVER && call_note(each, NOTE_MEMORY, &note)) {
+        if (each->status == STATUS_OUT_OF_MEMORY && each->function->library == API_DRIVER &&
+            call_note(each, NOTE_MEMORY, &note)) {
             plan->was_short = plan->uses_gpu = true;
             plan->free_bytes = event_number(&note, 1);
         }
     }
-    if (!plan->was_short && call_note(call, NOTE_MEMORY, &note) && event_number(&note, 1) < FULL_CARD_BYTES)
+    if (!plan->was_short && call_note(call, NOTE_MEMORY, &note) &&
+        event_number(&note, 1) < FULL_CARD_BYTES)
         plan->was_short = plan->uses_gpu = true;
 }
 
@@ -259,15 +304,23 @@ static void clear_planned_call(void *planned) {
     g_array_unref(((struct planned_call *)planned)->arguments);
 }
 
-static struct plan *plan_call(const struct state *state, const struct histories *histories, const struct call *call, const char **refusal) {
+static struct plan *plan_call(const struct state *state, const struct histories *histories,
+                              const struct call *call, const char **refusal) {
     struct plan *plan = g_new0(struct plan, 1);
-    *plan = (struct plan){call_api(call), g_array_new(FALSE, FALSE, sizeof(struct planned_call)), g_array_new(FALSE, FALSE, sizeof(struct buffer)),
-                          g_array_new(FALSE, FALSE, sizeof(struct planned_handle)), .steps = histories_slice(histories, call)};
+    *plan = (struct plan){call_api(call), g_array_new(FALSE, FALSE, sizeof(struct planned_call)),
+                          g_array_new(FALSE, FALSE, sizeof(struct buffer)),
+                          g_array_new(FALSE, FALSE, sizeof(struct planned_handle)),
+                          .steps = histories_slice(histories, call)};
     g_array_set_clear_func(plan->calls, clear_planned_call);
     g_autoptr(GHashTable) needs = g_hash_table_new(hash_number, NULL);
+    g_autoptr(GHashTable) on_host = g_hash_table_new(hash_number, NULL);
     g_autoptr(GHashTable) buffer_of = g_hash_table_new(hash_number, NULL);
     g_autoptr(GHashTable) handle_of = g_hash_table_new(hash_number, NULL);
-    struct planner planner = {plan, state, needs, buffer_of, handle_of, NULL, why_not(call) ? text_format("%s: %s", call_name(call), why_not(call)) : NULL};
+    struct planner planner = {
+        plan,      state,
+        needs,     on_host,
+        buffer_of, handle_of,
+        NULL,      why_not(call) ? text_format("%s: %s", call_name(call), why_not(call)) : NULL};
     if (plan->steps->len > MAX_STEPS)
         planner.refusal = text_format("it depends on more than %s calls", text_count(MAX_STEPS));
     FOR_EACH (const struct step, step, plan->steps)
@@ -296,7 +349,8 @@ static bool find_failing_call(struct trace *trace, unsigned *stream, uint64_t *n
     return call != NULL;
 }
 
-struct plan *plan_make(struct trace *trace, unsigned stream, uint64_t number, const char **refusal) {
+struct plan *plan_make(struct trace *trace, unsigned stream, uint64_t number,
+                       const char **refusal) {
     *refusal = "the diagnosis names no call; choose one with --call ID";
     if (!stream && !find_failing_call(trace, &stream, &number))
         return NULL;
@@ -308,13 +362,15 @@ struct plan *plan_make(struct trace *trace, unsigned stream, uint64_t number, co
     struct histories *histories = histories_new();
     struct cursor *cursor = cursor_new(trace, ORDER_OF_EFFECT);
     const struct call *call;
-    while ((call = cursor_next(cursor)) && (call->stream->number != stream || number - call->number >= call->size)) {
+    while ((call = cursor_next(cursor)) &&
+           (call->stream->number != stream || number - call->number >= call->size)) {
         if (call_process(call) == process) {
             model_follow(model, call);
             histories_follow(histories, call);
         }
     }
-    struct plan *plan = call ? plan_call(model_state(model, process), histories, call, refusal) : NULL;
+    struct plan *plan =
+        call ? plan_call(model_state(model, process), histories, call, refusal) : NULL;
     cursor_free(cursor);
     histories_free(histories);
     model_free(model);

@@ -13,7 +13,7 @@ struct buffer {
 };
 
 enum value_kind {
-    VALUE_PLAIN, // `bits`; a null pointer and the default stream are zero
+    VALUE_PLAIN,  // `bits`; a null pointer and the default stream are zero
     VALUE_HANDLE, // number `index`
     VALUE_BUFFER, // `bits` bytes into buffer `index`
 };
@@ -27,7 +27,7 @@ struct value {
 struct argument {
     const struct api_type *type; // of the value, or of an element
     const struct api_param *param;
-    bool is_pointer;             // to the values, and not one of them
+    bool is_pointer; // to the values, and not one of them
     bool is_output;
     GArray *values; // one for each element; one for each 8 bytes of an opaque element
 };

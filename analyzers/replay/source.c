@@ -23,7 +23,6 @@ static const struct {
     [API_CUSPARSE] = {"cusparse.h", "-lcusparse"},
 };
 
-
 struct writer {
     const struct plan *plan;
     GHashTable *known_names;
@@ -36,15 +35,22 @@ static const char *checked(struct writer *writer, const char *name) {
 }
 
 static const char *handle_name(struct writer *writer, unsigned index) {
-    return text_format("%s%u", checked(writer, g_array_index(writer->plan->handles, struct planned_handle, index).name), index + 1);
+    return text_format(
+        "%s%u",
+        checked(writer, g_array_index(writer->plan->handles, struct planned_handle, index).name),
+        index + 1);
 }
 
 static const char *buffer_name(struct writer *writer, unsigned index) {
-    return text_format("%s_%u", checked(writer, g_array_index(writer->plan->buffers, struct buffer, index).name), index + 1);
+    return text_format(
+        "%s_%u", checked(writer, g_array_index(writer->plan->buffers, struct buffer, index).name),
+        index + 1);
 }
 
 static size_t float_size(const struct planned_call *call, const struct api_type *type) {
-    size_t size = type->kind == TYPE_SCALAR ? call->factor_bytes : type->kind == TYPE_FLOAT ? type->size : 0;
+    size_t size = type->kind == TYPE_SCALAR  ? call->factor_bytes
+                  : type->kind == TYPE_FLOAT ? type->size
+                                             : 0;
     return size == sizeof(float) || size == sizeof(double) ? size : 0;
 }
 
@@ -54,45 +60,59 @@ static const char *float_text(uint64_t bits, size_t size) {
     memcpy(&single, &bits, sizeof single);
     memcpy(&wide, &bits, sizeof wide);
     wide = size == sizeof single ? single : wide;
-    return isnan(wide) ? "NAN" : isinf(wide) ? (wide > 0 ? "INFINITY" : "-INFINITY") : text_format("%.*g", size == sizeof single ? 9 : 17, wide);
+    return isnan(wide)   ? "NAN"
+           : isinf(wide) ? (wide > 0 ? "INFINITY" : "-INFINITY")
+                         : text_format("%.*g", size == sizeof single ? 9 : 17, wide);
 }
 
-static const char *value_text(struct writer *writer, const struct planned_call *call, const struct argument *argument, struct value value) {
+static const char *value_text(struct writer *writer, const struct planned_call *call,
+                              const struct argument *argument, struct value value) {
     const struct api *api = writer->plan->api;
     const struct api_type *type = argument->type;
     const char *type_name = api_string(api, type->name);
     bool is_enum = type->kind == TYPE_ENUM || type->kind == TYPE_FLAGS;
-    const struct api_member *member = is_enum ? api_find_member(api, type, (int64_t)value.bits) : NULL;
+    const struct api_member *member =
+        is_enum ? api_find_member(api, type, (int64_t)value.bits) : NULL;
     if (value.kind == VALUE_HANDLE)
         return handle_name(writer, value.index);
     if (value.kind == VALUE_BUFFER) {
-        const char *cast = strcmp(type_name, "pointer") == 0 ? "void *" : checked(writer, type_name);
+        const char *cast =
+            strcmp(type_name, "pointer") == 0 ? "void *" : checked(writer, type_name);
         const char *name = buffer_name(writer, value.index);
         return value.bits ? text_format("(%s)((char *)%s + %" PRIu64 ")", cast, name, value.bits)
-               : *cast == 'v' ? name : text_format("(%s)%s", cast, name);
+               : *cast == 'v' ? name
+                              : text_format("(%s)%s", cast, name);
     }
     if (member)
         return checked(writer, api_string(api, member->name));
     if (float_size(call, type))
         return float_text(value.bits, float_size(call, type));
     if (type->kind == TYPE_SIGNED || type->kind == TYPE_ENUM)
-        return (int64_t)value.bits == INT64_MIN ? "INT64_MIN" : text_format("%" PRId64, (int64_t)value.bits);
+        return (int64_t)value.bits == INT64_MIN ? "INT64_MIN"
+                                                : text_format("%" PRId64, (int64_t)value.bits);
     if (strcmp(type_name, "pointer") == 0)
         return "NULL";
-    return text_format(type->kind == TYPE_UNSIGNED && value.bits <= INT64_MAX ? "%" PRIu64 : value.bits ? "0x%" PRIx64 : "%" PRIx64, value.bits);
+    return text_format(type->kind == TYPE_UNSIGNED && value.bits <= INT64_MAX ? "%" PRIu64
+                       : value.bits                                           ? "0x%" PRIx64
+                                                                              : "%" PRIx64,
+                       value.bits);
 }
 
 // NULL for a type that is only passed on as bits.
-static const char *element_type(struct writer *writer, const struct planned_call *call, const struct api_type *type) {
+static const char *element_type(struct writer *writer, const struct planned_call *call,
+                                const struct api_type *type) {
     const char *name = api_string(writer->plan->api, type->name);
     if (float_size(call, type))
         return float_size(call, type) == sizeof(float) ? "float" : "double";
     if (is_opaque(type) || type->kind == TYPE_SCALAR || type->kind == TYPE_FLOAT)
         return NULL;
-    return strcmp(name, "pointer") == 0 ? "void *" : strcmp(name, "bool") == 0 ? "_Bool" : checked(writer, name);
+    return strcmp(name, "pointer") == 0 ? "void *"
+           : strcmp(name, "bool") == 0  ? "_Bool"
+                                        : checked(writer, name);
 }
 
-static const char *argument_text(struct writer *writer, const struct planned_call *call, const struct argument *argument) {
+static const char *argument_text(struct writer *writer, const struct planned_call *call,
+                                 const struct argument *argument) {
     const struct value *values = (const struct value *)argument->values->data;
     unsigned count = argument->values->len;
     if (!count)
@@ -108,9 +128,11 @@ static const char *argument_text(struct writer *writer, const struct planned_cal
         return text_format("%s(%s[%u]){0}", cast, type, count);
     GString *list = g_string_new(NULL);
     for (unsigned i = 0; i < count; i++)
-        g_string_append_printf(list, "%s%s", i ? ", " : "", value_text(writer, call, argument, values[i]));
+        g_string_append_printf(list, "%s%s", i ? ", " : "",
+                               value_text(writer, call, argument, values[i]));
     const char *elements = text_take(g_string_free(list, FALSE));
-    return count == 1 ? text_format("%s&(%s){%s}", cast, type, elements) : text_format("%s(%s[]){%s}", cast, type, elements);
+    return count == 1 ? text_format("%s&(%s){%s}", cast, type, elements)
+                      : text_format("%s(%s[]){%s}", cast, type, elements);
 }
 
 // Breaks the statement after commas.
@@ -127,7 +149,8 @@ static void append_statement(GString *out, const char *statement) {
     g_string_append_c(out, '\n');
 }
 
-static const char *call_source(struct writer *writer, GString *out, const struct planned_call *call, unsigned *declared) {
+static const char *call_source(struct writer *writer, GString *out, const struct planned_call *call,
+                               unsigned *declared) {
     GString *text = g_string_new(call->name);
     g_string_append_c(text, '(');
     for (unsigned i = 0; i < call->arguments->len; i++) {
@@ -135,8 +158,12 @@ static const char *call_source(struct writer *writer, GString *out, const struct
         for (unsigned at = 0; at < argument->values->len; at++) {
             struct value value = g_array_index(argument->values, struct value, at);
             for (; value.kind == VALUE_HANDLE && *declared <= value.index; ++*declared)
-                g_string_append_printf(out, "    %s %s;\n", checked(writer, g_array_index(writer->plan->handles, struct planned_handle, *declared).type),
-                                       handle_name(writer, *declared));
+                g_string_append_printf(
+                    out, "    %s %s;\n",
+                    checked(writer,
+                            g_array_index(writer->plan->handles, struct planned_handle, *declared)
+                                .type),
+                    handle_name(writer, *declared));
         }
         g_string_append_printf(text, "%s%s", i ? ", " : "", argument_text(writer, call, argument));
     }
@@ -148,18 +175,24 @@ static void append_head(GString *out, const struct plan *plan, const char *file)
     bool is_used[API_LIBRARY_COUNT] = {[API_RUNTIME] = plan->uses_gpu};
     for (unsigned i = 0; i < plan->calls->len; i++)
         is_used[g_array_index(plan->calls, struct planned_call, i).call->function->library] = true;
-    g_string_append_printf(out, "// CUDA=${CUDA_HOME:-/usr/local/cuda}; cc -Wall -Werror %s -I\"$CUDA/include\" -L\"$CUDA/lib64\"",
+    g_string_append_printf(out,
+                           "// CUDA=${CUDA_HOME:-/usr/local/cuda}; cc -Wall -Werror %s "
+                           "-I\"$CUDA/include\" -L\"$CUDA/lib64\"",
                            text_safe(text_shell(file)));
     for (int i = API_LIBRARY_COUNT - 1; i >= 0; i--)
         if (is_used[i])
             g_string_append_printf(out, " %s", libraries[i].link);
-    g_string_append_printf(out, " && ./a.out\n//\n// Call %s of a trace, %s, which %s.\n// The exit status is 1 if it fails here, and 2 if setting it up does.\n\n",
+    g_string_append_printf(out,
+                           " && ./a.out\n//\n// Call %s of a trace, %s, which %s.\n// The exit "
+                           "status is 1 if it fails here, and 2 if setting it up does.\n\n",
                            text_call_id(target->call->stream, target->call->number), target->name,
-                           target->call->result ? text_format("returned %d", target->call->status) : "never returned");
+                           target->call->result ? text_format("returned %d", target->call->status)
+                                                : "never returned");
     for (int i = 0; i < API_LIBRARY_COUNT; i++)
         if (is_used[i])
             g_string_append_printf(out, "#include <%s>\n", libraries[i].headers);
-    g_string_append(out, "#include <math.h>\n#include <stdint.h>\n#include <stdio.h>\n#include <stdlib.h>\n");
+    g_string_append(
+        out, "#include <math.h>\n#include <stdint.h>\n#include <stdio.h>\n#include <stdlib.h>\n");
 }
 
 static void append_main(struct writer *writer, GString *out) {
@@ -170,21 +203,32 @@ static void append_main(struct writer *writer, GString *out) {
     if (plan->uses_gpu)
         g_string_append(out, "    CHECK(cudaFree(NULL)); // starts CUDA\n");
     for (unsigned i = 0; i < plan->buffers->len; i++)
-        g_string_append_printf(out, "    void *%s = buffer(%" PRIu64 ", %" PRIu64 ", %s);\n", buffer_name(writer, i), buffers[i].end - buffers[i].start,
-                               buffers[i].overrun, buffers[i].is_host ? "cudaMallocHost" : "cudaMalloc");
+        g_string_append_printf(out, "    void *%s = buffer(%" PRIu64 ", %" PRIu64 ", %s);\n",
+                               buffer_name(writer, i), buffers[i].end - buffers[i].start,
+                               buffers[i].overrun,
+                               buffers[i].is_host ? "cudaMallocHost" : "cudaMalloc");
     for (unsigned i = 0; i + 1 < plan->calls->len; i++)
-        append_statement(out, text_format("CHECK(%s);", call_source(writer, out, &g_array_index(plan->calls, struct planned_call, i), &declared)));
+        append_statement(
+            out, text_format("CHECK(%s);",
+                             call_source(writer, out,
+                                         &g_array_index(plan->calls, struct planned_call, i),
+                                         &declared)));
     if (plan->was_short)
-        g_string_append_printf(out, "    fill_card(%" PRIu64 ");\n", plan->free_bytes < FULL_CARD_BYTES ? 0 : plan->free_bytes);
+        g_string_append_printf(out, "    fill_card(%" PRIu64 ");\n",
+                               plan->free_bytes < FULL_CARD_BYTES ? 0 : plan->free_bytes);
     g_string_append_c(out, '\n');
-    append_statement(out, text_format("int status = %s;", call_source(writer, out, plan_target(plan), &declared)));
-    g_string_append_printf(out, "    printf(\"%s returned %%d\\n\", status);\n", plan_target(plan)->name);
+    append_statement(out, text_format("int status = %s;",
+                                      call_source(writer, out, plan_target(plan), &declared)));
+    g_string_append_printf(out, "    printf(\"%s returned %%d\\n\", status);\n",
+                           plan_target(plan)->name);
     if (plan->uses_gpu)
-        g_string_append(out, "    if (!status && (status = cudaDeviceSynchronize()))\n        printf(\"its work ended with %d\\n\", status);\n");
+        g_string_append(out, "    if (!status && (status = cudaDeviceSynchronize()))\n        "
+                             "printf(\"its work ended with %d\\n\", status);\n");
     for (unsigned i = 0; i < plan->buffers->len; i++)
         if (buffers[i].overrun)
-            g_string_append_printf(out, "    status = status || was_overrun(%s, %" PRIu64 ", %" PRIu64 ");\n", buffer_name(writer, i),
-                                   buffers[i].end - buffers[i].start, buffers[i].overrun);
+            g_string_append_printf(
+                out, "    status = status || was_overrun(%s, %" PRIu64 ", %" PRIu64 ");\n",
+                buffer_name(writer, i), buffers[i].end - buffers[i].start, buffers[i].overrun);
     g_string_append(out, "    return status != 0;\n}\n");
 }
 
@@ -199,8 +243,10 @@ char *plan_source(const struct plan *plan, const char *file) {
         has_overrun |= g_array_index(plan->buffers, struct buffer, i).overrun;
     GString *out = g_string_new(NULL);
     append_head(out, plan, file);
-    const char *helpers[] = {plan->uses_gpu || plan->calls->len > 1 ? "check" : NULL, plan->buffers->len ? "buffer" : NULL,
-                             has_overrun ? "was_overrun" : NULL, plan->was_short ? "fill_card" : NULL};
+    const char *helpers[] = {plan->uses_gpu || plan->calls->len > 1 ? "check" : NULL,
+                             plan->buffers->len ? "buffer" : NULL,
+                             has_overrun ? "was_overrun" : NULL,
+                             plan->was_short ? "fill_card" : NULL};
     for (size_t i = 0; i < G_N_ELEMENTS(helpers); i++)
         if (helpers[i])
             g_string_append_printf(out, "\n%s", embedded_text(embedded_helpers, helpers[i]));

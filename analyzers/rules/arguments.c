@@ -115,7 +115,9 @@ static struct finding *out_of_bounds(const struct violation *violation) {
 }
 
 static const char *subject_text(const struct violation *violation) {
-    return violation->kernel ? text_format("%s of %s", violation->subject, kernel_title(violation->kernel)) : violation->subject;
+    return violation->kernel
+               ? text_format("%s of %s", violation->subject, kernel_title(violation->kernel))
+               : violation->subject;
 }
 
 static struct finding *used_after_free(const struct violation *violation) {
@@ -194,11 +196,15 @@ struct finding *finding_of_violation(const struct violation *violation) {
         finding->fix = "Free the pointer that the allocation returned.";
         break;
     case VIOLATION_OTHER_DEVICE:
-        finding = finding_of_call("wrong-memory", call, "%s: %s points at memory of GPU %d, and the work is on GPU %d",
-                                  called_as(call), subject_text(violation), violation->allocation.holder->device, (int)violation->value);
-        finding_add(finding, "0x%" PRIx64 " came from %s", violation->address, mark_text(&violation->made));
+        finding = finding_of_call("wrong-memory", call,
+                                  "%s: %s points at memory of GPU %d, and the work is on GPU %d",
+                                  called_as(call), subject_text(violation),
+                                  violation->allocation.holder->device, (int)violation->value);
+        finding_add(finding, "0x%" PRIx64 " came from %s", violation->address,
+                    mark_text(&violation->made));
         finding_add(finding, "the program never enabled peer access");
-        finding->fix = "Make that memory's device current first, copy the data over, or call cudaDeviceEnablePeerAccess.";
+        finding->fix = "Make that memory's device current first, copy the data over, or call "
+                       "cudaDeviceEnablePeerAccess.";
         break;
     case VIOLATION_UNKNOWN:
         finding = finding_of_call("bad-argument", call, "%s: %s is NULL", called_as(call),

@@ -1,7 +1,8 @@
 #include "analyzers/rules/rules.h"
 
 static bool names_no_cause(const struct finding *finding) {
-    return finding->severity != SEVERITY_NOTE && (strcmp(finding->rule, "unfinished-call") == 0 || strcmp(finding->rule, "unexplained") == 0);
+    return finding->severity != SEVERITY_NOTE && (strcmp(finding->rule, "unfinished-call") == 0 ||
+                                                  strcmp(finding->rule, "unexplained") == 0);
 }
 
 static int compare_findings(const void *first, const void *second) {
@@ -47,8 +48,9 @@ static bool fold(GPtrArray *kept, const struct finding *finding) {
 
 GPtrArray *diagnose(const struct model *model) {
     static examiner *const examiners[] = {
-        examine_loader,     examine_driver,         examine_fault,         examine_failures, examine_pools,
-        examine_unfinished, examine_accepted_calls, examine_library_parts, examine_precision,
+        examine_loader,         examine_driver,        examine_fault,
+        examine_failures,       examine_pools,         examine_unfinished,
+        examine_accepted_calls, examine_library_parts, examine_precision,
     };
     g_autoptr(GPtrArray) found = g_ptr_array_new();
     FOR_EACH (const struct process, process, model->trace->processes)

@@ -33,10 +33,14 @@ static struct finding *explain_injection(const struct model *model, const struct
     FOR_EACH_CALL (call, failure->call) {
         if (!call_note(call, NOTE_INJECTED, &note))
             continue;
-        struct finding *finding = finding_of_call("injected", failure->call, "%s returned %s because of --inject", call_name(call), text_status(call));
+        struct finding *finding =
+            finding_of_call("injected", failure->call, "%s returned %s because of --inject",
+                            call_name(call), text_status(call));
         if (call != failure->call)
-            finding_add(finding, "so %s returned %s", called_as(failure->call), text_status(failure->call));
-        finding->fix = "Run without --inject. What the program did next is how it handles this failure.";
+            finding_add(finding, "so %s returned %s", called_as(failure->call),
+                        text_status(failure->call));
+        finding->fix =
+            "Run without --inject. What the program did next is how it handles this failure.";
         return finding;
     }
     return NULL;
@@ -60,11 +64,11 @@ static struct finding *unexplained(const struct model *model, const struct failu
 
 struct finding *explain_failure(const struct model *model, const struct failure *failure) {
     // Earlier causes come first, and those that rest on less come last.
-    static explainer *const explainers[] = { explain_injection,
-        explain_fork,      explain_capture,       explain_stale,   explain_earlier,
-        explain_arguments, explain_no_gpu,        explain_launch,  explain_device_code,
-        explain_symbol,    explain_out_of_memory, explain_context, explain_libraries,
-        explain_rejection, unexplained,
+    static explainer *const explainers[] = {
+        explain_injection,   explain_fork,      explain_capture,       explain_stale,
+        explain_earlier,     explain_arguments, explain_no_gpu,        explain_launch,
+        explain_device_code, explain_symbol,    explain_out_of_memory, explain_context,
+        explain_libraries,   explain_rejection, unexplained,
     };
     struct finding *finding = NULL;
     for (size_t i = 0; !finding; i++)
@@ -91,12 +95,14 @@ static bool statuses_are_checked(const struct failure *failure) {
 // <<<>>> returns nothing, so a program that never asked for the error cannot have been retrying.
 static bool was_out_of_sight(const struct failure *failure) {
     const struct call *call = failure->call;
-    if (failure->was_noticed || call->function->library != API_RUNTIME || !call_has_clause(call, CLAUSE_LAUNCHES))
+    if (failure->was_noticed || call->function->library != API_RUNTIME ||
+        !call_has_clause(call, CLAUSE_LAUNCHES))
         return false;
     g_autoptr(GArray) frames = stack_frames(call_process(call), call_stack(call));
     bool has_stub = g_str_has_prefix(call_name(call), "__");
     for (unsigned i = 0; i < frames->len; i++)
-        has_stub |= strstr(g_array_index(frames, struct frame, i).function, "__device_stub_") != NULL;
+        has_stub |=
+            strstr(g_array_index(frames, struct frame, i).function, "__device_stub_") != NULL;
     return has_stub;
 }
 
@@ -166,7 +172,8 @@ void examine_failures(const struct model *model, const struct state *state, GPtr
             finding = judge_fatal(model, failure);
         else if (follows_fatal)
             continue;
-        else if (call_is_work(failure->call) && (!failure->was_retried || was_out_of_sight(failure)) &&
+        else if (call_is_work(failure->call) &&
+                 (!failure->was_retried || was_out_of_sight(failure)) &&
                  !statuses_are_checked(failure))
             finding = judge_lost_work(model, failure);
         else if (left < MOST_SURVIVED)

@@ -124,7 +124,8 @@ static const char *suspect_text(const struct suspect *suspect) {
     const struct launch *launch = suspect->launch;
     const uint64_t *shape = launch->shape;
     if (!launch->kernel)
-        return text_format("kernels that were not seen, in a graph launched%s", launch_place(suspect->graph ? suspect->graph : launch));
+        return text_format("kernels that were not seen, in a graph launched%s",
+                           launch_place(suspect->graph ? suspect->graph : launch));
     return text_format(
         "%s<<<(%" PRIu64 ",%" PRIu64 ",%" PRIu64 "), (%" PRIu64 ",%" PRIu64 ",%" PRIu64
         "), %" PRIu64 ">>>, %s%s%s%s%s",
@@ -140,7 +141,8 @@ static bool can_cause_fault(const struct violation *violation) {
         return strchr(violation->subject, '%');
     if (clause && clause->kind != CLAUSE_DEVICE && clause->kind != CLAUSE_BACKEND)
         return false;
-    return violation->kind == VIOLATION_FREED || violation->kind == VIOLATION_OTHER_DEVICE || violation->kind == VIOLATION_BOUNDS ||
+    return violation->kind == VIOLATION_FREED || violation->kind == VIOLATION_OTHER_DEVICE ||
+           violation->kind == VIOLATION_BOUNDS ||
            (violation->kind == VIOLATION_UNKNOWN && !violation->address);
 }
 

@@ -90,8 +90,8 @@ static const struct call *first_inner_failure(const struct call *call) {
 }
 
 // The log has messages, each group closed by "Returning N ... from F". It may go back to earlier
-// calls, and on to the clean-up, so only the group of this call's own failure is kept. A lack of memory
-// has no message; what comes before it is about images that were skipped.
+// calls, and on to the clean-up, so only the group of this call's own failure is kept. A lack of
+// memory has no message; what comes before it is about images that were skipped.
 static void add_messages(GPtrArray *kept, const struct call *call, const char *log) {
     g_auto(GStrv) lines = g_strsplit(log, "\n", 0);
     bool is_ours = false;
@@ -103,7 +103,8 @@ static void add_messages(GPtrArray *kept, const struct call *call, const char *l
         if (g_str_has_prefix(message, "Returning ")) {
             const struct call *source =
                 find_status(call, (int)strtol(message + strlen("Returning "), NULL, 10));
-            is_ours = source && source->status != STATUS_OUT_OF_MEMORY && (source == call || source == first_inner_failure(call));
+            is_ours = source && source->status != STATUS_OUT_OF_MEMORY &&
+                      (source == call || source == first_inner_failure(call));
         } else if (is_ours && !strstr(message, "CU_JIT_ERROR_LOG_BUFFER") &&
                    !g_ptr_array_find_with_equal_func(kept, message, g_str_equal, NULL)) {
             g_ptr_array_insert(kept, 0, (void *)text_format("%s", message));

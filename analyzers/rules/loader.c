@@ -83,7 +83,8 @@ static bool carried_on(const struct state *state, const char *name, int64_t time
 }
 
 // dlsym is how programs ask what a library has; of a GPU library they mostly need it.
-static bool is_probe(const struct process *process, const struct event *error, bool is_gpu_library) {
+static bool is_probe(const struct process *process, const struct event *error,
+                     bool is_gpu_library) {
     const char *text = event_text(error, 0);
     const struct search *search = last_search_before(process, error->time_ns);
     const char *symbol = strstr(text, ": undefined symbol");
@@ -92,7 +93,8 @@ static bool is_probe(const struct process *process, const struct event *error, b
     const char *path = text_format("%.*s", (int)(symbol - text), text);
     const struct library *caller = stack_caller(process, event_number(error, 0));
     return !was_rolled_back(process, path, error->time_ns) &&
-           (!is_gpu_library || (caller && caller->is_gpu_library) || g_hash_table_size(process->codes));
+           (!is_gpu_library || (caller && caller->is_gpu_library) ||
+            g_hash_table_size(process->codes));
 }
 
 static struct finding *examine_last_error(const struct state *state) {
@@ -112,10 +114,11 @@ static struct finding *examine_last_error(const struct state *state) {
     enum agreement agreement = exception_agreement(process, stack, TOPIC_LOADER_ERROR);
     bool is_quoted = agreement >= EXCEPTION_ON_TOPIC;
     // A child that was killed, for all that is known, may have been idle when the run failed.
-bool is_likely = (agreement == NO_EXCEPTION && process->status >= 0) ||
+    bool is_likely = (agreement == NO_EXCEPTION && process->status >= 0) ||
                      (is_gpu_library && !strstr(text, "undefined symbol") &&
                       exception_agreement(process, stack, TOPIC_GPU) >= EXCEPTION_ON_TOPIC);
-    if (!is_quoted && (!is_likely || is_probe(process, error, is_gpu_library) || carried_on(state, text, error->time_ns)))
+    if (!is_quoted && (!is_likely || is_probe(process, error, is_gpu_library) ||
+                       carried_on(state, text, error->time_ns)))
         return NULL;
     struct finding *finding = explain_error(process, error);
     if (!finding)

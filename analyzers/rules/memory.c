@@ -299,7 +299,8 @@ struct finding *explain_out_of_memory(const struct model *model, const struct fa
         finding_add(finding, "free on GPU %d: %s of %s", shortage.device, text_bytes(shortage.free),
                     text_bytes(shortage.total));
     FOR_EACH (const struct event, event, finding->process->events)
-        if (event->kind == EVENT_MEMORY_LIMIT && event_number(event, 0) == (uint64_t)shortage.device)
+        if (event->kind == EVENT_MEMORY_LIMIT &&
+            event_number(event, 0) == (uint64_t)shortage.device)
             finding_add(finding, "--limit-memory made the card this small");
     const struct framework *pool = add_holders(finding, &shortage);
     if (names->len && is_on_device(shortage.kind))
@@ -317,7 +318,8 @@ void examine_pools(const struct model *model, const struct state *state, GPtrArr
     FOR_EACH (const struct event, event, process->events)
         if (event->kind == EVENT_EXCEPTION && event_number(event, 1) & TOPIC_OUT_OF_MEMORY)
             exception = event;
-    if (!exception || !failure_mattered(model, process) || fatal_failure(state) || state->fault.call)
+    if (!exception || !failure_mattered(model, process) || fatal_failure(state) ||
+        state->fault.call)
         return;
     // The pool may have given its memory back on the way out.
     const struct framework *pool = NULL;
@@ -325,10 +327,15 @@ void examine_pools(const struct model *model, const struct state *state, GPtrArr
         pool = pool ? pool : framework_of_stack(process, holder->site.stack);
     if (!pool)
         return;
-    struct finding *finding = finding_new("oom", process, exception->time_ns, "%s ran out of memory within its own limit", pool->pool);
+    struct finding *finding = finding_new("oom", process, exception->time_ns,
+                                          "%s ran out of memory within its own limit", pool->pool);
     finding->stack = event_number(exception, 0);
-    finding_add(finding, "inferred from the uncaught %s, which says that memory ran out; no call to CUDA was refused", event_text(exception, 0));
-    finding_add(finding, "at its peak this process held %s, reached in %s", text_bytes(state->memory.peak_bytes), mark_text(&state->memory.peak));
+    finding_add(finding,
+                "inferred from the uncaught %s, which says that memory ran out; no call to CUDA "
+                "was refused",
+                event_text(exception, 0));
+    finding_add(finding, "at its peak this process held %s, reached in %s",
+                text_bytes(state->memory.peak_bytes), mark_text(&state->memory.peak));
     finding->fix = pool->use_less;
     g_ptr_array_add(findings, finding);
 }

@@ -42,7 +42,8 @@ bool failure_mattered(const struct model *model, const struct process *process) 
         // A later process that failed by itself shows that the run went on, too.
         bool went_on = model_state(model, other)->last_attempt_ns > end_ns ||
                        (other->start_ns > end_ns && other->called_exit && other->status);
-        if (went_on && other != process && (other->start_ns > end_ns || is_ancestor(other, process)))
+        if (went_on && other != process &&
+            (other->start_ns > end_ns || is_ancestor(other, process)))
             return false;
     }
     return true;

@@ -22,7 +22,7 @@ typedef void examiner(const struct model *model, const struct state *state, GPtr
 examiner examine_failures;       // failures.c
 examiner examine_accepted_calls; // arguments.c
 examiner examine_driver;         // setup.c
-examiner examine_pools; // memory.c
+examiner examine_pools;          // memory.c
 examiner examine_fault;          // fault.c
 examiner examine_unfinished;     // unfinished.c
 examiner examine_loader;         // loader.c

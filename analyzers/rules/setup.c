@@ -238,8 +238,9 @@ struct finding *explain_no_gpu(const struct model *model, const struct failure *
 void examine_driver(const struct model *model, const struct state *state, GPtrArray *findings) {
     const struct process *process = state->process;
     const struct library *driver = loaded(process, API_DRIVER);
-    if (state->initialised.stream || !is_behind(state, driver) || !failure_mattered(model, process) || fatal_failure(state) || was_stopped_from_outside(process) ||
-        !ended_soon_after(process, driver->loaded_ns) ||
+    if (state->initialised.stream || !is_behind(state, driver) ||
+        !failure_mattered(model, process) || fatal_failure(state) ||
+        was_stopped_from_outside(process) || !ended_soon_after(process, driver->loaded_ns) ||
         exception_agreement(process, 0, TOPIC_GPU) == EXCEPTION_UNRELATED)
         return;
     struct finding *finding = explain_old_driver(process, NULL, driver);

@@ -9,14 +9,21 @@ enum { INVALID_VALUE = 1, ILLEGAL_ADDRESS = 700 };
 static int devices[] = {0, 1};
 static int *current;
 
-#define SUCCEEDS(name) int name(void) { return 0; }
+#define SUCCEEDS(name)                                                                             \
+    int name(void) {                                                                               \
+        return 0;                                                                                  \
+    }
 SUCCEEDS(cuInit)
 SUCCEEDS(cuDeviceGetName)
 SUCCEEDS(cuDeviceTotalMem_v2)
 SUCCEEDS(cuCtxEnablePeerAccess)
 SUCCEEDS(cuLaunchKernel)
 
-#define ANSWERS(name, type, value) int name(type *answer) { *answer = value; return 0; }
+#define ANSWERS(name, type, value)                                                                 \
+    int name(type *answer) {                                                                       \
+        *answer = value;                                                                           \
+        return 0;                                                                                  \
+    }
 ANSWERS(cuDeviceGetCount, int, 2)
 ANSWERS(cuDeviceGetAttribute, int, 0)
 ANSWERS(cuCtxGetCurrent, int *, current)

@@ -152,7 +152,7 @@ enum event_kind {
     NOTE_CODE,          // (enum code_kind, architecture, PTX version)...
     NOTE_TEXT,          // ; what a pointer that should not be text points at
     NOTE_CONTEXT,       // the current context
-    NOTE_INJECTED, // the call was not made: --inject chose its status
+    NOTE_INJECTED,      // the call was not made: --inject chose its status
 };
 
 enum device_field {

@@ -14,7 +14,8 @@ static bool is_same_word(const char *a, const char *b) {
 }
 
 bool setting_is_on(const char *value) {
-    return value && (is_same_word(value, "1") || is_same_word(value, "yes") || is_same_word(value, "true") || is_same_word(value, "on"));
+    return value && (is_same_word(value, "1") || is_same_word(value, "yes") ||
+                     is_same_word(value, "true") || is_same_word(value, "on"));
 }
 
 uint64_t setting_size(const char *text) {
@@ -50,7 +51,8 @@ int injection_status(const struct injection *injection, uint32_t function) {
     long number = strtol(injection->status, &end, 10);
     for (uint32_t i = 0; i < type->count; i++) {
         const struct api_member *member = api_member(api_built_in, type->first + i);
-        if (*end ? is_same_word(api_string(api_built_in, member->name), injection->status) : member->value == number)
+        if (*end ? is_same_word(api_string(api_built_in, member->name), injection->status)
+                 : member->value == number)
             return (int)member->value;
     }
     return 0;
@@ -61,7 +63,8 @@ const char *setting_injection(const char *text, struct injection *injection) {
     text = take_field(text, injection->status, sizeof injection->status);
     char *end;
     injection->nth = strtoull(text, &end, 10);
-    if (!*injection->function || !*injection->status || *end || (*text && (*text < '1' || *text > '9')))
+    if (!*injection->function || !*injection->status || *end ||
+        (*text && (*text < '1' || *text > '9')))
         return "the form is FUNCTION:STATUS[:NTH], with NTH from 1";
     const char *problem = "there is no such function";
     for (uint32_t i = 0; i < api_count(api_built_in, SECTION_FUNCTIONS); i++) {
