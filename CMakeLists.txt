@@ -45,6 +45,7 @@ function(find_static_libraries target)
   endforeach()
 endfunction()
 
+add_subdirectory(kernels)
 add_subdirectory(tracer)
 add_subdirectory(shim)
 add_subdirectory(analyzers)

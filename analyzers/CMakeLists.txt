@@ -26,7 +26,7 @@ embed(embedded_helpers replay/helpers/*.inc)
 
 file(GLOB sources CONFIGURE_DEPENDS text/*.c machine/*.c model/*.c rules/*.c replay/*.c views/*.c)
 add_library(analyzers STATIC ${sources} embedded_pages.c embedded_helpers.c)
-target_link_libraries(analyzers PUBLIC read ${libdw} ${static_iberty} m)
+target_link_libraries(analyzers PUBLIC read kernels ${libdw} ${static_iberty} m)
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.c)
 add_executable(cutrace ${commands})

@@ -23,8 +23,10 @@ static struct object *object_of(uintptr_t cookie) {
 
 EXPORTED unsigned la_version(unsigned version) {
     is_on = process_configure();
-    if (is_on)
+    if (is_on) {
         simulation_configure();
+        inspection_configure();
+    }
     return version < LAV_CURRENT ? version : LAV_CURRENT;
 }
 

@@ -1,5 +1,6 @@
 #include "shim/binding.h"
 
+#include "shim/inspection.h"
 #include "shim/process.h"
 #include "shim/simulation.h"
 
@@ -56,11 +57,12 @@ static struct binding describe(struct object *object, void *real, int function, 
     binding.stack_words =
         (uint8_t)(described->stack_words + (object->is_described_release ? 0 : SPARE_STACK_WORDS));
     binding.returns_status = api_type(api_built_in, described->result)->kind == TYPE_STATUS;
+    binding.is_inspected = inspection_concerns(&binding);
     return binding;
 }
 
 void binding_make_plain(struct binding *binding) {
-    if (binding->is_simulated)
+    if (binding->is_simulated || binding->is_inspected)
         return;
     binding->is_plain = true;
     if (records_all_calls || binding->stack_words || !(binding->shortcuts & SHORTCUT_NO_FLOATS))

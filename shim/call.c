@@ -87,6 +87,8 @@ long call_enter(struct call_registers *call) {
     bool is_recorded = depth ? binding->flags & FUNCTION_INNER : !(binding->flags & FUNCTION_QUERY);
     if (UNLIKELY(binding->is_simulated))
         simulation_before(thread, call);
+    if (UNLIKELY(binding->is_inspected))
+        inspection_before(thread, call);
     thread->calls[depth] = call;
     thread->callees[depth] = binding->signature.index;
     thread->depth = depth + 1;
@@ -119,6 +121,8 @@ __attribute__((noinline)) static void leave_with_care(struct thread *thread,
     hooks_after_call(thread, call, status);
     if (status)
         evidence_gather(thread, call, status);
+    if (call->binding->is_inspected)
+        inspection_after(thread, call, status);
     thread_end_quiet(thread);
 }
 

@@ -48,6 +48,7 @@ void driver_initialised(const struct object *object) {
     if (__atomic_exchange_n(&known, object, __ATOMIC_ACQ_REL) == object)
         return;
     driver = (struct driver){
+        .object = object,
         .current_device = real_function(object, "cuCtxGetDevice"),
         .current_context = real_function(object, "cuCtxGetCurrent"),
         .memory_info = real_function(object, "cuMemGetInfo_v2"),

@@ -17,6 +17,7 @@ struct driver {
     int (*kernel_parameter[2])(void *kernel, size_t index, size_t *offset, size_t *size);
     int (*kernel_attribute[2])(int *value, int attribute, void *kernel, int device);
     int device_count;
+    const struct object *object;
 };
 
 extern struct driver driver;

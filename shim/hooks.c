@@ -35,19 +35,12 @@ static void wrap_lookup(const struct call_registers *call) {
                      name, version <= api_newest_lookup(api_built_in));
 }
 
-static bool read_memory(const void *known, uint64_t address, void *bytes, size_t size) {
-    if (!is_readable((struct readable *)known, (const void *)address, size))
-        return false;
-    memcpy(bytes, (const void *)address, size);
-    return true;
-}
-
 // An image that was made at run time is in no file, so its targets are read now.
 static void note_code(struct thread *thread, const void *image) {
     struct code_targets *found = (struct code_targets *)thread->scratch;
     found->count = 0;
     readable_forget(&thread->readable);
-    device_code_read(read_memory, &thread->readable, (uintptr_t)image, found);
+    device_code_read(readable_read, &thread->readable, (uintptr_t)image, found);
     NOTE(&thread->stream, NOTE_CODE, .numbers = &found->targets[0].kind,
          .number_count = found->count * 3);
 }

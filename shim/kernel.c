@@ -28,8 +28,7 @@ static bool failed_queries_are_seen(void) {
            environment_value(environment, "NV_SANITIZER_INJECTION_TRANSPORT_TYPE");
 }
 
-// Returns the index in the driver's tables of functions that take this handle, or -1.
-static int identify(void *kernel, const char **name) {
+int kernel_identify(void *kernel, const char **name) {
     if (!kernel || failed_queries_are_seen())
         return -1;
     for (int kind = 1; kind >= 0; kind--)
@@ -43,7 +42,7 @@ __attribute__((noinline)) static uint64_t describe(struct thread *thread, void *
     if (!was_quiet)
         thread_begin_quiet();
     const char *name = NULL;
-    int kind = identify(kernel, &name);
+    int kind = kernel_identify(kernel, &name);
     uint64_t sizes[MAX_PARAMETERS];
     uint64_t layout = 0;
     size_t count = 0;
@@ -104,7 +103,7 @@ __attribute__((noinline)) static void note_limits(struct thread *thread, void *k
         [KERNEL_REGISTERS] = 4,   [KERNEL_MAX_DYNAMIC_SHARED] = 8,
     };
     const char *name = NULL;
-    int kind = identify(kernel, &name);
+    int kind = kernel_identify(kernel, &name);
     int device = driver_current_device();
     if (kind < 0)
         return;

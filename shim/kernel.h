@@ -5,5 +5,8 @@
 
 void kernel_note_launch(struct thread *thread, void *kernel, void *const *parameters, int status);
 
+// Returns the index in the driver's tables of functions that take this handle, or -1.
+int kernel_identify(void *kernel, const char **name);
+
 // Code was unloaded, so a known handle may come to mean another kernel.
 void kernels_forget(void);

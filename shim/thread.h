@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shim/binding.h"
+#include "shim/inspection.h"
 
 // What the thunks save. The API description's slots are offsets into this.
 struct call_registers {
@@ -28,6 +29,7 @@ struct thread {
     int injected_status;
     struct thread *next_idle;
     char held_error_text[ERROR_TEXT_BYTES];
+    struct inspection inspection;
     uint64_t scratch[SCRATCH_WORDS]; // keeps large buffers off the program's stack
 };
 

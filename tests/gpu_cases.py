@@ -23,6 +23,8 @@ class Case:
             "other_bug_after_recovery",
             "torch_eager",
             "cupy_arrays",
+            "overflow",
+            "overflow-fixed",
         )
         return self.command.startswith("./") or self.name in kept
 
@@ -31,8 +33,8 @@ class Case:
             assert [f for f in findings if f["severity"] != "note"] == []
             return
         assert findings and findings[0]["rule"] == self.rule, json.dumps(findings[:1])[:700]
-        is_note = self.rule == "reduced-precision"
-        assert findings[0]["severity"] == ("note" if is_note else "error")
+        milder = {"reduced-precision": "note", "non-finite": "warning"}
+        assert findings[0]["severity"] == milder.get(self.rule, "error")
         assert [f["summary"] for f in findings[1:] if f["severity"] == "error"] == []
         words = json.dumps({key: findings[0][key] for key in ("summary", "evidence", "fix")})
         for mention in self.mentions:
@@ -130,6 +132,15 @@ CASES = [
     script("item_in_graph", "capture-violation", r"failures\.py"),
     script("raw_kernel_block", "launch-config", "put", "4,096"),
     script("devices_hidden_in_code", "no-visible-device", "CUDA_VISIBLE_DEVICES=7"),
+    Case(
+        "overflow",
+        "non-finite",
+        ("float16", "captured.py:43"),
+        "python3 captured.py overflow",
+        "--check-numerics",
+    ),
+    Case("overflow-fixed", None, (), "python3 captured.py overflow fixed", "--check-numerics"),
+    Case("captured_launch", "device-fault", (), "./failures index_from_data", "--capture *SCALE*"),
     script("other_bug_after_recovery", None),
     script("outputs_kept_in_list", "leak", r"failures\.py", "detach", alone=True),
     script("batch_too_large", "oom", "PyTorch", "smaller batch", alone=True),

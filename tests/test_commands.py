@@ -66,6 +66,8 @@ def test_ranks_of_one_job_share_a_trace(cutrace, build):
         (["--inject", "cudaMalloc:2:0", "true"], 2, "NTH from 1"),
         (["--inject", "cudaMaloc:2", "true"], 2, "no such function"),
         (["--inject", "cudaMalloc:CUDNN_STATUS_BAD_PARAM", "true"], 2, "failing statuses"),
+        (["--capture-budget", "some", "true"], 2, "6G"),
+        (["--capture", "cublas*,cudnn*", "true"], 2, "one name"),
         (["repro"], 2, "-o"),
         (["check", "--arch", "fast", "true"], 2, "sm_90"),
     ],

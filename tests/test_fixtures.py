@@ -31,7 +31,10 @@ def test_text_of_a_finding(cutrace, traces):
     assert done.returncode == 1 and lines[0].startswith("error[oom-disguised]: cufftPlan2d failed")
     assert lines[1].startswith("  --> failures.cu:") and lines[2].startswith("   | cufftPlan2d(")
     assert lines[3].startswith("   |   cu") and "CUDA_ERROR_OUT_OF_MEMORY (2)" in lines[3]
-    assert lines[-2].startswith("  fix: ") and lines[-1] == "  more: cutrace explain oom-disguised"
+    assert lines[-2].startswith("  fix: ") and lines[-1].startswith(
+        "  more: cutrace explain oom-disguised · "
+    )
+    must(cutrace.binary, *lines[-1].split(" · ")[1].split()[1:], traces / "fft_plan_on_full_card")
 
 
 def test_pools_and_libraries_are_told_apart(cutrace, traces):
@@ -54,7 +57,7 @@ def test_tf32_is_not_reported_when_it_is_off(cutrace, traces):
 @pytest.mark.parametrize(
     ("name", "reason"),
     [
-        ("empty_grid", "device code"),
+        ("empty_grid", "only a trace with --capture"),
         ("handle_after_destroy", "handle had been destroyed"),
         ("host_matrix_to_cublas", "A points at memory whose extent is not known"),
         ("buffer_after_reset", "had been freed"),
@@ -73,3 +76,29 @@ def test_reproducer_compiles(cutrace, traces, name):
     lines = Path("bug.c").read_text().splitlines()
     must("sh", "-c", lines[0].removeprefix("//").removesuffix("&& ./a.out"))
     assert len(lines) < 80 or name == "torch_eager"
+
+
+def launch_id(cutrace, trace):
+    return next(call["id"] for call in cutrace.calls(trace=trace) if "LaunchKernel" in call["name"])
+
+
+def test_a_captured_launch_becomes_a_program_and_its_data(cutrace, traces):
+    trace = traces / "captured_launch"
+    must(cutrace.binary, "repro", "--call", launch_id(cutrace, trace), "-o", "bug.c", trace)
+    assert 'const char *name = "_Z5scalePfi";' in Path("bug.c").read_text()
+    data = Path("bug.c.data")
+    assert bytes.fromhex("50ed55ba") in data.read_bytes() and data.stat().st_mode & 0o77 == 0
+    refused = cutrace("replay", "--call", launch_id(cutrace, trace), trace)
+    assert refused.returncode == 2 and "--run-device-code" in refused.stderr
+
+
+def test_only_capture_stores_data(traces):
+    assert {file.parent.name for file in traces.glob("*/*.data")} == {"captured_launch"}
+
+
+def test_truncated_data_is_refused(cutrace, traces):
+    trace = shutil.copytree(traces / "captured_launch", Path("copy"))
+    [data] = trace.glob("*.data")
+    data.write_bytes(data.read_bytes()[:100])
+    done = cutrace("repro", "--call", launch_id(cutrace, trace), "-o", "bug.c", trace)
+    assert done.returncode == 2 and "not in the trace" in done.stderr

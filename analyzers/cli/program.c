@@ -83,6 +83,9 @@ static char **program_environment(const struct program *program, const char *shi
         {"CUTRACE_ALL", program->records_all ? "1" : NULL},
         {"CUTRACE_LIMIT_MEMORY", program->memory_limit},
         {"CUTRACE_INJECT", program->injection},
+        {"CUTRACE_CAPTURE", program->capture},
+        {"CUTRACE_CAPTURE_BUDGET", program->capture_budget},
+        {"CUTRACE_CHECK_NUMERICS", program->checks_numerics ? "1" : NULL},
         {"LD_TRACE_LOADED_OBJECTS", program->only_lists ? "1" : NULL},
         {"CUDA_ENABLE_COREDUMP_ON_EXCEPTION", program->pinpoints ? "1" : NULL},
         {"CUDA_COREDUMP_GENERATION_FLAGS", program->pinpoints ? CORE_DUMP_FLAGS : NULL},
@@ -161,7 +164,8 @@ static bool was_traced(const struct program *program, const char *rings) {
 
 void program_remove_trace(const char *trace) {
     static const char *const ours[] = {RUN_FILE,       API_PREFIX "*",  "*" RING_SUFFIX,
-                                       "*" RAW_SUFFIX, "*" PACK_SUFFIX, "*" LAUNCH_SUFFIX};
+                                       "*" RAW_SUFFIX, "*" PACK_SUFFIX, "*" LAUNCH_SUFFIX,
+                                       "*" DATA_SUFFIX};
     g_autoptr(GDir) directory = g_dir_open(trace, 0, NULL);
     for (const char *name; directory && (name = g_dir_read_name(directory));)
         for (size_t i = 0; i < G_N_ELEMENTS(ours); i++)

@@ -3,6 +3,7 @@
 #include "analyzers/replay/source.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 
 static bool write_file(const char *path, const void *bytes, size_t size) {
     FILE *file = fopen(path, "w");
@@ -12,6 +13,15 @@ static bool write_file(const char *path, const void *bytes, size_t size) {
         return false;
     }
     return true;
+}
+
+static bool has_too_much_data(const struct plan *plan) {
+    uint64_t size = 0;
+    for (unsigned i = 0; i < plan->contents->len; i++)
+        size += g_bytes_get_size(g_array_index(plan->contents, struct content, i).bytes);
+    FOR_EACH (GBytes, image, plan->launch.images)
+        size += g_bytes_get_size(image);
+    return size > INT32_MAX;
 }
 
 int command_repro(int argc, char **argv) {
@@ -29,11 +39,22 @@ int command_repro(int argc, char **argv) {
     }
     struct trace *trace = open_trace(argc, argv);
     struct plan *plan = plan_or_exit(trace, id);
-    g_autofree char *source = plan_source(plan, base_name(output));
+    if (has_too_much_data(plan)) {
+        complain("the call's captured data is over 2 GiB, which is more than a reproducer takes");
+        plan_free(plan);
+        return finish_command(trace, EXIT_USAGE);
+    }
+    g_autoptr(GByteArray) data = g_byte_array_new();
+    g_autofree char *data_path = g_strconcat(output, DATA_SUFFIX, NULL);
+    g_autofree char *source = plan_source(plan, base_name(output), data);
     plan_free(plan);
     if (!source)
         complain("the trace has names that this cutrace does not know, and they will not be "
                  "written as code");
-    return finish_command(trace,
-                          source && write_file(output, source, strlen(source)) ? 0 : EXIT_USAGE);
+    bool is_written = source && write_file(output, source, strlen(source));
+    // Captured memory is as private as the trace.
+    umask(S_IRWXG | S_IRWXO);
+    if (is_written && data->len && (is_written = write_file(data_path, data->data, data->len)))
+        complain("%s has the captured memory and device code that the program needs", data_path);
+    return finish_command(trace, is_written ? 0 : EXIT_USAGE);
 }

@@ -25,6 +25,12 @@ static void report(const struct program *program, const struct model *model,
     }
     FOR_EACH (const char, problem, model->trace->problems)
         complain("the trace is incomplete: %s", problem);
+    FOR_EACH (const struct process, process, model->trace->processes)
+        FOR_EACH (const struct event, event, process->events)
+            if (event->kind == EVENT_CAPTURE_FULL)
+                complain("--capture stopped in process %d: --capture-budget was spent, or the disk "
+                         "was full",
+                         (int)process->pid);
     const char *verdict =
         findings_count(findings, SEVERITY_ERROR) + findings_count(findings, SEVERITY_WARNING) ? ""
         : program->status ? "no GPU call or library explains the failure; "
@@ -54,6 +60,13 @@ static void conclude(const struct program *program, bool is_quiet) {
     program_record_end(program, trace->facts);
 }
 
+static bool is_size(const char *option, const char *text) {
+    if (!text || !*text || setting_size(text))
+        return true;
+    complain("%s takes a size such as 6G, not %s", option, text);
+    return false;
+}
+
 int command_run(int argc, char **argv) {
     char *output = g_strdup(g_getenv("CUTRACE_OUTPUT"));
     gboolean is_quiet = setting_is_on(g_getenv("CUTRACE_QUIET"));
@@ -61,6 +74,9 @@ int command_run(int argc, char **argv) {
     gboolean pinpoints = setting_is_on(g_getenv("CUTRACE_PINPOINT"));
     char *limit = g_strdup(g_getenv("CUTRACE_LIMIT_MEMORY"));
     char *inject = g_strdup(g_getenv("CUTRACE_INJECT"));
+    char *capture = g_strdup(g_getenv("CUTRACE_CAPTURE"));
+    char *budget = g_strdup(g_getenv("CUTRACE_CAPTURE_BUDGET"));
+    gboolean checks_numerics = FALSE;
     gboolean shows_version = FALSE;
     const GOptionEntry options[] = {
         {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output,
@@ -73,6 +89,12 @@ int command_run(int argc, char **argv) {
          "Name a faulting kernel, thread and line, from a GPU core dump. A fault then aborts the "
          "program, and some faults change or vanish",
          NULL},
+        {"capture", 0, 0, G_OPTION_ARG_STRING, &capture,
+         "Also save device memory before and after the calls or kernels of this name", "GLOB"},
+        {"capture-budget", 0, 0, G_OPTION_ARG_STRING, &budget,
+         "How much each process may save (1G)", "SIZE"},
+        {"check-numerics", 0, 0, G_OPTION_ARG_NONE, &checks_numerics,
+         "Find the first library call that makes a NaN or Inf", NULL},
         {"limit-memory", 0, 0, G_OPTION_ARG_STRING, &limit,
          "Behave like a smaller card, by taking the rest of this one", "SIZE"},
         {"inject", 0, 0, G_OPTION_ARG_STRING, &inject,
@@ -95,8 +117,11 @@ int command_run(int argc, char **argv) {
         complain("--inject %s: %s", inject, problem);
         return EXIT_USAGE;
     }
-    if (limit && *limit && !setting_size(limit)) {
-        complain("--limit-memory takes a size such as 6G, not %s", limit);
+    if (!is_size("--limit-memory", limit) || !is_size("--capture-budget", budget))
+        return EXIT_USAGE;
+    if (capture && (strlen(capture) >= MAX_GLOB_BYTES || strpbrk(capture, "[{,|"))) {
+        complain("--capture takes one name of under %d letters, in which * and ? are wild",
+                 MAX_GLOB_BYTES);
         return EXIT_USAGE;
     }
     // Under another cutrace the variable names that one's trace, which is not this run's to use.
@@ -107,7 +132,10 @@ int command_run(int argc, char **argv) {
                               .records_all = records_all,
                               .pinpoints = pinpoints,
                               .memory_limit = limit,
-                              .injection = inject};
+                              .injection = inject,
+                              .capture = capture,
+                              .capture_budget = budget,
+                              .checks_numerics = checks_numerics};
     int status = program_run(&program);
     if (status)
         return status;

@@ -61,6 +61,7 @@ static void state_free(void *data) {
     g_hash_table_unref(state->symbols);
     g_hash_table_unref(state->failures_by_site);
     call_release(state->asked_nvml);
+    g_clear_pointer(&state->non_finite.descriptors, g_ptr_array_unref);
     fault_clear(&state->fault);
     checks_clear(&state->checks);
     streams_clear(&state->streams);
@@ -163,6 +164,16 @@ static void note_reduced_precision(struct state *state, const struct call *call)
                                       objects_factor_bytes(state->objects, call),
                                       descriptors_of(state, call), 1};
     g_ptr_array_add(state->reduced_precision, g_memdup2(&found, sizeof found));
+}
+
+static void note_non_finite(struct state *state, const struct call *call) {
+    struct non_finite *first = &state->non_finite;
+    if (first->call || !call_note(call, NOTE_NON_FINITE, &(struct event){0}) ||
+        !call_made_non_finite(state->objects, call, first))
+        return;
+    first->call = state_keep(state, call);
+    first->factor_bytes = objects_factor_bytes(state->objects, call);
+    first->descriptors = descriptors_of(state, call);
 }
 
 static void follow_reset(struct step *step, const struct call *call) {
@@ -280,6 +291,8 @@ void model_follow(struct model *model, const struct call *call) {
         call->function->library == API_CUDNN ? call_clause(call, CLAUSE_BACKEND) : NULL;
     if (backend)
         backend_apply(state->objects, call, backend);
+    if (call->function->library > API_RUNTIME && call_is_work(call))
+        note_non_finite(state, call);
     failures_before(state, step.thread, call);
     follow(&step, call);
     if (call_succeeded(call))

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyzers/model/checks.h"
+#include "analyzers/model/numerics.h"
 #include "analyzers/model/objects.h"
 
 // A GPU's memory, as it was when a call failed.
@@ -94,6 +95,7 @@ struct state {
     struct fault fault;
     GPtrArray *unfinished; // of struct failure, for calls that never returned
     GPtrArray *reduced_precision;
+    struct non_finite non_finite;
     GPtrArray *kept; // calls that the above point at
 
     struct call_mark initialised; // the call in which cuInit first succeeded

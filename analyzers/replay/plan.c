@@ -1,13 +1,14 @@
 #include "analyzers/replay/plan.h"
 
 #include "analyzers/model/tensors.h"
+#include "analyzers/replay/data.h"
 #include "analyzers/replay/history.h"
 #include "analyzers/rules/rules.h"
 #include "tracer/read/cursor.h"
 
 #include <inttypes.h>
 
-enum { ALIGNMENT = 256, MAX_BACKEND_BUFFERS = 64, MAX_STEPS = 10000, SPARE_ELEMENTS_BYTES = 4096 };
+enum { ALIGNMENT = 256, MAX_STEPS = 10000, SPARE_ELEMENTS_BYTES = 4096 };
 
 struct planner {
     struct plan *plan;
@@ -36,25 +37,12 @@ static void add_need(struct planner *planner, uint64_t address, value_t bytes) {
 }
 
 static void collect_needs(struct planner *planner, const struct call *call) {
-    const struct objects *objects = planner->state->objects;
-    struct backend_buffer buffers[MAX_BACKEND_BUFFERS];
-    FOR_EACH_CLAUSE (clause, call) {
-        unsigned count = clause->kind == CLAUSE_BACKEND
-                             ? backend_buffers(objects, call, clause, buffers, MAX_BACKEND_BUFFERS)
-                             : 0;
-        for (unsigned i = 0; i < count; i++) {
-            add_need(planner, buffers[i].address,
-                     buffers[i].bytes ? buffers[i].bytes : (int64_t)sizeof(double));
-            if (!buffers[i].bytes)
-                g_hash_table_add(planner->on_host, KEY(buffers[i].address));
-        }
-        if (clause->kind >= CLAUSE_DEVICE && clause->kind <= CLAUSE_MEMORY &&
-            clause_applies(objects, call, clause)) {
-            add_need(planner, operand_word(objects, call, clause, 0),
-                     operand(objects, call, clause, 1));
-            if (clause->kind != CLAUSE_DEVICE)
-                g_hash_table_add(planner->on_host, KEY(operand_word(objects, call, clause, 0)));
-        }
+    struct operand operands[MAX_OPERANDS];
+    unsigned count = call_operands(planner->state->objects, call, operands);
+    for (const struct operand *each = operands; each < operands + count; each++) {
+        add_need(planner, each->address, each->bytes);
+        if (each->may_be_on_host)
+            g_hash_table_add(planner->on_host, KEY(each->address));
     }
 }
 
@@ -64,7 +52,7 @@ static struct value map_pointer(struct planner *planner, uint64_t address, const
         return (struct value){0};
     const struct allocation *allocation = memory_find(&planner->state->memory, address);
     uint64_t need = (uintptr_t)g_hash_table_lookup(planner->needs, KEY(address));
-    struct buffer wanted = {address, address + need, 0, true, name};
+    struct buffer wanted = {address, address + need, address, 0, true, name};
     if (allocation && !allocation->freed.stream && allocation->size) {
         uint64_t room = memory_room(&planner->state->memory, allocation, address);
         wanted.end = address + (need ? MIN(need, room) : room);
@@ -84,6 +72,7 @@ static struct value map_pointer(struct planner *planner, uint64_t address, const
     unsigned index = (unsigned)(uintptr_t)g_hash_table_lookup(planner->buffer_of, key) - 1;
     struct buffer *buffer = &g_array_index(planner->plan->buffers, struct buffer, index);
     buffer->start = MIN(buffer->start, address - address % ALIGNMENT);
+    buffer->first_used = MIN(buffer->first_used, address);
     buffer->end = MAX(buffer->end, wanted.end);
     buffer->overrun = MAX(buffer->overrun, wanted.overrun);
     planner->plan->uses_gpu = true;
@@ -223,11 +212,15 @@ static const char *why_not(const struct call *call) {
     enum api_library library = call->function->library;
     if (call_process(call)->description->built_in[call->index] < 0)
         return "this cutrace does not know the function";
-    if (call_has_clause(call, CLAUSE_LAUNCHES) || call_has_clause(call, CLAUSE_REPLAYS) ||
-        call_has_clause(call, CLAUSE_SYMBOL))
-        return "it needs the program's own device code, which a trace does not hold";
-    if (call_has_clause(call, CLAUSE_INDEXES))
-        return "it reads indexes from device memory, which a trace does not hold";
+    if (call_has_clause(call, CLAUSE_LAUNCHES))
+        return captured_launch(call)
+                   ? NULL
+                   : "it needs the kernel's code, which only a trace with --capture holds";
+    if (call_has_clause(call, CLAUSE_REPLAYS) || call_has_clause(call, CLAUSE_SYMBOL))
+        return "it needs a graph or a variable of the program's own device code";
+    if (call_has_clause(call, CLAUSE_INDEXES) &&
+        !call_note(call, NOTE_CAPTURED, &(struct event){0}))
+        return "it reads indexes from device memory, which only a trace with --capture holds";
     if (library >= API_NCCL)
         return "it needs other ranks or source text, which a trace does not hold";
     bool is_simple = call_is_work(call) || call_has_clause(call, CLAUSE_WAITS) ||
@@ -262,7 +255,7 @@ static void plan_step(struct planner *planner) {
             known->majors >> library->major & 1)
             planned.major = library->major;
     g_array_set_clear_func(planned.arguments, clear_argument);
-    for (unsigned i = 0; i < call->function->param_count; i++) {
+    for (unsigned i = 0; !captured_launch(call) && i < call->function->param_count; i++) {
         struct argument argument = plan_argument(planner, i);
         g_array_append_val(planned.arguments, argument);
     }
@@ -273,17 +266,49 @@ static void plan_step(struct planner *planner) {
     g_array_append_val(planner->plan->calls, planned);
 }
 
+// Any word of the arguments that lies in an allocation is taken for a pointer.
+static void plan_launch(struct planner *planner, struct state *state, const struct blobs *blobs,
+                        const GArray *images) {
+    struct plan *plan = planner->plan;
+    g_autoptr(GBytes) arguments =
+        plan_add_launch(plan, state, planner->step->call, blobs, images, &planner->refusal);
+    size_t size = 0;
+    const uint8_t *bytes = arguments ? g_bytes_get_data(arguments, &size) : NULL;
+    for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+        uint64_t word = (uint64_t)api_read_integer(bytes + at, MIN(size - at, sizeof word), false);
+        struct value value = memory_find(&state->memory, word)
+                                 ? map_pointer(planner, word, "pointer")
+                                 : (struct value){.bits = word};
+        g_array_append_val(plan->launch.words, value);
+    }
+}
+
+static void make_relative(const struct plan *plan, GArray *values) {
+    for (unsigned i = 0; i < values->len; i++) {
+        struct value *value = &g_array_index(values, struct value, i);
+        if (value->kind == VALUE_BUFFER)
+            value->bits -= g_array_index(plan->buffers, struct buffer, value->index).start;
+    }
+}
+
 static void make_offsets(struct plan *plan) {
     for (unsigned i = 0; i < plan->calls->len; i++) {
         const GArray *arguments = g_array_index(plan->calls, struct planned_call, i).arguments;
-        for (unsigned j = 0; j < arguments->len; j++) {
-            const GArray *values = g_array_index(arguments, struct argument, j).values;
-            for (struct value *value = (struct value *)values->data;
-                 values->len && value < (struct value *)values->data + values->len; value++)
-                if (value->kind == VALUE_BUFFER)
-                    value->bits -= g_array_index(plan->buffers, struct buffer, value->index).start;
-        }
+        for (unsigned j = 0; j < arguments->len; j++)
+            make_relative(plan, g_array_index(arguments, struct argument, j).values);
     }
+    make_relative(plan, plan->launch.words);
+}
+
+static void note_precision(struct plan *plan, const struct objects *objects,
+                           const struct call *call) {
+    plan->was_without_tf32 =
+        g_strcmp0(process_variable(call_process(call), "NVIDIA_TF32_OVERRIDE"), "0") == 0;
+    FOR_EACH_CLAUSE (clause, call)
+        plan->may_use_tf32 |=
+            clause->kind == CLAUSE_TF32
+                ? clause_applies(objects, call, clause)
+                : clause->kind == CLAUSE_BACKEND && backend_uses_tf32(objects, call, clause);
 }
 
 static void note_shortage(struct plan *plan, const struct call *call) {
@@ -304,13 +329,20 @@ static void clear_planned_call(void *planned) {
     g_array_unref(((struct planned_call *)planned)->arguments);
 }
 
-static struct plan *plan_call(const struct state *state, const struct histories *histories,
-                              const struct call *call, const char **refusal) {
+static struct plan *plan_call(struct state *state, const struct histories *histories,
+                              const GArray *images, const struct call *call, const char **refusal) {
     struct plan *plan = g_new0(struct plan, 1);
     *plan = (struct plan){call_api(call), g_array_new(FALSE, FALSE, sizeof(struct planned_call)),
                           g_array_new(FALSE, FALSE, sizeof(struct buffer)),
                           g_array_new(FALSE, FALSE, sizeof(struct planned_handle)),
                           .steps = histories_slice(histories, call)};
+    plan->ranges = g_array_new(FALSE, FALSE, sizeof(struct range));
+    plan->contents = g_array_new(FALSE, FALSE, sizeof(struct content));
+    plan->launch = (struct planned_launch){
+        .images = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
+        .words = g_array_new(FALSE, FALSE, sizeof(struct value)),
+        .offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t))};
+    struct blobs *blobs = blobs_open(call_process(call));
     g_array_set_clear_func(plan->calls, clear_planned_call);
     g_autoptr(GHashTable) needs = g_hash_table_new(hash_number, NULL);
     g_autoptr(GHashTable) on_host = g_hash_table_new(hash_number, NULL);
@@ -329,7 +361,13 @@ static struct plan *plan_call(const struct state *state, const struct histories 
         planner.step = plan->steps->pdata[i];
         plan_step(&planner);
     }
+    if (!planner.refusal && planner.step && captured_launch(call))
+        plan_launch(&planner, state, blobs, images);
     make_offsets(plan);
+    if (!planner.refusal)
+        plan_add_data(plan, state->objects, call, blobs);
+    note_precision(plan, state->objects, call);
+    blobs_close(blobs);
     note_shortage(plan, call);
     *refusal = planner.refusal;
     if (*refusal)
@@ -361,16 +399,21 @@ struct plan *plan_make(struct trace *trace, unsigned stream, uint64_t number,
     struct model *model = model_new(trace);
     struct histories *histories = histories_new();
     struct cursor *cursor = cursor_new(trace, ORDER_OF_EFFECT);
+    g_autoptr(GArray) images = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     const struct call *call;
     while ((call = cursor_next(cursor)) &&
            (call->stream->number != stream || number - call->number >= call->size)) {
         if (call_process(call) == process) {
             model_follow(model, call);
             histories_follow(histories, call);
+            collect_images(images, call);
         }
     }
+    // The runtime loads a kernel inside its first launch.
+    if (call)
+        collect_images(images, call);
     struct plan *plan =
-        call ? plan_call(model_state(model, process), histories, call, refusal) : NULL;
+        call ? plan_call(model_state(model, process), histories, images, call, refusal) : NULL;
     cursor_free(cursor);
     histories_free(histories);
     model_free(model);
@@ -378,6 +421,16 @@ struct plan *plan_make(struct trace *trace, unsigned stream, uint64_t number,
 }
 
 void plan_free(struct plan *plan) {
+    for (unsigned i = 0; i < plan->ranges->len; i++)
+        g_bytes_unref(g_array_index(plan->ranges, struct range, i).after);
+    for (unsigned i = 0; i < plan->contents->len; i++)
+        g_bytes_unref(g_array_index(plan->contents, struct content, i).bytes);
+    g_array_unref(plan->ranges);
+    g_array_unref(plan->contents);
+    g_free(plan->launch.name);
+    g_ptr_array_unref(plan->launch.images);
+    g_array_unref(plan->launch.words);
+    g_array_unref(plan->launch.offsets);
     g_array_unref(plan->calls);
     g_array_unref(plan->buffers);
     g_array_unref(plan->handles);

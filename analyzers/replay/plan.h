@@ -7,6 +7,7 @@
 // Memory for all the arguments that lay in one allocation.
 struct buffer {
     uint64_t start, end; // where they lay; the start keeps the allocation's alignment
+    uint64_t first_used; // the lowest of their addresses
     uint64_t overrun;    // how far past the allocation's end the call's sizes reach
     bool is_host;
     const char *name; // of its first argument
@@ -44,10 +45,39 @@ struct planned_handle {
     const char *type, *name;
 };
 
+// One of the last call's operands.
+struct range {
+    const char *name;
+    unsigned buffer;
+    uint64_t offset, bytes;
+    enum number_format format;
+    GBytes *after; // as captured, or NULL
+};
+
+// Memory that was captured before the call.
+struct content {
+    unsigned buffer;
+    uint64_t offset;
+    GBytes *bytes;
+};
+
+struct planned_launch {
+    char *name;        // NULL unless the last call launches one of the program's kernels
+    GPtrArray *images; // of GBytes; one of them has the kernel
+    unsigned shape[7]; // grid, block, shared memory
+    GArray *words;     // the arguments, as values
+    GArray *offsets;   // of each parameter among them
+};
+
 struct plan {
     const struct api *api;
     GArray *calls; // the last is the one asked for
     GArray *buffers, *handles;
+    GArray *ranges, *contents;
+    struct planned_launch launch;
+    struct reference reference;
+    bool has_outputs; // all of its ranges were captured, before and after
+    bool may_use_tf32, was_without_tf32;
     bool uses_gpu;
     bool was_short; // it failed for lack of memory, with this much free:
     uint64_t free_bytes;
@@ -66,9 +96,6 @@ static inline const struct planned_call *plan_target(const struct plan *plan) {
 static inline bool is_opaque(const struct api_type *type) {
     return type->kind == TYPE_STRUCT || type->kind == TYPE_BYTES || type->kind == TYPE_ARRAY;
 }
-
-// Every 16 bits of this are finite in each floating-point format, and so is each wider word.
-enum { FILL_BASE = 0x3800, FILL_MASK = 0x3ff, GUARD_BYTE = 0xa5 };
 
 // Below this a card is as full as it gets.
 enum { FULL_CARD_BYTES = 32 << 20 };

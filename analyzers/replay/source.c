@@ -26,6 +26,7 @@ static const struct {
 struct writer {
     const struct plan *plan;
     GHashTable *known_names;
+    GByteArray *data;
     bool has_foreign_name;
 };
 
@@ -172,7 +173,8 @@ static const char *call_source(struct writer *writer, GString *out, const struct
 
 static void append_head(GString *out, const struct plan *plan, const char *file) {
     const struct planned_call *target = plan_target(plan);
-    bool is_used[API_LIBRARY_COUNT] = {[API_RUNTIME] = plan->uses_gpu};
+    bool is_used[API_LIBRARY_COUNT] = {
+        [API_DRIVER] = plan->launch.name, [API_RUNTIME] = plan->uses_gpu};
     for (unsigned i = 0; i < plan->calls->len; i++)
         is_used[g_array_index(plan->calls, struct planned_call, i).call->function->library] = true;
     g_string_append_printf(out,
@@ -195,6 +197,49 @@ static void append_head(GString *out, const struct plan *plan, const char *file)
         out, "#include <math.h>\n#include <stdint.h>\n#include <stdio.h>\n#include <stdlib.h>\n");
 }
 
+static const char *stored_text(struct writer *writer, GBytes *part) {
+    size_t size;
+    const uint8_t *bytes = g_bytes_get_data(part, &size);
+    const char *text = text_format("stored(%u, %zu)", writer->data->len, size);
+    g_byte_array_append(writer->data, bytes, (unsigned)size);
+    return text;
+}
+
+static const char *launch_source(struct writer *writer, GString *out) {
+    const struct planned_launch *launch = &writer->plan->launch;
+    const unsigned *shape = launch->shape;
+    g_string_append_printf(
+        out,
+        "    const char *name = \"%s\";\n    CUmodule module;\n    CUfunction kernel = NULL;\n",
+        launch->name);
+    FOR_EACH (GBytes, image, launch->images)
+        g_string_append_printf(out,
+                               "    if (!kernel && !cuModuleLoadData(&module, %s))\n        "
+                               "cuModuleGetFunction(&kernel, module, name);\n",
+                               stored_text(writer, image));
+    g_string_append_printf(out,
+                           "    CHECK(!kernel);\n    cuFuncSetAttribute(kernel, "
+                           "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, %u);\n",
+                           shape[6]);
+    GString *list = g_string_new("uint64_t words[] = {");
+    for (unsigned i = 0; i < launch->words->len; i++) {
+        struct value word = g_array_index(launch->words, struct value, i);
+        if (word.kind == VALUE_BUFFER)
+            g_string_append_printf(list, "(uintptr_t)%s + ", buffer_name(writer, word.index));
+        g_string_append_printf(list, "%#" PRIx64 "%s", word.bits,
+                               i + 1 < launch->words->len ? ", " : "};");
+    }
+    append_statement(out, list->str);
+    g_string_assign(list, "void *parameters[] = {");
+    for (unsigned i = 0; i < launch->offsets->len; i++)
+        g_string_append_printf(list, "(char *)words + %" PRIu64 ", ",
+                               g_array_index(launch->offsets, uint64_t, i));
+    append_statement(out, g_string_append(list, "words};")->str);
+    g_string_free(list, TRUE);
+    return text_format("cuLaunchKernel(kernel, %u, %u, %u, %u, %u, %u, %u, NULL, parameters, NULL)",
+                       shape[0], shape[1], shape[2], shape[3], shape[4], shape[5], shape[6]);
+}
+
 static void append_main(struct writer *writer, GString *out) {
     const struct plan *plan = writer->plan;
     const struct buffer *buffers = (const struct buffer *)plan->buffers->data;
@@ -207,6 +252,15 @@ static void append_main(struct writer *writer, GString *out) {
                                buffer_name(writer, i), buffers[i].end - buffers[i].start,
                                buffers[i].overrun,
                                buffers[i].is_host ? "cudaMallocHost" : "cudaMalloc");
+    for (unsigned i = 0; i < plan->contents->len; i++) {
+        const struct content *content = &g_array_index(plan->contents, struct content, i);
+        append_statement(out, text_format("CHECK(cudaMemcpy((char *)%s + %" PRIu64
+                                          ", %s, %zu, cudaMemcpyDefault));",
+                                          buffer_name(writer, content->buffer), content->offset,
+                                          stored_text(writer, content->bytes),
+                                          g_bytes_get_size(content->bytes)));
+    }
+    const char *launch = plan->launch.name ? launch_source(writer, out) : NULL;
     for (unsigned i = 0; i + 1 < plan->calls->len; i++)
         append_statement(
             out, text_format("CHECK(%s);",
@@ -217,8 +271,9 @@ static void append_main(struct writer *writer, GString *out) {
         g_string_append_printf(out, "    fill_card(%" PRIu64 ");\n",
                                plan->free_bytes < FULL_CARD_BYTES ? 0 : plan->free_bytes);
     g_string_append_c(out, '\n');
-    append_statement(out, text_format("int status = %s;",
-                                      call_source(writer, out, plan_target(plan), &declared)));
+    append_statement(
+        out, text_format("int status = %s;",
+                         launch ? launch : call_source(writer, out, plan_target(plan), &declared)));
     g_string_append_printf(out, "    printf(\"%s returned %%d\\n\", status);\n",
                            plan_target(plan)->name);
     if (plan->uses_gpu)
@@ -232,20 +287,24 @@ static void append_main(struct writer *writer, GString *out) {
     g_string_append(out, "    return status != 0;\n}\n");
 }
 
-char *plan_source(const struct plan *plan, const char *file) {
+char *plan_source(const struct plan *plan, const char *file, GByteArray *data) {
     g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
     const char *end = api_string(api_built_in, api_count(api_built_in, SECTION_STRINGS));
     for (const char *name = api_string(api_built_in, 0); name < end; name += strlen(name) + 1)
         g_hash_table_add(names, (void *)name);
-    struct writer writer = {plan, names, false};
+    struct writer writer = {plan, names, data, false};
     bool has_overrun = false;
     for (unsigned i = 0; i < plan->buffers->len; i++)
         has_overrun |= g_array_index(plan->buffers, struct buffer, i).overrun;
     GString *out = g_string_new(NULL);
     append_head(out, plan, file);
+    bool has_data = plan->contents->len || plan->launch.name;
+    g_autofree char *escaped = g_strescape(file, NULL);
+    if (has_data)
+        g_string_append_printf(out, "\n#define DATA_FILE \"%s" DATA_SUFFIX "\"\n", escaped);
     const char *helpers[] = {plan->uses_gpu || plan->calls->len > 1 ? "check" : NULL,
                              plan->buffers->len ? "buffer" : NULL,
-                             has_overrun ? "was_overrun" : NULL,
+                             has_overrun ? "was_overrun" : NULL, has_data ? "stored" : NULL,
                              plan->was_short ? "fill_card" : NULL};
     for (size_t i = 0; i < G_N_ELEMENTS(helpers); i++)
         if (helpers[i])

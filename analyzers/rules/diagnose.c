@@ -48,9 +48,9 @@ static bool fold(GPtrArray *kept, const struct finding *finding) {
 
 GPtrArray *diagnose(const struct model *model) {
     static examiner *const examiners[] = {
-        examine_loader,         examine_driver,        examine_fault,
-        examine_failures,       examine_pools,         examine_unfinished,
-        examine_accepted_calls, examine_library_parts, examine_precision,
+        examine_loader,    examine_driver,     examine_fault,          examine_failures,
+        examine_pools,     examine_unfinished, examine_accepted_calls, examine_library_parts,
+        examine_precision, examine_numerics,
     };
     g_autoptr(GPtrArray) found = g_ptr_array_new();
     FOR_EACH (const struct process, process, model->trace->processes)

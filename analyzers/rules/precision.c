@@ -40,3 +40,24 @@ void examine_precision(const struct model *model, const struct state *state, GPt
             : "For full float32, use CUDNN_FMA_MATH, CUBLAS_DEFAULT_MATH and CUBLAS_COMPUTE_32F.");
     g_ptr_array_add(findings, finding);
 }
+
+void examine_numerics(const struct model *model, const struct state *state, GPtrArray *findings) {
+    (void)model;
+    const struct non_finite *made = &state->non_finite;
+    if (!made->call)
+        return;
+    struct finding *finding = finding_of_call(
+        "non-finite", made->call, "%s wrote a NaN or Inf to %s, and its inputs had none",
+        call_name(made->call), made->operand);
+    finding->severity = SEVERITY_WARNING;
+    finding->factor_bytes = made->factor_bytes;
+    finding_add(finding, "the first is element %s of %s, which holds %s", text_count(made->element),
+                made->operand, format_title(made->format));
+    finding_add_descriptors(finding, made->descriptors);
+    finding->fix = made->format == FORMAT_HALF
+                       ? "float16 ends at 65,504. Scale the inputs down, or use bfloat16 or "
+                         "float32. A loss scaler causes such overflows on purpose."
+                       : "Look for inputs or factors that are very large, or for a division by "
+                         "zero such as a singular matrix.";
+    g_ptr_array_add(findings, finding);
+}

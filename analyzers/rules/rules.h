@@ -19,15 +19,15 @@ explainer explain_libraries;                            // mismatch.c
 // The others add their findings about one process to the list.
 typedef void examiner(const struct model *model, const struct state *state, GPtrArray *findings);
 
-examiner examine_failures;       // failures.c
-examiner examine_accepted_calls; // arguments.c
-examiner examine_driver;         // setup.c
-examiner examine_pools;          // memory.c
-examiner examine_fault;          // fault.c
-examiner examine_unfinished;     // unfinished.c
-examiner examine_loader;         // loader.c
-examiner examine_library_parts;  // mismatch.c
-examiner examine_precision;      // precision.c
+examiner examine_failures;                    // failures.c
+examiner examine_accepted_calls;              // arguments.c
+examiner examine_driver;                      // setup.c
+examiner examine_pools;                       // memory.c
+examiner examine_fault;                       // fault.c
+examiner examine_unfinished;                  // unfinished.c
+examiner examine_loader;                      // loader.c
+examiner examine_library_parts;               // mismatch.c
+examiner examine_precision, examine_numerics; // precision.c
 
 // All findings, root cause first.
 GPtrArray *diagnose(const struct model *model);

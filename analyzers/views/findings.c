@@ -62,7 +62,14 @@ static void print_finding(FILE *out, const struct finding *finding, bool has_col
     FOR_EACH (const char, line, finding->evidence)
         fprintf(out, "   %s %s\n", painted(has_colour, "34", "="), text_safe(line));
     fprintf(out, "  %s %s\n", painted(has_colour, "1;32", "fix:"), text_safe(finding->fix));
-    fprintf(out, "  more: cutrace explain %s\n", finding->rule);
+    // A failed call of a numeric library is what its maintainers ask for an example of.
+    enum api_library library = finding->call ? finding->call->function->library : API_DRIVER;
+    bool suggests_repro =
+        library > API_RUNTIME && library < API_NCCL && !call_succeeded(finding->call);
+    fprintf(out, "  more: cutrace explain %s%s\n", finding->rule,
+            suggests_repro ? text_format(" · cutrace repro --call %s -o bug.c",
+                                         text_call_id(finding->call->stream, finding->call->number))
+                           : "");
 }
 
 void findings_print(FILE *out, const GPtrArray *findings, bool has_colour) {

@@ -97,3 +97,24 @@ uint64_t device_code_read(code_reader *read, const void *source, uint64_t positi
         read_cubin(&elf, found);
     return 0;
 }
+
+uint64_t device_code_extent(code_reader *read, const void *source, uint64_t *start) {
+    struct fat_wrapper wrapper;
+    struct fat_header fat;
+    Elf64_Ehdr elf;
+    if (read(source, *start, &wrapper, sizeof wrapper) && wrapper.magic == WRAPPER_MAGIC)
+        *start = wrapper.data;
+    if (read(source, *start, &fat, sizeof fat) && fat.magic == FAT_MAGIC)
+        return fat.header_size + fat.size;
+    if (read(source, *start, &elf, sizeof elf) && memcmp(&elf, ELFMAG, SELFMAG) == 0) {
+        // One of the two tables comes last.
+        uint64_t sections = elf.e_shoff + (uint64_t)elf.e_shnum * elf.e_shentsize;
+        uint64_t segments = elf.e_phoff + (uint64_t)elf.e_phnum * elf.e_phentsize;
+        return sections > segments ? sections : segments;
+    }
+    char letter;
+    for (uint64_t size = 0; read(source, *start + size, &letter, 1); size++)
+        if (!letter)
+            return size + 1;
+    return 0;
+}

@@ -32,3 +32,6 @@ typedef bool code_reader(const void *source, uint64_t position, void *bytes, siz
 // fat binary, and zero otherwise.
 uint64_t device_code_read(code_reader *read, const void *source, uint64_t position,
                           struct code_targets *found);
+
+// The size of the image at `start`, which is moved past a wrapper; zero if it cannot be read.
+uint64_t device_code_extent(code_reader *read, const void *source, uint64_t *start);

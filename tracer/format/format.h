@@ -15,6 +15,7 @@ enum { TRACE_VERSION = 1 };
 #define RING_SUFFIX ".ring"     // a process's newest records
 #define RAW_SUFFIX ".raw"       // blocks that its threads wrote out themselves
 #define PACK_SUFFIX ".pack"     // blocks that the launcher compressed
+#define DATA_SUFFIX ".data"     // blobs from --capture
 #define LAUNCH_SUFFIX ".launch" // JSON: how the program ended, and facts about the machine
 
 enum {
@@ -80,6 +81,14 @@ struct block_header {
     struct chunk_header chunk;
 };
 
+// A data file is a sequence of these, each followed by its bytes. The id is their hash.
+struct blob_header {
+    uint64_t id, size;
+};
+
+// Captured memory is cut at multiples of this, so that what has not changed is stored once.
+enum { CAPTURE_PAGE_BYTES = 64 * 1024 };
+
 enum record_kind { RECORD_ENTER = 1, RECORD_LEAVE, RECORD_EVENT, RECORD_THREAD };
 
 struct PACKED record {
@@ -136,6 +145,7 @@ enum event_kind {
     EVENT_EXIT,         // status
     EVENT_CUDA_WANTED,  // the newest major version that cuGetProcAddress was asked for
     EVENT_MEMORY_LIMIT, // device, the bytes that --limit-memory left it
+    EVENT_CAPTURE_FULL, // the budget of --capture, which has been spent
 
     // Notes follow the leave record of the call that they are about.
     NOTE_STACK = 64,    // stack
@@ -153,6 +163,10 @@ enum event_kind {
     NOTE_TEXT,          // ; what a pointer that should not be text points at
     NOTE_CONTEXT,       // the current context
     NOTE_INJECTED,      // the call was not made: --inject chose its status
+    NOTE_CAPTURED,      // is after the call, address, size, the blob that lists its pages' blobs
+    NOTE_NON_FINITE, // address; the offset of the first in each format before the call, then after
+    NOTE_IMAGE,      // the blob of the device code that was loaded
+    NOTE_ARGUMENTS,  // the blob of a kernel's parameters, then each one's offset
 };
 
 enum device_field {

@@ -75,3 +75,24 @@ const char *setting_injection(const char *text, struct injection *injection) {
     }
     return problem;
 }
+
+// fnmatch may allocate, which the shim must not.
+bool setting_matches(const char *glob, const char *name) {
+    const char *after_star = NULL;
+    const char *retry = NULL;
+    while (*name) {
+        if (*glob == '*') {
+            after_star = ++glob;
+            retry = name;
+        } else if (*glob && (*glob == '?' || (*glob | ' ') == (*name | ' '))) {
+            glob++;
+            name++;
+        } else if (after_star) {
+            glob = after_star;
+            name = ++retry;
+        } else {
+            return false;
+        }
+    }
+    return !glob[strspn(glob, "*")];
+}

@@ -22,3 +22,8 @@ const char *setting_injection(const char *text, struct injection *injection);
 
 // The status for a function of the built-in description; zero if the injection is not for it.
 int injection_status(const struct injection *injection, uint32_t function);
+
+enum { MAX_GLOB_BYTES = 256 };
+
+// Whether the name fits a glob of * and ?, in either case.
+bool setting_matches(const char *glob, const char *name);

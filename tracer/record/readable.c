@@ -46,3 +46,10 @@ size_t readable_copy_text(struct readable *known, char *to, const char *from, si
     }
     return length;
 }
+
+bool readable_read(const void *known, uint64_t address, void *bytes, size_t size) {
+    if (!is_readable((struct readable *)known, (const void *)address, size))
+        return false;
+    memcpy(bytes, (const void *)address, size);
+    return true;
+}

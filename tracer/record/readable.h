@@ -28,3 +28,6 @@ static inline bool is_readable(struct readable *known, const void *pointer, size
 
 // Copies at most `size` bytes of text, and not its NUL. Returns how many.
 size_t readable_copy_text(struct readable *known, char *to, const char *from, size_t size);
+
+// A code_reader; `known` is a struct readable.
+bool readable_read(const void *known, uint64_t address, void *bytes, size_t size);

@@ -23,7 +23,7 @@ static struct {
     struct ring_header *header;
     struct ring_slot *slots[MAX_STREAMS];
     const char *trace_directory;
-    char path[PATH_MAX], link[PATH_MAX], raw_path[PATH_MAX];
+    char path[PATH_MAX], link[PATH_MAX], raw_path[PATH_MAX], data_path[PATH_MAX];
 } ring;
 
 static void stop(int error) {
@@ -88,6 +88,7 @@ bool ring_create(const char *trace_directory, const char *ring_directory, uint64
     snprintf(ring.path, PATH_MAX, "%s/%s" RING_SUFFIX, ring_directory, name);
     snprintf(ring.link, PATH_MAX, "%s/%s" RING_SUFFIX, trace_directory, name);
     snprintf(ring.raw_path, PATH_MAX, "%s/%s" RAW_SUFFIX, trace_directory, name);
+    snprintf(ring.data_path, PATH_MAX, "%s/%s" DATA_SUFFIX, trace_directory, name);
     ring.trace_directory = trace_directory;
     ring.header = map_more(O_CREAT | O_EXCL, 0, PAGE_BYTES);
     if (!ring.header)
@@ -133,6 +134,13 @@ void ring_store_api(const struct api *api) {
         stop(error ? error : errno);
         unlink(partial);
     }
+}
+
+bool ring_store_blob(uint64_t id, const void *bytes, size_t size) {
+    struct blob_header header = {id, size};
+    return ring.header && !ring.header->stop_errno &&
+           append(ring.data_path,
+                  (struct iovec[]){{&header, sizeof header}, {(void *)bytes, size}}) == 0;
 }
 
 static void open_chunk(struct stream *stream, struct chunk *chunk, uint64_t sequence) {

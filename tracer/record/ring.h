@@ -31,6 +31,8 @@ void ring_discard(void);
 // Stores the description in the trace, unless another process has.
 void ring_store_api(const struct api *api);
 
+bool ring_store_blob(uint64_t id, const void *bytes, size_t size);
+
 // Callers of this take turns.
 bool stream_open(struct stream *stream);
 void stream_next_chunk(struct stream *stream);

@@ -52,6 +52,16 @@ class Place:
     element: int = 0  # an expression: more bytes to skip
 
 
+def number_format(pointer: Place | None) -> int:
+    """What a typed pointer's numbers are, as enum number_format."""
+    target = pointer.type.target if pointer else None
+    while target and target.members and target.name != "__half":
+        target = target.members[0].type
+    if target and target.name == "__half":
+        return 1
+    return {4: 3, 8: 4}.get(target.size, 0) if target and target.kind == "FLOAT" else 0
+
+
 class Substitute(ast.NodeTransformer):
     def __init__(self, values: dict[str, ast.expr]) -> None:
         self.values = values
@@ -136,6 +146,8 @@ class Compiler:
             if not place or not place.type.target or not place.type.target.size:
                 raise NotApplicableError
             return self.constant(place.type.target.size)
+        if name == "numberof":
+            return self.constant(number_format(self.place(args[0])))
         if name == "first":
             for arg in args[:-1]:
                 try:
@@ -213,6 +225,8 @@ class Compiler:
             operands = [self.compile(arg) for arg in args]
             place = self.place(args[0]) if args else None
             object_kind = self.tables.object_kind(place.type if place else None)
+        if kind == "device" and len(args) == 2:
+            operands.append(self.constant(number_format(self.place(args[0]))))
         if kind in ("require", "limit"):
             assert isinstance(args[0], ast.Compare)
             labels = [args[0].left, args[0].comparators[0]]

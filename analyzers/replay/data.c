@@ -1,0 +1,187 @@
+#include "analyzers/replay/data.h"
+
+#include "analyzers/replay/reference.h"
+
+int plan_find_buffer(const struct plan *plan, uint64_t address) {
+    // A buffer's start is rounded down, so the next one may begin inside it.
+    const struct buffer *buffers = (const struct buffer *)plan->buffers->data;
+    int found = -1;
+    for (unsigned i = 0; i < plan->buffers->len; i++)
+        if (address >= buffers[i].first_used && address < buffers[i].end &&
+            (found < 0 || buffers[i].first_used > buffers[found].first_used))
+            found = (int)i;
+    return found;
+}
+
+static GBytes *read_captured(const struct blobs *blobs, const struct call *call, bool is_after,
+                             uint64_t address, uint64_t size) {
+    uint8_t *bytes = captured_size(call, is_after, address) >= size ? g_try_malloc(size) : NULL;
+    if (bytes && blobs_read_memory(blobs, call, is_after, address, size, bytes))
+        return g_bytes_new_take(bytes, size);
+    g_free(bytes);
+    return NULL;
+}
+
+static void add_range(struct plan *plan, const struct blobs *blobs, const struct call *call,
+                      struct operand operand) {
+    int index = plan_find_buffer(plan, operand.address);
+    if (index < 0 || !operand.bytes)
+        return;
+    const struct buffer *buffer = &g_array_index(plan->buffers, struct buffer, index);
+    uint64_t bytes = MIN(operand.bytes, buffer->end - operand.address);
+    if (operand.address % format_bytes(operand.format))
+        operand.format = FORMAT_UNKNOWN;
+    struct range range = {
+        operand.name, (unsigned)index, operand.address - buffer->start,
+        bytes,        operand.format,  read_captured(blobs, call, true, operand.address, bytes)};
+    g_array_append_val(plan->ranges, range);
+}
+
+static void add_contents(struct plan *plan, const struct blobs *blobs, const struct call *call) {
+    struct event note;
+    for (const uint8_t *at = NULL; call_next_note(call, NOTE_CAPTURED, &at, &note);) {
+        for (unsigned i = 0; !event_number(&note, 0) && i < plan->buffers->len; i++) {
+            const struct buffer *buffer = &g_array_index(plan->buffers, struct buffer, i);
+            uint64_t start = MAX(event_number(&note, 1), buffer->first_used);
+            uint64_t end = MIN(event_number(&note, 1) + event_number(&note, 2), buffer->end);
+            struct content content = {
+                i, start - buffer->start,
+                start < end ? read_captured(blobs, call, false, start, end - start) : NULL};
+            if (content.bytes)
+                g_array_append_val(plan->contents, content);
+        }
+    }
+}
+
+// What the range held before the call, or NULL.
+static const uint8_t *bytes_before(const struct plan *plan, const struct range *range) {
+    for (unsigned i = 0; i < plan->contents->len; i++) {
+        const struct content *content = &g_array_index(plan->contents, struct content, i);
+        size_t size;
+        const uint8_t *bytes = g_bytes_get_data(content->bytes, &size);
+        if (content->buffer == range->buffer && content->offset <= range->offset &&
+            content->offset + size >= range->offset + range->bytes)
+            return bytes + (range->offset - content->offset);
+    }
+    return NULL;
+}
+
+// If no range changed, the output is not among them, and a match would say nothing.
+static bool has_outputs(const struct plan *plan) {
+    bool has_changed = false;
+    for (unsigned i = 0; i < plan->ranges->len; i++) {
+        const struct range *range = &g_array_index(plan->ranges, struct range, i);
+        const uint8_t *before = bytes_before(plan, range);
+        if (!before ||
+            (!range->after && !g_array_index(plan->buffers, struct buffer, range->buffer).is_host))
+            return false;
+        has_changed |=
+            range->after && memcmp(before, g_bytes_get_data(range->after, NULL), range->bytes) != 0;
+    }
+    return has_changed;
+}
+
+// The float64 reference reads its views whole, so they must not reach past their buffers.
+static bool lies_in_buffers(const struct plan *plan) {
+    for (unsigned i = 0; i < plan->buffers->len; i++)
+        if (g_array_index(plan->buffers, struct buffer, i).overrun)
+            return false;
+    const struct view *views[] = {&plan->reference.a, &plan->reference.b, &plan->reference.c,
+                                  &plan->reference.result};
+    for (size_t i = 0; i < G_N_ELEMENTS(views); i++)
+        if (plan_find_buffer(plan, views[i]->address) < 0)
+            return false;
+    return true;
+}
+
+void plan_add_data(struct plan *plan, const struct objects *objects, const struct call *call,
+                   const struct blobs *blobs) {
+    struct operand operands[MAX_OPERANDS];
+    const struct call *noted = plan->launch.name ? captured_launch(call) : call;
+    unsigned count = call_operands(objects, call, operands);
+    bool has_numbers = false;
+    for (unsigned i = 0; i < count; i++)
+        has_numbers |= is_floating(operands[i].format);
+    // Beside numbers, what has no format is scratch space.
+    for (unsigned i = 0; i < count; i++)
+        if (!has_numbers || operands[i].format != FORMAT_UNKNOWN)
+            add_range(plan, blobs, noted, operands[i]);
+    for (unsigned i = 0; plan->launch.name && i < plan->buffers->len; i++) {
+        const struct buffer *buffer = &g_array_index(plan->buffers, struct buffer, i);
+        uint64_t size = captured_size(noted, false, buffer->first_used);
+        add_range(
+            plan, blobs, noted,
+            (struct operand){.name = buffer->name, .address = buffer->first_used, .bytes = size});
+    }
+    add_contents(plan, blobs, noted);
+    plan->has_outputs = has_outputs(plan);
+    plan->reference = reference_of(objects, call, plan->steps);
+    if (!lies_in_buffers(plan))
+        plan->reference.kind = REFERENCE_NONE;
+}
+
+const struct call *captured_launch(const struct call *call) {
+    FOR_EACH_CALL (each, call)
+        if (call->function->library <= API_RUNTIME && call_has_clause(each, CLAUSE_LAUNCHES) &&
+            call_note(each, NOTE_ARGUMENTS, &(struct event){0}))
+            return each;
+    return NULL;
+}
+
+void collect_images(GArray *images, const struct call *call) {
+    struct event note;
+    FOR_EACH_CALL (each, call)
+        if (each->function->hook == HOOK_LOAD && call_note(each, NOTE_IMAGE, &note))
+            g_array_append_vals(images, &(uint64_t){event_number(&note, 0)}, 1);
+}
+
+static GBytes *copy_blob(const struct blobs *blobs, uint64_t id) {
+    size_t size;
+    const uint8_t *bytes = blobs_find(blobs, id, &size);
+    return bytes && size ? g_bytes_new(bytes, size) : NULL;
+}
+
+static void add_images(struct plan *plan, const struct call *load, const struct blobs *blobs,
+                       const GArray *all) {
+    g_autoptr(GArray) own = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    g_autoptr(GHashTable) seen = g_hash_table_new(hash_number, NULL);
+    if (load)
+        collect_images(own, load);
+    const GArray *candidates = own->len ? own : all;
+    for (unsigned i = candidates->len; i-- > 0;) {
+        uint64_t id = g_array_index(candidates, uint64_t, i);
+        GBytes *image = g_hash_table_add(seen, KEY(id)) ? copy_blob(blobs, id) : NULL;
+        if (image)
+            g_ptr_array_add(plan->launch.images, image);
+    }
+}
+
+GBytes *plan_add_launch(struct plan *plan, struct state *state, const struct call *call,
+                        const struct blobs *blobs, const GArray *images, const char **refusal) {
+    const struct call *inner = captured_launch(call);
+    const struct clause *clause = call_clause(inner, CLAUSE_LAUNCHES);
+    const struct kernel *kernel =
+        kernels_of_launch(&state->kernels, inner, operand_word(NULL, inner, clause, 0));
+    struct planned_launch *launch = &plan->launch;
+    struct event note;
+    call_note(inner, NOTE_ARGUMENTS, &note);
+    g_autoptr(GBytes) arguments = copy_blob(blobs, event_number(&note, 0));
+    add_images(plan, kernel->module ? kernels_find_load(&state->kernels, kernel->module) : NULL,
+               blobs, images);
+    bool is_whole = arguments && launch->images->len && kernel->name && *kernel->name;
+    for (size_t i = 1; is_whole && i < note.number_count; i++) {
+        g_array_append_vals(launch->offsets, &(uint64_t){event_number(&note, i)}, 1);
+        is_whole = event_number(&note, i) < g_bytes_get_size(arguments);
+    }
+    for (const char *letter = kernel->name; is_whole && *letter; letter++)
+        is_whole = g_ascii_isalnum(*letter) || strchr("_$.", *letter);
+    if (!is_whole || strstr(call_name(inner), "Cooperative")) {
+        *refusal = is_whole ? "a cooperative launch cannot be made again"
+                            : "the kernel's code, name or arguments are not in the trace";
+        return NULL;
+    }
+    launch->name = g_strdup(kernel->name);
+    for (unsigned i = 0; i < G_N_ELEMENTS(launch->shape); i++)
+        launch->shape[i] = (unsigned)operand_word(NULL, inner, clause, 1 + i);
+    return g_steal_pointer(&arguments);
+}
