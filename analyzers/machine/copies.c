@@ -26,6 +26,10 @@ const char *absolute_path(const struct process *process, const char *path) {
     return text_take(g_canonicalize_filename(path, base));
 }
 
+const char *directory_of(const char *path) {
+    return text_take(g_path_get_dirname(path));
+}
+
 static const char *escaped(const char *path) {
     GString *text = g_string_new(NULL);
     for (; *path; path++)
@@ -82,10 +86,6 @@ static void look_in_cache(struct hunt *hunt) {
 static const char *variable_path(const struct process *process, const char *name) {
     const char *value = process_variable(process, name);
     return value && *value ? absolute_path(process, value) : NULL;
-}
-
-static const char *directory_of(const char *path) {
-    return text_take(g_path_get_dirname(path));
 }
 
 static json_t *find_copies(const struct process *process, const void *question) {

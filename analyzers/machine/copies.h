@@ -20,3 +20,6 @@ uint64_t size_at_path(const struct process *process, const char *path);
 const char *real_path(const struct process *process, const char *path);
 // A path as the loader tried it, made absolute. Lasts until text_release.
 const char *absolute_path(const struct process *process, const char *path);
+
+// Lasts until text_release too.
+const char *directory_of(const char *path);

@@ -9,11 +9,6 @@ json_t *json_text(const char *text) {
     return json_string(valid);
 }
 
-static json_t *remember(const struct process *process, const char *key, json_t *answer) {
-    json_object_set_new(process->trace->facts, key, answer ? answer : json_null());
-    return answer;
-}
-
 static bool is_unchanged(const struct library *library) {
     struct stat status;
     return stat(library->path, &status) == 0 && S_ISREG(status.st_mode) &&
@@ -29,27 +24,29 @@ static bool is_this_machine(const struct process *process) {
            (!loader || is_unchanged(loader));
 }
 
-json_t *fact_of_host(const struct process *process, const char *key, fact_finder *finder,
-                     const void *question) {
-    g_autofree char *bytes = g_strdup_printf("%s %s", process->host, key);
-    g_autofree char *name = g_utf8_make_valid(bytes, -1);
+// The finder may be asked where `file` is unchanged, or with no file on the same machine.
+static json_t *fact(const struct process *process, const char *key, const struct library *file,
+                    fact_finder *finder, const void *question) {
+    g_autofree char *name = g_utf8_make_valid(key, -1);
     json_t *known = json_object_get(process->trace->facts, name);
     if (known)
         return json_is_null(known) ? NULL : known;
-    if (!is_this_machine(process))
+    if (!(file ? is_unchanged(file) : is_this_machine(process)))
         return NULL;
-    return remember(process, name, finder(process, question));
+    json_t *answer = finder(process, question);
+    json_object_set_new(process->trace->facts, name, answer ? answer : json_null());
+    return answer;
+}
+
+json_t *fact_of_host(const struct process *process, const char *key, fact_finder *finder,
+                     const void *question) {
+    g_autofree char *whole = g_strdup_printf("%s %s", process->host, key);
+    return fact(process, whole, NULL, finder, question);
 }
 
 json_t *fact_of_file(const struct process *process, const struct library *library,
                      const char *topic, fact_finder *finder) {
-    g_autofree char *bytes = g_strdup_printf("%s %s %" PRIu64 " %" PRIu64, topic, library->path,
-                                             library->file_size, library->file_time);
-    g_autofree char *name = g_utf8_make_valid(bytes, -1);
-    json_t *known = json_object_get(process->trace->facts, name);
-    if (known)
-        return json_is_null(known) ? NULL : known;
-    if (!is_unchanged(library))
-        return NULL;
-    return remember(process, name, finder(process, library));
+    g_autofree char *key = g_strdup_printf("%s %s %" PRIu64 " %" PRIu64, topic, library->path,
+                                           library->file_size, library->file_time);
+    return fact(process, key, library, finder, library);
 }

@@ -26,9 +26,7 @@ static void free_descriptor_use(void *data) {
 
 static const struct object *object_used(const struct state *state, const struct call *call,
                                         const struct clause *clause) {
-    return clause->kind == CLAUSE_USES ? objects_find(state->objects, clause->object_kind,
-                                                      operand_word(state->objects, call, clause, 0))
-                                       : NULL;
+    return clause->kind == CLAUSE_USES ? objects_of_clause(state->objects, call, clause) : NULL;
 }
 
 GPtrArray *descriptors_of(const struct state *state, const struct call *call) {

@@ -5,6 +5,9 @@
 
 enum { MAX_DEVICES = 64, RECENT_SIZES = 4 };
 
+// Less than any library needs to start; an allocation is rounded up by at most this, too.
+enum { FULL_CARD_BYTES = 32 << 20 };
+
 // All that one call site has allocated, of one kind, on one device.
 struct holder {
     struct call_mark site; // the top-level call that first allocated there

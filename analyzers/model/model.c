@@ -244,8 +244,7 @@ static void follow_clause(struct step *step, const struct call *call, const stru
         break;
     case CLAUSE_TF32:
     case CLAUSE_BACKEND:
-        if (is_top && (clause->kind == CLAUSE_TF32 ? clause_applies(objects, call, clause)
-                                                   : backend_uses_tf32(objects, call, clause)))
+        if (is_top && clause_allows_tf32(objects, call, clause))
             note_reduced_precision(state, call);
         break;
     default:

@@ -38,6 +38,11 @@ struct object *objects_find(const struct objects *objects, int64_t kind, uint64_
     return objects && handle ? g_hash_table_lookup(objects->by_handle, key_of(kind, handle)) : NULL;
 }
 
+struct object *objects_of_clause(const struct objects *objects, const struct call *call,
+                                 const struct clause *clause) {
+    return objects_find(objects, clause->object_kind, operand_word(objects, call, clause, 0));
+}
+
 struct object *objects_create(struct objects *objects, int64_t kind, uint64_t handle) {
     struct object *object = g_hash_table_lookup(objects->by_handle, key_of(kind, handle));
     if (object) {
@@ -110,8 +115,7 @@ void objects_apply(struct objects *objects, const struct call *call, uint64_t pl
             set = apply_set(objects, call, clause, set);
             set_count++;
         } else if (clause->kind == CLAUSE_DESTROYS && call_succeeded(call)) {
-            struct object *object =
-                objects_find(objects, clause->object_kind, operand_word(objects, call, clause, 0));
+            struct object *object = objects_of_clause(objects, call, clause);
             if (object) {
                 clear(object);
                 object->destroyed = call_mark(call);
@@ -173,9 +177,7 @@ unsigned objects_factor_bytes(const struct objects *objects, const struct call *
     int64_t key = factor_key();
     FOR_EACH_CLAUSE (clause, call) {
         const struct object *object =
-            clause->kind == CLAUSE_USES
-                ? objects_find(objects, clause->object_kind, operand_word(objects, call, clause, 0))
-                : NULL;
+            clause->kind == CLAUSE_USES ? objects_of_clause(objects, call, clause) : NULL;
         if (object && object_get(object, key) != UNKNOWN)
             return (unsigned)object_get(object, key);
     }

@@ -23,6 +23,9 @@ struct objects *objects_new(void);
 void objects_free(struct objects *objects);
 
 struct object *objects_find(const struct objects *objects, int64_t kind, uint64_t handle);
+// The one that the clause's first operand names, or NULL.
+struct object *objects_of_clause(const struct objects *objects, const struct call *call,
+                                 const struct clause *clause);
 // A new object, in place of any that had this handle.
 struct object *objects_create(struct objects *objects, int64_t kind, uint64_t handle);
 

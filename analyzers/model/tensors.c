@@ -163,8 +163,7 @@ static void apply_attribute(struct objects *objects, struct object *object, cons
 }
 
 void backend_apply(struct objects *objects, const struct call *call, const struct clause *clause) {
-    struct object *object =
-        objects_find(objects, clause->object_kind, operand_word(objects, call, clause, 0));
+    struct object *object = objects_of_clause(objects, call, clause);
     if (!object || clause->operands[2])
         return;
     if (clause->operands[1] && call_succeeded(call))
@@ -176,8 +175,7 @@ void backend_apply(struct objects *objects, const struct call *call, const struc
 unsigned backend_buffers(const struct objects *objects, const struct call *call,
                          const struct clause *clause, struct backend_buffer *buffers,
                          unsigned most) {
-    const struct object *plan =
-        objects_find(objects, clause->object_kind, operand_word(objects, call, clause, 0));
+    const struct object *plan = objects_of_clause(objects, call, clause);
     const struct object *pack =
         objects_find(objects, clause->object_kind, operand_word(objects, call, clause, 2));
     unsigned count = 0;
@@ -200,10 +198,10 @@ unsigned backend_buffers(const struct objects *objects, const struct call *call,
     return count;
 }
 
-bool backend_uses_tf32(const struct objects *objects, const struct call *call,
-                       const struct clause *clause) {
-    const struct object *plan =
-        objects_find(objects, clause->object_kind, operand_word(objects, call, clause, 0));
+// Float32 tensors on tensor cores mean TF32.
+static bool backend_uses_tf32(const struct objects *objects, const struct call *call,
+                              const struct clause *clause) {
+    const struct object *plan = objects_of_clause(objects, call, clause);
     if (!clause->operands[2] || !plan || !plan->tensors ||
         object_get(plan, USES_TENSOR_CORES) == UNKNOWN)
         return false;
@@ -211,4 +209,11 @@ bool backend_uses_tf32(const struct objects *objects, const struct call *call,
         if (g_strcmp0(plan->tensors->tensors[i].type_name, "CUDNN_DATA_FLOAT") != 0)
             return false;
     return true;
+}
+
+bool clause_allows_tf32(const struct objects *objects, const struct call *call,
+                        const struct clause *clause) {
+    return clause->kind == CLAUSE_TF32
+               ? clause_applies(objects, call, clause)
+               : clause->kind == CLAUSE_BACKEND && backend_uses_tf32(objects, call, clause);
 }

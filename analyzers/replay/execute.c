@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 static void fill_card(const struct machine *machine) {
-    uint64_t spare = machine->plan->free_bytes < FULL_CARD_BYTES ? 0 : machine->plan->free_bytes;
+    uint64_t spare = plan_spare_bytes(machine->plan);
     uint64_t free = 0;
     uint64_t total;
     uint64_t block;

@@ -30,17 +30,12 @@ G_GNUC_PRINTF(2, 3) static void refuse(struct planner *planner, const char *form
         planner->refusal = text_format("%s: %s", call_name(planner->step->call), reason);
 }
 
-static void add_need(struct planner *planner, uint64_t address, value_t bytes) {
-    if (bytes >= 0 && bytes < INT64_MAX / 2 &&
-        bytes >= (uintptr_t)g_hash_table_lookup(planner->needs, KEY(address)))
-        g_hash_table_insert(planner->needs, KEY(address), KEY(MAX(bytes, 1)));
-}
-
 static void collect_needs(struct planner *planner, const struct call *call) {
     struct operand operands[MAX_OPERANDS];
     unsigned count = call_operands(planner->state->objects, call, operands);
     for (const struct operand *each = operands; each < operands + count; each++) {
-        add_need(planner, each->address, each->bytes);
+        if (each->bytes >= (uintptr_t)g_hash_table_lookup(planner->needs, KEY(each->address)))
+            g_hash_table_insert(planner->needs, KEY(each->address), KEY(MAX(each->bytes, 1)));
         if (each->may_be_on_host)
             g_hash_table_add(planner->on_host, KEY(each->address));
     }
@@ -255,7 +250,9 @@ static void plan_step(struct planner *planner) {
             known->majors >> library->major & 1)
             planned.major = library->major;
     g_array_set_clear_func(planned.arguments, clear_argument);
-    for (unsigned i = 0; !captured_launch(call) && i < call->function->param_count; i++) {
+    // A launch's arguments are planned by plan_launch.
+    unsigned param_count = captured_launch(call) ? 0 : call->function->param_count;
+    for (unsigned i = 0; i < param_count; i++) {
         struct argument argument = plan_argument(planner, i);
         g_array_append_val(planned.arguments, argument);
     }
@@ -305,10 +302,7 @@ static void note_precision(struct plan *plan, const struct objects *objects,
     plan->was_without_tf32 =
         g_strcmp0(process_variable(call_process(call), "NVIDIA_TF32_OVERRIDE"), "0") == 0;
     FOR_EACH_CLAUSE (clause, call)
-        plan->may_use_tf32 |=
-            clause->kind == CLAUSE_TF32
-                ? clause_applies(objects, call, clause)
-                : clause->kind == CLAUSE_BACKEND && backend_uses_tf32(objects, call, clause);
+        plan->may_use_tf32 |= clause_allows_tf32(objects, call, clause);
 }
 
 static void note_shortage(struct plan *plan, const struct call *call) {
@@ -401,8 +395,7 @@ struct plan *plan_make(struct trace *trace, unsigned stream, uint64_t number,
     struct cursor *cursor = cursor_new(trace, ORDER_OF_EFFECT);
     g_autoptr(GArray) images = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     const struct call *call;
-    while ((call = cursor_next(cursor)) &&
-           (call->stream->number != stream || number - call->number >= call->size)) {
+    while ((call = cursor_next(cursor)) && !call_contains(call, stream, number)) {
         if (call_process(call) == process) {
             model_follow(model, call);
             histories_follow(histories, call);

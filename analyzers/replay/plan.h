@@ -97,5 +97,7 @@ static inline bool is_opaque(const struct api_type *type) {
     return type->kind == TYPE_STRUCT || type->kind == TYPE_BYTES || type->kind == TYPE_ARRAY;
 }
 
-// Below this a card is as full as it gets.
-enum { FULL_CARD_BYTES = 32 << 20 };
+// What to leave free when the card is filled.
+static inline uint64_t plan_spare_bytes(const struct plan *plan) {
+    return plan->free_bytes < FULL_CARD_BYTES ? 0 : plan->free_bytes;
+}

@@ -97,8 +97,7 @@ static int64_t setting(const struct source *source, const char *name, int64_t ke
     FOR_EACH_CLAUSE (clause, source->call) {
         const struct object *object =
             clause->kind == CLAUSE_USES && strcmp(clause->subject, name) == 0
-                ? objects_find(source->objects, clause->object_kind,
-                               operand_word(NULL, source->call, clause, 0))
+                ? objects_of_clause(source->objects, source->call, clause)
                 : NULL;
         if (object)
             return (int64_t)object_get(object, key);
@@ -187,8 +186,7 @@ static struct reference of_backend(struct source *source, const struct clause *c
     // cudnnBackendAttributeName_t
     enum { MODE = 101, DILATIONS, STEPS, PADDINGS = 105, ALPHA = 700, BETA };
     struct reference reference = {.kind = REFERENCE_CONVOLUTION};
-    const struct object *plan = objects_find(source->objects, clause->object_kind,
-                                             operand_word(NULL, source->call, clause, 0));
+    const struct object *plan = objects_of_clause(source->objects, source->call, clause);
     source->is_unsupported = !plan || !plan->tensors || plan->tensors->count != 3;
     for (unsigned i = 0; !source->is_unsupported && i < 3; i++) {
         const struct tensor *tensor = &plan->tensors->tensors[i];

@@ -268,8 +268,7 @@ static void append_main(struct writer *writer, GString *out) {
                                          &g_array_index(plan->calls, struct planned_call, i),
                                          &declared)));
     if (plan->was_short)
-        g_string_append_printf(out, "    fill_card(%" PRIu64 ");\n",
-                               plan->free_bytes < FULL_CARD_BYTES ? 0 : plan->free_bytes);
+        g_string_append_printf(out, "    fill_card(%" PRIu64 ");\n", plan_spare_bytes(plan));
     g_string_append_c(out, '\n');
     append_statement(
         out, text_format("int status = %s;",

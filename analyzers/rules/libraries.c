@@ -62,11 +62,7 @@ bool search_failed(const struct process *process, const struct search *search) {
     return path_is_absent(process, last) || problem_of_path(process, last);
 }
 
-static const char *directory_of(const char *path) {
-    return text_take(g_path_get_dirname(path));
-}
-
-static const char *put_first(const char *copy) {
+const char *put_first(const char *copy) {
     return text_format("export LD_LIBRARY_PATH=%s${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}",
                        text_shell(directory_of(copy)));
 }

@@ -38,3 +38,6 @@ const char *library_version(const struct process *process, const struct library 
 // The last library loaded by that time with this path, soname or file name; or NULL.
 const struct library *library_called(const struct process *process, const char *name,
                                      int64_t time_ns);
+
+// The command that puts this file's directory first on the library path.
+const char *put_first(const char *copy);

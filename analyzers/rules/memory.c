@@ -10,8 +10,6 @@
 enum {
     MOST_HOLDERS = 3,
     MOST_PROCESSES = 4,
-    // Less than any library needs to start; an allocation is rounded up by at most this, too.
-    FULL_BYTES = 32 << 20,
 };
 
 // What is known of a shortage.
@@ -178,11 +176,11 @@ static struct finding *explain_host_side(const struct shortage *shortage) {
     struct event host = {0};
     call_note_within(call, NOTE_HOST_MEMORY, &host);
     uint64_t limit = host.number_count ? event_number(&host, 0) : UINT64_MAX;
-    bool card_has_room = !shortage->total || shortage->free > shortage->asked + FULL_BYTES;
+    bool card_has_room = !shortage->total || shortage->free > shortage->asked + FULL_CARD_BYTES;
     // Starting CUDA reserves addresses for all of the card's and the host's memory.
     bool hit_limit = limit != UINT64_MAX && card_has_room &&
                      (!shortage->asked || !shortage->total ||
-                      event_number(&host, 1) + shortage->asked + FULL_BYTES > limit);
+                      event_number(&host, 1) + shortage->asked + FULL_CARD_BYTES > limit);
     bool has_sanitizer = !process->devices->len && process_library_named(process, "libasan");
     struct finding *finding = NULL;
     if (hit_limit || has_sanitizer || shortage->kind == MEMORY_RESERVED) {
@@ -268,7 +266,7 @@ static const char *general_fix(const struct shortage *shortage, const struct fra
 // Libraries allocate through paths that are not recorded too; then only the full card shows.
 static bool suggests_shortage(const struct failure *failure) {
     const char *status = call_status_name(failure->call);
-    return failure->memory.total && failure->memory.free < FULL_BYTES && status &&
+    return failure->memory.total && failure->memory.free < FULL_CARD_BYTES && status &&
            g_regex_match_simple(
                "ALLOC|INTERNAL|EXECUTION_FAILED|EXEC_FAILED|NOT_INITIALIZED|Unhandled", status, 0,
                0);

@@ -21,13 +21,9 @@ static const struct library *whole_of(const struct process *process, const struc
         INT64_MAX);
 }
 
-static const char *real_directory(const struct process *process, const struct library *library) {
-    return text_take(g_path_get_dirname(real_path(process, library->path)));
-}
-
 static const char *sibling_of(const struct process *process, const struct library *whole,
                               const struct library *part) {
-    return text_format("%s/%s", real_directory(process, whole), part->soname);
+    return text_format("%s/%s", directory_of(real_path(process, whole->path)), part->soname);
 }
 
 // Asking the two for their versions would not tell, since the whole passes the question on.
@@ -63,9 +59,8 @@ struct finding *finding_of_mixed_parts(const struct process *process, const stru
     if (path_exists(process, sibling_of(process, whole, part)))
         finding_add(finding, "the one that came with %s is %s", base_name(whole->path),
                     sibling_of(process, whole, part));
-    finding->fix = text_format(
-        "Load both from one place: export LD_LIBRARY_PATH=%s${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}",
-        text_shell(real_directory(process, whole)));
+    finding->fix =
+        text_format("Load both from one place: %s", put_first(real_path(process, whole->path)));
     return finding;
 }
 

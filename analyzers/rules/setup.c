@@ -48,8 +48,7 @@ struct finding *finding_of_no_driver(const struct process *process, const struct
         finding->summary = text_format("the NVIDIA driver's %s is not on the search path",
                                        base_name(search->name));
         finding_add(finding, "there is a copy at %s", copy);
-        finding->fix = text_format("export LD_LIBRARY_PATH=%s${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}",
-                                   text_shell(text_take(g_path_get_dirname(copy))));
+        finding->fix = put_first(copy);
     }
     return finding;
 }
@@ -72,7 +71,7 @@ static struct finding *explain_no_driver(const struct call *call) {
 static struct finding *explain_stub(const struct call *call, const struct library *driver) {
     const struct process *process = call_process(call);
     const char *real = real_path(process, driver->path);
-    const char *directory = text_take(g_path_get_dirname(driver->path));
+    const char *directory = directory_of(driver->path);
     const char *other = real_driver(process, real);
     struct finding *finding =
         finding_of_call("stub-driver", call,

@@ -150,7 +150,7 @@ bool calls_print(struct trace *trace, const struct call_filter *filter, GHashTab
         struct objects *known = objects_of(&printer, call_process(call));
         bool is_near = !filter->around_stream;
         if (call->stream->number == filter->around_stream) {
-            is_found |= filter->around_number - call->number < call->size;
+            is_found |= call_contains(call, filter->around_stream, filter->around_number);
             is_near = is_found ||
                       call->number + call->size + (uint64_t)2 * AROUND > filter->around_number;
             after += is_found;

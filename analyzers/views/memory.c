@@ -63,7 +63,7 @@ json_t *memory_gather(struct trace *trace, unsigned stream, uint64_t number) {
          json_array_size(processes) < wanted && (call = cursor_next(cursor));) {
         const struct state *end = model_state(whole, call_process(call));
         model_follow(model, call);
-        if (stream ? call->stream->number != stream || number - call->number >= call->size
+        if (stream ? !call_contains(call, stream, number)
                    : call->stream != end->memory.peak.stream ||
                          call->number != end->memory.peak.number)
             continue;

@@ -70,6 +70,11 @@ static inline const struct call *call_root(const struct call *call) {
     return call;
 }
 
+// Whether the call with this id is this one, or inside it.
+static inline bool call_contains(const struct call *call, unsigned stream, uint64_t number) {
+    return call->stream->number == stream && number - call->number < call->size;
+}
+
 // Returned a status other than success, "not yet" and "the process is exiting".
 bool call_failed(const struct call *call);
 // NULL if the function returns no status, or the description lacks this one.
