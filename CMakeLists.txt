@@ -20,6 +20,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra $<$<BOOL:${CUTRACE_WERROR}>:-Werror>)
+# Every x86-64 processor that has no PREFETCHW takes it for no operation.
+add_compile_options($<$<COMPILE_LANGUAGE:C>:-mprfchw>)
 # GCC 11 takes nested designated initialisers for incomplete ones.
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION VERSION_LESS 12)
   add_compile_options(-Wno-missing-field-initializers)

@@ -50,6 +50,7 @@ static struct binding describe(struct object *object, void *real, int function, 
     if (object->is_described_release && !described->has_floats)
         binding.shortcuts |= SHORTCUT_NO_FLOATS;
     binding.is_simulated = simulation_concerns(&binding);
+    binding.is_cudas_own = object->library <= API_RUNTIME;
     binding.is_launch = described->hook == HOOK_LAUNCH;
     binding.kernel_param = described->hook_params[0];
     binding.parameters_param = described->hook_params[1];

@@ -7,6 +7,7 @@
 #include "shim/simulation.h"
 #include "shim/stack.h"
 #include "shim/thread.h"
+#include "tracer/api/status.h"
 #include "tracer/record/clock.h"
 
 #include <unwind.h>
@@ -56,8 +57,7 @@ static inline void record_open_calls(struct thread *thread, uint64_t stack) {
 
 static void abandon_calls(struct thread *thread, uint32_t depth) {
     thread->depth = depth;
-    if (thread->stream.depth > depth)
-        thread->stream.depth = depth;
+    stream_abandon_calls(&thread->stream, depth);
 }
 
 __attribute__((noinline)) static long enter_undescribed(const struct thread *thread,
@@ -116,7 +116,9 @@ __attribute__((noinline)) static void leave_with_care(struct thread *thread,
     thread_begin_quiet();
     if (call->binding->is_simulated)
         simulation_after(call, status);
+    bool has_failed = status && !status_is_routine(call->binding->object->library, status);
     finish(thread, call, status == 0);
+    stream_count_failure(&thread->stream, has_failed);
     simulation_note(thread, call);
     hooks_after_call(thread, call, status);
     if (status)

@@ -121,7 +121,10 @@ __attribute__((noinline)) static void note_limits(struct thread *thread, void *k
 
 void kernel_note_launch(struct thread *thread, void *kernel, void *const *parameters, int status) {
     if (status == 0) {
-        note_parameters(thread, layout_of(thread, kernel), parameters);
+        uint64_t layout = layout_of(thread, kernel);
+        // What a library gives its own kernels says nothing that its arguments do not.
+        if (!thread->depth || thread->calls[0]->binding->is_cudas_own)
+            note_parameters(thread, layout, parameters);
     } else if (status == STATUS_INVALID_VALUE || status == STATUS_OUT_OF_RESOURCES ||
                status == STATUS_OUT_OF_MEMORY) {
         // After other failures the handle itself may be bad.

@@ -2,6 +2,7 @@
 
 #include "tracer/format/settings.h"
 #include "tracer/record/clock.h"
+#include "tracer/record/files.h"
 #include "tracer/record/privacy.h"
 
 #include <errno.h>
@@ -24,7 +25,7 @@ bool records_all_calls;
 // Copied, because programs overwrite their environment to change their title in ps.
 static struct {
     char trace_directory[PATH_MAX], ring_directory[PATH_MAX], program[PATH_MAX];
-    uint64_t launcher;
+    uint64_t launcher, max_bytes;
 } settings;
 
 static struct {
@@ -119,7 +120,7 @@ static bool begin(void) {
     if (process.has_begun)
         return process.is_recording;
     process.has_begun = true;
-    if (!ring_create(settings.trace_directory, settings.ring_directory, settings.launcher) ||
+    if (!ring_create(settings.trace_directory, settings.ring_directory, settings.launcher, settings.max_bytes) ||
         !stream_open(&process.catalog))
         return false;
     struct utsname system;
@@ -150,6 +151,11 @@ bool process_configure(void) {
     strncpy(settings.trace_directory, trace, PATH_MAX - 1);
     strncpy(settings.ring_directory, rings ? rings : trace, PATH_MAX - 1);
     settings.launcher = launcher ? strtoull(launcher, NULL, 10) : 0;
+    settings.max_bytes = setting_max_size(getenv("CUTRACE_MAX_SIZE"));
+    if (!settings.max_bytes) {
+        say("CUTRACE_MAX_SIZE is ignored: it takes a size of 16M or more, such as 4G");
+        settings.max_bytes = setting_max_size(NULL);
+    }
     records_all_calls = setting_is_on(getenv("CUTRACE_ALL"));
     // Where the loader is run by name, the kernel takes it for the program.
     if (getauxval(AT_BASE) == 0)

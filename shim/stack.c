@@ -3,6 +3,7 @@
 #include "shim/native_stack.h"
 #include "shim/process.h"
 #include "shim/python.h"
+#include "shim/thread.h"
 
 // Between a launch and the line that asked for it lie nvcc's stubs and a template or two.
 enum { CALL_SITE_FRAMES = 8 };
@@ -29,8 +30,13 @@ uint64_t stack_record_frames(const struct python_frame *python, size_t python_co
     for (size_t i = 0; i < native_count; i++)
         id = hash_mix(id, native[i]);
     id |= 1;
+    uint64_t *recent = current_thread ? &current_thread->recent_stacks[(id >> 8) % RECENT_STACKS] : NULL;
+    if (recent && *recent == id)
+        return id;
     if (process_is_new(id))
         describe(id, python, python_count, native, native_count);
+    if (recent)
+        *recent = id;
     return id;
 }
 

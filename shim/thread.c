@@ -41,7 +41,8 @@ struct thread *thread_attach(void) {
     is_refused = !thread;
     if (!thread)
         return NULL;
-    thread->depth = thread->stream.depth = 0;
+    thread->depth = 0;
+    stream_abandon_calls(&thread->stream, 0);
     thread->counted = thread->stream.slot->counted;
     thread->held_error_text[0] = '\0';
     readable_forget(&thread->readable);

@@ -13,18 +13,19 @@ struct call_registers {
     uint64_t stack[];
 };
 
-enum { ERROR_TEXT_BYTES = 8192, SCRATCH_WORDS = 4096 };
+enum { ERROR_TEXT_BYTES = 8192, SCRATCH_WORDS = 4096, RECENT_STACKS = 512 };
 
 struct thread {
     // Calls under way, outermost first. The first `stream.depth` of them have been recorded.
     uint32_t depth;
     bool outermost_has_stack;
     uint64_t *counted; // the stream's
-    struct stream stream;
     uint16_t callees[MAX_DEPTH]; // their functions
     struct call_registers *calls[MAX_DEPTH];
-    uint64_t memory_noted_ns;
     struct readable readable;
+    struct stream stream;
+    uint64_t recent_stacks[RECENT_STACKS]; // the process's table of them is large, and so is cold
+    uint64_t memory_noted_ns;
     struct binding injected; // stands in for that of a call which is to fail
     int injected_status;
     struct thread *next_idle;

@@ -1,6 +1,6 @@
 file(GLOB api_inputs CONFIGURE_DEPENDS api/description/* api/annotations/* api/generator/*.py)
 add_custom_command(
-  OUTPUT description.c contracts.c
+  OUTPUT description.c contracts.c evaluators.c
   COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/api/generator/generate.py
           ${CMAKE_CURRENT_SOURCE_DIR}/api ${CMAKE_CURRENT_BINARY_DIR}
   DEPENDS ${api_inputs}

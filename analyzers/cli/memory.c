@@ -16,7 +16,9 @@ int command_memory(int argc, char **argv) {
     if (at)
         parse_id_or_exit(at, &stream, &number);
     struct trace *trace = open_trace(argc, argv);
-    json_auto_t *memory = memory_gather(trace, stream, number);
+    struct model *model = model_build(trace);
+    json_auto_t *memory = at ? memory_at_call(model, stream, number) : memory_at_peaks(model);
+    model_free(model);
     if (memory)
         (is_json ? json_print : memory_print)(memory);
     else

@@ -81,6 +81,7 @@ static char **program_environment(const struct program *program, const char *shi
         {"CUTRACE_RUN", run},
         {"CUTRACE_LAUNCHER", text_format("%d", getpid())},
         {"CUTRACE_ALL", program->records_all ? "1" : NULL},
+        {"CUTRACE_MAX_SIZE", program->max_size},
         {"CUTRACE_LIMIT_MEMORY", program->memory_limit},
         {"CUTRACE_INJECT", program->injection},
         {"CUTRACE_CAPTURE", program->capture},

@@ -76,6 +76,7 @@ int command_run(int argc, char **argv) {
     char *inject = g_strdup(g_getenv("CUTRACE_INJECT"));
     char *capture = g_strdup(g_getenv("CUTRACE_CAPTURE"));
     char *budget = g_strdup(g_getenv("CUTRACE_CAPTURE_BUDGET"));
+    char *max_size = g_strdup(g_getenv("CUTRACE_MAX_SIZE"));
     gboolean checks_numerics = FALSE;
     gboolean shows_version = FALSE;
     const GOptionEntry options[] = {
@@ -85,6 +86,9 @@ int command_run(int argc, char **argv) {
          NULL},
         {"all", 0, 0, G_OPTION_ARG_NONE, &records_all,
          "Also record the calls that are only counted", NULL},
+        {"max-size", 0, 0, G_OPTION_ARG_STRING, &max_size,
+         "For each process (1G). Past it the oldest calls go, and the state that they left stays",
+         "SIZE"},
         {"pinpoint", 0, 0, G_OPTION_ARG_NONE, &pinpoints,
          "Name a faulting kernel, thread and line, from a GPU core dump. A fault then aborts the "
          "program, and some faults change or vanish",
@@ -119,6 +123,10 @@ int command_run(int argc, char **argv) {
     }
     if (!is_size("--limit-memory", limit) || !is_size("--capture-budget", budget))
         return EXIT_USAGE;
+    if (!setting_max_size(max_size)) {
+        complain("--max-size takes a size of 16M or more, such as 4G, not %s", max_size);
+        return EXIT_USAGE;
+    }
     if (capture && (strlen(capture) >= MAX_GLOB_BYTES || strpbrk(capture, "[{,|"))) {
         complain("--capture takes one name of under %d letters, in which * and ? are wild",
                  MAX_GLOB_BYTES);
@@ -131,7 +139,8 @@ int command_run(int argc, char **argv) {
                               .output = output && *output && !is_inherited ? output : NULL,
                               .records_all = records_all,
                               .pinpoints = pinpoints,
-                              .memory_limit = limit,
+                              .max_size = max_size,
+.memory_limit = limit,
                               .injection = inject,
                               .capture = capture,
                               .capture_budget = budget,

@@ -32,19 +32,20 @@ int command_show(int argc, char **argv) {
         {0},
     };
     parse_options(&argc, argv, "[TRACE]", options);
-    struct call_filter filter = {is_json, only_errors, with_stacks, glob, 0, 0};
+    struct call_filter filter = {is_json, only_errors, with_stacks, follows, glob, 0, 0};
     if (around)
         parse_id_or_exit(around, &filter.around_stream, &filter.around_number);
-    g_autoptr(GHashTable) shown = follows ? g_hash_table_new(NULL, NULL) : NULL;
+    struct printer *printer = printer_new(&filter, stdout);
     struct trace *trace = open_trace(argc, argv);
     g_autofree char *path = g_strdup(trace->path);
-    bool is_found = calls_print(trace, &filter, shown);
+    bool is_found = printer_print(printer, trace);
     while (follows && is_running(trace) && fflush(stdout) == 0) {
         trace_close(trace);
         g_usleep(FOLLOW_INTERVAL_US);
         trace = open_trace(2, (char *[]){argv[0], path});
-        is_found = calls_print(trace, &filter, shown);
+        is_found = printer_print(printer, trace);
     }
+    printer_free(printer);
     if (!is_found)
         complain("there is no call %s in %s", around, path);
     return finish_command(trace, is_found ? 0 : EXIT_USAGE);

@@ -18,7 +18,7 @@ void violation_free(void *data) {
 
 struct violation *violation_copy(const struct violation *violation) {
     struct violation *copy = g_memdup2(violation, sizeof *violation);
-    g_rc_box_acquire((void *)copy->call);
+    call_acquire(copy->call);
     copy->subject = g_strdup(violation->subject);
     return copy;
 }
@@ -36,123 +36,126 @@ void checks_clear(struct checks *checks) {
     g_hash_table_unref(checks->graph_verified);
 }
 
-static void report(struct check_context context, const char *subject, struct violation found) {
-    const struct call *call = context.call;
+static void report(const struct check_context *context, const char *subject, struct violation found) {
+    const struct call *call = context->call;
     uint64_t key = call_stack(call) + ((uint64_t)g_str_hash(subject) << 24) +
                    (uintptr_t)found.clause * 16 + (uintptr_t)found.kernel + found.kind +
                    ((uint64_t)call->index << 48) + ((uint64_t)call_succeeded(call) << 63);
-    struct violation *violation = g_hash_table_lookup(context.checks->by_site, KEY(key));
+    struct violation *violation = g_hash_table_lookup(context->checks->by_site, KEY(key));
     if (!violation) {
         violation = g_new0(struct violation, 1);
         violation->subject = g_strdup(subject);
         violation->first_ns = call_time_ns(call);
-        g_hash_table_insert(context.checks->by_site, KEY(key), violation);
-        g_ptr_array_add(context.checks->violations, violation);
+        g_hash_table_insert(context->checks->by_site, KEY(key), violation);
+        g_ptr_array_add(context->checks->violations, violation);
     }
     call_release(violation->call);
     found.call = call_keep(call);
     found.subject = violation->subject;
     found.first_ns = violation->first_ns;
     found.count = violation->count + 1;
-    found.factor_bytes = objects_factor_bytes(context.objects, call);
+    found.factor_bytes = objects_factor_bytes(context->objects, call);
     if (found.allocation.address) {
         found.made = found.allocation.made;
         found.released = found.allocation.freed;
     }
     *violation = found;
-    g_ptr_array_add(context.checks->of_call, violation);
+    g_ptr_array_add(context->checks->of_call, violation);
 }
 
-static void check_requirement(struct check_context context, const struct clause *clause) {
-    if (operand(context.objects, context.call, clause, 0) != 0)
+static void check_requirement(const struct check_context *context, const struct clause *clause) {
+    if (!clause_applies(context->objects, context->call, clause) ||
+        operand(context->objects, context->call, clause, 0) != 0)
         return;
     const struct expression *comparison = &contract_expressions[clause->operands[0]];
     report(context, clause->subject,
            (struct violation){
                .kind = clause->kind == CLAUSE_LIMIT ? VIOLATION_LIMIT : VIOLATION_REQUIREMENT,
                .clause = clause,
-               .value = evaluate(context.objects, context.call, comparison->a),
-               .bound = evaluate(context.objects, context.call, comparison->b),
+               .value = evaluate(context->objects, context->call, comparison->a),
+               .bound = evaluate(context->objects, context->call, comparison->b),
            });
 }
 
-static bool is_on_other_device(struct check_context context, const struct allocation *allocation) {
-    return context.device >= 0 && allocation && allocation->kind == MEMORY_DEVICE &&
-           !allocation->freed.stream && allocation->holder->device != context.device;
+static bool is_on_other_device(const struct check_context *context, const struct allocation *allocation) {
+    return context->device >= 0 && allocation && allocation->kind == MEMORY_DEVICE &&
+           !allocation->freed.stream && allocation->holder->device != context->device;
 }
 
-// Returns false if nothing is wrong.
-static bool judge_buffer(struct check_context context, enum clause_kind side,
-                         struct violation *found) {
-    const struct memory *memory = context.memory;
-    const struct allocation *allocation = memory_find(memory, found->address);
-    if (allocation)
-        found->allocation = *allocation;
-    if (found->value >= WRAPPED_SIZE && found->value <= UINT64_MAX) {
-        found->kind = VIOLATION_WRAPPED;
+// `bytes` may be unknown.
+__attribute__((noinline)) static void judge_buffer(const struct check_context *context,
+                                                   const struct clause *clause,
+                                                   const char *subject, uint64_t address,
+                                                   value_t bytes) {
+    const struct memory *memory = context->memory;
+    const struct allocation *allocation = memory_find(memory, address);
+    enum clause_kind side = clause->kind == CLAUSE_BACKEND ? CLAUSE_DEVICE : clause->kind;
+    enum violation_kind kind;
+    value_t bound = 0;
+    if (bytes >= WRAPPED_SIZE && bytes <= UINT64_MAX) {
+        kind = VIOLATION_WRAPPED;
     } else if (!allocation) {
-        found->kind = VIOLATION_UNKNOWN;
-        return side == CLAUSE_DEVICE || !found->address;
+        kind = VIOLATION_UNKNOWN;
+        if (side != CLAUSE_DEVICE && address)
+            return;
     } else if (allocation->freed.stream) {
-        found->kind = VIOLATION_FREED;
+        kind = VIOLATION_FREED;
     } else if (side == CLAUSE_HOST && allocation->kind != MEMORY_PINNED &&
                allocation->kind != MEMORY_MANAGED) {
-        found->kind = VIOLATION_WRONG_SIDE;
-    } else if (context.call->function->library > API_RUNTIME &&
+        kind = VIOLATION_WRONG_SIDE;
+    } else if (context->call->function->library > API_RUNTIME &&
                is_on_other_device(context, allocation) && side == CLAUSE_DEVICE) {
-        found->kind = VIOLATION_OTHER_DEVICE; // Copies reach any device.
-        found->value = context.device;
+        kind = VIOLATION_OTHER_DEVICE; // Copies reach any device.
+        bytes = context->device;
     } else {
-        found->kind = VIOLATION_BOUNDS;
-        found->bound = allocation->address + allocation->size - found->address;
-        if (found->value > found->bound)
-            found->bound = memory_room(memory, allocation, found->address);
-        return allocation->size && found->value > found->bound;
+        kind = VIOLATION_BOUNDS;
+        if (!allocation->size || bytes <= allocation->address + allocation->size - address ||
+            bytes <= (bound = memory_room(memory, allocation, address)))
+            return;
     }
-    return true;
+    report(context, subject,
+           (struct violation){.kind = kind,
+                              .clause = clause,
+                              .value = bytes,
+                              .bound = bound,
+                              .address = address,
+                              .allocation = allocation ? *allocation : (struct allocation){0}});
 }
 
-static void check_buffer(struct check_context context, const struct clause *clause) {
-    value_t address = operand(context.objects, context.call, clause, 0);
-    struct violation found = {.clause = clause,
-                              .address = (uint64_t)address,
-                              .value = operand(context.objects, context.call, clause, 1)};
-    if (address != UNKNOWN && (found.value > 0 || (found.value == UNKNOWN && address)) &&
-        judge_buffer(context, clause->kind, &found))
-        report(context, clause->subject, found);
+static void check_buffer(const struct check_context *context, const struct clause *clause) {
+    if (!clause_applies(context->objects, context->call, clause))
+        return;
+    value_t address = operand(context->objects, context->call, clause, 0);
+    value_t bytes = operand(context->objects, context->call, clause, 1);
+    if (address != UNKNOWN && (bytes > 0 || (bytes == UNKNOWN && address)))
+        judge_buffer(context, clause, clause->subject, (uint64_t)address, bytes);
 }
 
-static void check_backend(struct check_context context, const struct clause *clause) {
+static void check_backend(const struct check_context *context, const struct clause *clause) {
     struct backend_buffer buffers[MAX_BUFFERS];
-    unsigned count = backend_buffers(context.objects, context.call, clause, buffers, MAX_BUFFERS);
-    for (const struct backend_buffer *buffer = buffers; buffer < buffers + count; buffer++) {
-        struct violation found = {
-            .clause = clause, .address = buffer->address, .value = buffer->bytes};
-        if (!buffer->bytes || !judge_buffer(context, CLAUSE_DEVICE, &found))
-            continue;
-        g_autofree char *subject = buffer->tensor
-                                       ? g_strdup_printf("tensor %" PRId64, buffer->tensor->uid)
-                                       : g_strdup("the workspace");
-        report(context, subject, found);
-    }
+    unsigned count = backend_buffers(context->objects, context->call, clause, buffers, MAX_BUFFERS);
+    for (const struct backend_buffer *buffer = buffers; buffer < buffers + count; buffer++)
+        if (buffer->bytes)
+            judge_buffer(context, clause, buffer->tensor ? buffer->tensor->title : "the workspace",
+                         buffer->address, buffer->bytes);
 }
 
-static void check_allocation(struct check_context context, const struct clause *clause) {
-    value_t size = operand(context.objects, context.call, clause, clause->operands[3] ? 3 : 2);
+static void check_allocation(const struct check_context *context, const struct clause *clause) {
+    value_t size = operand(context->objects, context->call, clause, clause->operands[3] ? 3 : 2);
     if (size >= WRAPPED_SIZE)
         report(context, "the allocation",
                (struct violation){.kind = VIOLATION_WRAPPED, .clause = clause, .value = size});
 }
 
-static void check_free(struct check_context context, const struct clause *clause) {
-    value_t kind = operand(context.objects, context.call, clause, 0);
+static void check_free(const struct check_context *context, const struct clause *clause) {
+    value_t kind = operand(context->objects, context->call, clause, 0);
     struct violation found = {.kind = VIOLATION_UNKNOWN,
                               .clause = clause,
-                              .address = operand_word(context.objects, context.call, clause, 1)};
-    if (call_succeeded(context.call) || !found.address ||
+                              .address = operand_word(context->objects, context->call, clause, 1)};
+    if (!found.address ||
         (kind != MEMORY_DEVICE && kind != MEMORY_PINNED))
         return;
-    const struct allocation *allocation = memory_find(context.memory, found.address);
+    const struct allocation *allocation = memory_find(context->memory, found.address);
     if (allocation) {
         found.allocation = *allocation;
         if (allocation->freed.stream)
@@ -167,12 +170,12 @@ static void check_free(struct check_context context, const struct clause *clause
     report(context, clause->basis, found);
 }
 
-static void check_handle(struct check_context context, const struct clause *clause) {
-    uint64_t handle = operand_word(context.objects, context.call, clause, 0);
-    const struct object *object = objects_find(context.objects, clause->object_kind, handle);
+static void check_handle(const struct check_context *context, const struct clause *clause) {
+    uint64_t handle = operand_word(context->objects, context->call, clause, 0);
+    const struct object *object = objects_find(context->objects, clause->object_kind, handle);
     // Initialising a descriptor in the program's own memory is not a use.
     if (object && object->destroyed.stream &&
-        !g_str_has_suffix(call_name(context.call), "_internal"))
+        !g_str_has_suffix(call_name(context->call), "_internal"))
         report(context, clause->subject,
                (struct violation){.kind = VIOLATION_DESTROYED,
                                   .clause = clause,
@@ -182,15 +185,12 @@ static void check_handle(struct check_context context, const struct clause *clau
 }
 
 // A library's handle goes on using the stream that it was given.
-static void check_stream(struct check_context context, const struct clause *clause) {
-    static int64_t stream_kind;
-    if (!stream_kind)
-        stream_kind = object_kind_named("CUstream_st");
-    if (call_succeeded(context.call) ||
+static void check_stream(const struct check_context *context, const struct clause *clause) {
+    if (call_succeeded(context->call) ||
         contract_expressions[clause->operands[0]].operation != OP_PROPERTY)
         return;
-    uint64_t handle = operand_word(context.objects, context.call, clause, 0);
-    const struct object *stream = objects_find(context.objects, stream_kind, handle);
+    uint64_t handle = operand_word(context->objects, context->call, clause, 0);
+    const struct object *stream = objects_find(context->objects, well_known.stream, handle);
     if (stream && stream->destroyed.stream)
         report(context, "the handle's stream",
                (struct violation){.kind = VIOLATION_DESTROYED,
@@ -200,30 +200,37 @@ static void check_stream(struct check_context context, const struct clause *clau
                                   .released = stream->destroyed});
 }
 
-void check_call(struct check_context context) {
-    static void (*const checkers[CLAUSE_KIND_COUNT])(struct check_context,
-                                                     const struct clause *) = {
-        [CLAUSE_REQUIRE] = check_requirement,  [CLAUSE_LIMIT] = check_requirement,
-        [CLAUSE_DEVICE] = check_buffer,        [CLAUSE_HOST] = check_buffer,
-        [CLAUSE_MEMORY] = check_buffer,        [CLAUSE_BACKEND] = check_backend,
-        [CLAUSE_ALLOCATES] = check_allocation, [CLAUSE_FREES] = check_free,
-        [CLAUSE_USES] = check_handle,          [CLAUSE_WORKS] = check_stream,
-    };
-    context.checks->of_call->len = 0;
-    if (context.call->status && !call_failed(context.call))
+void check_call(const struct check_context *context) {
+    const struct call *call = context->call;
+    context->checks->of_call->len = 0;
+    if (call->status && !call_failed(call))
         return;
-    FOR_EACH_CLAUSE (clause, context.call)
-        if (checkers[clause->kind] && clause_applies(context.objects, context.call, clause))
-            checkers[clause->kind](context, clause);
+    FOR_CLAUSES (clause, call, PART_USES, PART_SETTINGS) {
+        if (clause->kind == CLAUSE_USES)
+            check_handle(context, clause);
+        else if (clause->kind >= CLAUSE_DEVICE && clause->kind <= CLAUSE_MEMORY)
+            check_buffer(context, clause);
+        else if (clause->kind == CLAUSE_WORKS)
+            check_stream(context, clause);
+        else if (clause->kind == CLAUSE_BACKEND && clause->operands[2])
+            check_backend(context, clause);
+        else if (clause->kind == CLAUSE_ALLOCATES)
+            check_allocation(context, clause);
+        else if (clause->kind == CLAUSE_FREES && !call_succeeded(call))
+            check_free(context, clause);
+    }
+    if (call->contract->holds && evaluate(context->objects, call, call->contract->holds) == 0)
+        FOR_PART (clause, call, PART_REQUIREMENTS)
+            check_requirement(context, clause);
 }
 
 // Only parameters that the kernel's C++ name declares as pointers are looked at.
-static void check_parameters(struct check_context context, const struct launch *launch,
+static void check_parameters(const struct check_context *context, const struct launch *launch,
                              bool is_in_graph) {
     for (unsigned i = 0; launch->kernel && i < launch->parameter_count; i++) {
         uint64_t address = launch->parameters[i];
         const struct allocation *allocation =
-            launch->kernel->is_pointer >> i & 1 ? memory_find(context.memory, address) : NULL;
+            launch->kernel->is_pointer >> i & 1 ? memory_find(context->memory, address) : NULL;
         // A graph allocates and frees pooled memory anew each time that it runs.
         bool is_freed = allocation && allocation->freed.stream &&
                         allocation->kind != MEMORY_PINNED &&
@@ -233,7 +240,7 @@ static void check_parameters(struct check_context context, const struct launch *
         g_autofree char *subject = g_strdup_printf("parameter %u", i + 1);
         report(context, subject,
                (struct violation){.kind = is_freed ? VIOLATION_FREED : VIOLATION_OTHER_DEVICE,
-                                  .value = context.device,
+                                  .value = context->device,
                                   .address = address,
                                   .allocation = *allocation,
                                   .kernel = launch->kernel,
@@ -241,17 +248,17 @@ static void check_parameters(struct check_context context, const struct launch *
     }
 }
 
-void check_launch(struct check_context context, const struct launch *launch) {
-    uint64_t frees = context.memory->frees;
-    if (!frees && context.device < 0)
+void check_launch(const struct check_context *context, const struct launch *launch) {
+    uint64_t frees = context->memory->frees;
+    if (!frees && context->device < 0)
         return;
     check_parameters(context, launch, false);
     if (!launch->nodes ||
-        g_hash_table_lookup(context.checks->graph_verified, launch->nodes) == KEY(frees))
+        g_hash_table_lookup(context->checks->graph_verified, launch->nodes) == KEY(frees))
         return;
-    guint before = context.checks->of_call->len;
+    guint before = context->checks->of_call->len;
     FOR_EACH (const struct launch, node, launch->nodes)
         check_parameters(context, node, true);
-    if (context.checks->of_call->len == before)
-        g_hash_table_insert(context.checks->graph_verified, launch->nodes, KEY(frees));
+    if (context->checks->of_call->len == before)
+        g_hash_table_insert(context->checks->graph_verified, launch->nodes, KEY(frees));
 }

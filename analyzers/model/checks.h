@@ -54,9 +54,9 @@ void checks_init(struct checks *checks);
 void checks_clear(struct checks *checks);
 
 // Checks a top-level call, before the model follows it.
-void check_call(struct check_context context);
+void check_call(const struct check_context *context);
 // Checks the pointers among the parameters of a kernel, or of a graph's kernels.
-void check_launch(struct check_context context, const struct launch *launch);
+void check_launch(const struct check_context *context, const struct launch *launch);
 
 struct violation *violation_copy(const struct violation *violation);
 void violation_free(void *data);

@@ -12,30 +12,19 @@ typedef __int128 value_t;
 // For what was not recorded. Whatever depends on it is unknown too, and is never judged.
 #define UNKNOWN ((value_t)((unsigned __int128)1 << 127))
 
-static inline value_t read_integer(const uint8_t *bytes, const struct expression *node) {
-    int64_t integer = api_read_integer(bytes, node->size, node->is_signed);
-    return node->is_signed ? (value_t)integer : (value_t)(uint64_t)integer;
+static inline value_t read_integer(const uint8_t *bytes, size_t size, bool is_signed) {
+    int64_t integer = api_read_integer(bytes, size, is_signed);
+    return is_signed ? (value_t)integer : (value_t)(uint64_t)integer;
 }
 
-// Most expressions are a constant or an argument, and these need no call.
-static inline bool is_leaf(const struct expression *node) {
-    return node->operation <= OP_ARGUMENT;
-}
-
-static inline value_t leaf_value(const struct call *call, const struct expression *node) {
-    if (node->operation == OP_ARGUMENT)
-        return read_integer(call->args + node->value, node);
-    return node->operation == OP_CONSTANT ? node->value : UNKNOWN;
-}
-
-value_t evaluate_operation(const struct objects *objects, const struct call *call,
-                           const struct expression *node);
+// For each expression that a clause has, and for the parts of a requirement.
+typedef value_t evaluator(const struct objects *objects, const struct call *call);
+extern evaluator *const evaluators[];
 
 // `objects` may be NULL for an expression that is about the call alone.
 static inline value_t evaluate(const struct objects *objects, const struct call *call,
                                uint32_t expression) {
-    const struct expression *node = &contract_expressions[expression];
-    return is_leaf(node) ? leaf_value(call, node) : evaluate_operation(objects, call, node);
+    return evaluators[expression](objects, call);
 }
 
 static inline value_t operand(const struct objects *objects, const struct call *call,
@@ -55,21 +44,23 @@ static inline bool clause_applies(const struct objects *objects, const struct ca
     return when != UNKNOWN && when != 0;
 }
 
-static inline struct contract call_contract(const struct call *call) {
-    int function = call_process(call)->description->built_in[call->index];
-    return function < 0 ? (struct contract){0} : contracts[function];
-}
-
-#define FOR_EACH_CLAUSE(name, of)                                                                  \
-    for (struct contract name##_rest = call_contract(of); name##_rest.count;                       \
-         name##_rest.count = 0)                                                                    \
-        for (const struct clause *name;                                                            \
-             name##_rest.count-- &&                                                                \
-             (name = &contract_clauses[contract_clause_lists[name##_rest.first++]]);)
+// `name` is each clause of the call's contract, from one part up to another.
+#define FOR_CLAUSES(name, of, from, to)                                                            \
+    for (const struct clause *const *name##_at = (of)->contract->parts[from],                      \
+                                    *const *name##_end = (of)->contract->parts[to], *name;         \
+         name##_at != name##_end && ((name = *name##_at), TRUE); name##_at++)
+#define FOR_EACH_CLAUSE(name, of) FOR_CLAUSES(name, of, 0, PART_END)
+#define FOR_PART(name, of, part) FOR_CLAUSES(name, of, part, (part) + 1)
 
 static inline bool call_has_clause(const struct call *call, enum clause_kind kind) {
-    return call_contract(call).kinds >> kind & 1;
+    return call->contract->kinds >> kind & 1;
 }
 
 // The first clause of a kind in the call's contract, or NULL.
-const struct clause *call_clause(const struct call *call, enum clause_kind kind);
+static inline const struct clause *call_clause(const struct call *call, enum clause_kind kind) {
+    if (call_has_clause(call, kind))
+        FOR_EACH_CLAUSE (clause, call)
+            if (clause->kind == kind)
+                return clause;
+    return NULL;
+}

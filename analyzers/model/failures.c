@@ -8,10 +8,6 @@ const struct call *state_keep(struct state *state, const struct call *call) {
     return state->kept->pdata[state->kept->len - 1];
 }
 
-static const struct call *acquire(const struct call *kept) {
-    return kept ? g_rc_box_acquire((void *)kept) : NULL;
-}
-
 static void replace(const struct call **place, const struct call *kept) {
     call_release(*place);
     *place = kept;
@@ -35,7 +31,7 @@ GPtrArray *descriptors_of(const struct state *state, const struct call *call) {
         const struct object *object = object_used(state, call, clause);
         if (!object || !(object->setter || object->tensors) || call_clause(call, CLAUSE_SET))
             continue;
-        struct descriptor_use use = {clause->subject, acquire(object->setter),
+        struct descriptor_use use = {clause->subject, call_acquire(object->setter),
                                      object->tensors ? g_rc_box_acquire(object->tensors) : NULL};
         g_ptr_array_add(uses, g_memdup2(&use, sizeof use));
     }
@@ -84,7 +80,7 @@ static void snapshot_memory(const struct state *state, struct failure *failure) 
     snapshot->held = state->memory.device_bytes[snapshot->device];
     if (ran_out || snapshot->free < snapshot->total / 2) {
         snapshot->holders = memory_holders(&state->memory);
-        snapshot->asked_nvml = acquire(state->asked_nvml);
+        snapshot->asked_nvml = call_acquire(state->asked_nvml);
     }
 }
 
@@ -101,7 +97,7 @@ static void find_code(struct state *state, struct failure *failure) {
             const struct kernel *kernel =
                 clause->kind == CLAUSE_LAUNCHES
                     ? kernels_of_launch(&state->kernels, call, handle)
-                    : g_hash_table_lookup(state->kernels.by_handle, KEY(handle));
+                    : index_find(&state->kernels.by_handle, handle);
             const struct call *load =
                 clause->kind == CLAUSE_LOADS
                     ? call
@@ -111,7 +107,7 @@ static void find_code(struct state *state, struct failure *failure) {
         }
     }
     if (failure->load)
-        acquire(call_root(failure->load));
+        call_acquire(call_root(failure->load));
 }
 
 static void find_earlier_calls(struct state *state, const struct thread_state *thread,
@@ -120,7 +116,7 @@ static void find_earlier_calls(struct state *state, const struct thread_state *t
     FOR_EACH_CLAUSE (clause, call) {
         const struct object *object = object_used(state, call, clause);
         if (object && object->failed_setter && !failure->upstream && !call_clause(call, CLAUSE_SET))
-            failure->upstream = acquire(object->failed_setter);
+            failure->upstream = call_acquire(object->failed_setter);
         if (object && object->created.stream && object->place != thread->place &&
             object->created.tid == call->tid) {
             failure->other_place = object->created;
@@ -129,7 +125,7 @@ static void find_earlier_calls(struct state *state, const struct thread_state *t
     }
     FOR_EACH (const struct violation, violation, failure->violations)
         if (violation->kind == VIOLATION_UNKNOWN && !violation->address && !failure->upstream)
-            failure->upstream = acquire(thread->failed_allocation);
+            failure->upstream = call_acquire(thread->failed_allocation);
     FOR_EACH (struct capture, capture, state->streams.captures) {
         bool is_offence = false;
         FOR_EACH_CALL (each, call)
@@ -137,9 +133,9 @@ static void find_earlier_calls(struct state *state, const struct thread_state *t
                           each->status >= STATUS_CAPTURE_FIRST &&
                           each->status <= STATUS_CAPTURE_LAST;
         if (!capture->offender && is_offence)
-            capture->offender = acquire(call);
+            capture->offender = call_acquire(call);
         failure->capture = capture->begun;
-        replace(&failure->capture_offender, acquire(capture->offender));
+        replace(&failure->capture_offender, call_acquire(capture->offender));
     }
 }
 
@@ -201,7 +197,7 @@ static void add_failure(struct state *state, struct thread_state *thread, const 
     if (call->function->library == API_RUNTIME && !call_clause(call, CLAUSE_LAST_ERROR))
         thread->last_runtime_failure = failure;
     if (call_clause(call, CLAUSE_ALLOCATES) && call->function->flags & FUNCTION_ALLOCATES)
-        replace(&thread->failed_allocation, acquire(failure->call));
+        replace(&thread->failed_allocation, call_acquire(failure->call));
 }
 
 static void note_pointers(struct fault *fault, const struct memory *memory,
@@ -228,7 +224,7 @@ static void add_fault(struct state *state, const struct thread_state *thread,
         .violations = g_ptr_array_new_with_free_func(violation_free),
         .pointers = g_array_new(FALSE, FALSE, sizeof(struct allocation)),
         .last_wait = state->streams.last_wait,
-        .failed_allocation = acquire(thread->failed_allocation),
+        .failed_allocation = call_acquire(thread->failed_allocation),
     };
     FOR_EACH (const struct launch, launch, fault->launches)
         note_pointers(fault, &state->memory, launch);

@@ -3,16 +3,14 @@
 #include <libiberty/demangle.h>
 
 void kernels_init(struct kernels *kernels) {
-    *kernels = (struct kernels){
-        g_hash_table_new(hash_number, NULL),
-        g_hash_table_new_full(hash_number, NULL, NULL, (GDestroyNotify)call_release),
-        g_ptr_array_new_with_free_func(g_free),
-        g_string_chunk_new(4096),
-    };
+    index_init(&kernels->by_handle, NULL);
+    kernels->modules = g_hash_table_new_full(hash_number, NULL, NULL, (GDestroyNotify)call_release);
+    kernels->all = g_ptr_array_new_with_free_func(g_free);
+    kernels->names = g_string_chunk_new(4096);
 }
 
 void kernels_clear(struct kernels *kernels) {
-    g_hash_table_unref(kernels->by_handle);
+    g_hash_table_unref(kernels->by_handle.all);
     g_hash_table_unref(kernels->modules);
     g_ptr_array_unref(kernels->all);
     g_string_chunk_free(kernels->names);
@@ -20,11 +18,11 @@ void kernels_clear(struct kernels *kernels) {
 
 // The kernel that has this handle; a new one if there is none, or if it had another name.
 static struct kernel *kernel_for(struct kernels *kernels, uint64_t handle, const char *name) {
-    struct kernel *kernel = g_hash_table_lookup(kernels->by_handle, KEY(handle));
+    struct kernel *kernel = index_find(&kernels->by_handle, handle);
     if (!kernel || (name && kernel->name && strcmp(name, kernel->name) != 0)) {
         kernel = g_new0(struct kernel, 1);
         g_ptr_array_add(kernels->all, kernel);
-        g_hash_table_insert(kernels->by_handle, KEY(handle), kernel);
+        index_set(&kernels->by_handle, handle, kernel);
     }
     if (name && !kernel->name)
         kernel->name = g_string_chunk_insert_const(kernels->names, name);
@@ -59,8 +57,13 @@ void kernels_name(struct kernels *kernels, const struct objects *objects, const 
             operand_word(objects, call, clause, 2);
     else if (call->function->library == API_RUNTIME)
         kernel_for(kernels, handle, NULL)->host_function = other;
-    else
-        g_hash_table_insert(kernels->by_handle, KEY(handle), kernel_for(kernels, other, NULL));
+    else if (index_find(&kernels->by_handle, handle) != kernel_for(kernels, other, NULL))
+        index_set(&kernels->by_handle, handle, kernel_for(kernels, other, NULL));
+}
+
+static bool ends_with_word(const char *text, const char *word) {
+    size_t start = strlen(text) - strlen(word);
+    return g_str_has_suffix(text, word) && start && strchr("( ", text[start - 1]);
 }
 
 // Reads the parameter list at the end of a demangled name. If it does not have the number of
@@ -77,7 +80,7 @@ static void read_types(struct kernel *kernel) {
         if (ends_parameter && --left < MAX_KERNEL_PARAMETERS) {
             name[at] = '\0';
             pointers |= (uint32_t)g_str_has_suffix(name, "*") << left;
-            integers |= (uint32_t)g_regex_match_simple("[( ](int|long)$", name, 0, 0) << left;
+            integers |= (uint32_t)(ends_with_word(name, "int") || ends_with_word(name, "long")) << left;
         }
         if (depth == 0)
             break;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyzers/model/evaluate.h"
+#include "analyzers/model/index.h"
 
 enum { MAX_KERNEL_PARAMETERS = 32 };
 
@@ -16,7 +17,7 @@ struct kernel {
 };
 
 struct kernels {
-    GHashTable *by_handle;
+    struct index by_handle;
     GHashTable *modules; // the top-level call that loaded each
     GPtrArray *all;      // handles are reused, but launches keep pointing at their kernels
     GStringChunk *names;

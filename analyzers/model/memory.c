@@ -1,51 +1,35 @@
 #include "analyzers/model/memory.h"
 
-enum { MAX_FREED = 16384 };
-
-static int compare_addresses(const void *a, const void *b, void *unused) {
-    (void)unused;
-    return COMPARE((uintptr_t)a, (uintptr_t)b);
-}
+#include "analyzers/model/ranges.h"
 
 void memory_init(struct memory *memory) {
     *memory = (struct memory){
-        .held = g_tree_new_full(compare_addresses, NULL, NULL, g_free),
-        .freed = g_tree_new_full(compare_addresses, NULL, NULL, g_free),
+        .ranges = ranges_new(),
         .by_handle = g_hash_table_new_full(hash_number, NULL, NULL, g_free),
-        .holders = g_hash_table_new_full(hash_number, NULL, NULL, g_free),
     };
+    index_init(&memory->holders, g_free);
 }
 
 void memory_clear(struct memory *memory) {
-    g_tree_unref(memory->held);
-    g_tree_unref(memory->freed);
-    g_queue_clear(&memory->freed_order);
+    ranges_free(memory->ranges);
     g_hash_table_unref(memory->by_handle);
-    g_hash_table_unref(memory->holders);
-}
-
-// The last allocation that starts at or before the address.
-static struct allocation *at_or_before(GTree *tree, uint64_t address) {
-    GTreeNode *after = g_tree_upper_bound(tree, KEY(address));
-    GTreeNode *node = after ? g_tree_node_previous(after) : g_tree_node_last(tree);
-    return node ? g_tree_node_value(node) : NULL;
-}
-
-static struct allocation *overlapping(GTree *tree, uint64_t address, uint64_t size) {
-    struct allocation *found = at_or_before(tree, address + MAX(size, 1) - 1);
-    return found && found->address + MAX(found->size, 1) > address ? found : NULL;
+    g_hash_table_unref(memory->holders.all);
 }
 
 const struct allocation *memory_find(const struct memory *memory, uint64_t address) {
-    const struct allocation *held = overlapping(memory->held, address, 1);
-    return held ? held : overlapping(memory->freed, address, 1);
+    return ranges_find(memory->ranges, address);
+}
+
+static struct allocation *held_at(const struct memory *memory, uint64_t address) {
+    struct allocation *found = ranges_find(memory->ranges, address);
+    return found && !found->freed.stream ? found : NULL;
 }
 
 uint64_t memory_room(const struct memory *memory, const struct allocation *allocation,
                      uint64_t address) {
     uint64_t end = allocation->address + allocation->size;
     const struct allocation *next;
-    while (allocation->backing && (next = g_tree_lookup(memory->held, KEY(end))) && next->backing &&
+    while (allocation->backing && (next = held_at(memory, end)) && next->backing &&
            end + next->size > end)
         end += next->size;
     return end - address;
@@ -54,6 +38,11 @@ uint64_t memory_room(const struct memory *memory, const struct allocation *alloc
 static void account(struct memory *memory, const struct allocation *allocation, int64_t sign) {
     struct holder *holder = allocation->holder;
     uint64_t change = (uint64_t)sign * allocation->size;
+    if (holder->peak != memory->peaks) {
+        holder->peak = memory->peaks;
+        holder->bytes_at_peak = holder->bytes;
+        holder->count_at_peak = holder->count;
+    }
     holder->bytes += change;
     holder->count += (uint64_t)sign;
     holder->freed += sign < 0;
@@ -83,11 +72,20 @@ static void release(struct memory *memory, struct allocation *allocation, const 
         release_handle(memory, allocation->backing, true);
     allocation->freed = call_mark(call_root(call));
     memory->frees++;
-    g_tree_steal(memory->held, KEY(allocation->address));
-    g_tree_insert(memory->freed, KEY(allocation->address), allocation);
-    g_queue_push_tail(&memory->freed_order, KEY(allocation->address));
-    if (memory->freed_order.length > MAX_FREED)
-        g_tree_remove(memory->freed, g_queue_pop_head(&memory->freed_order));
+    ranges_retire(memory->ranges, allocation);
+}
+
+static void release_range(struct memory *memory, uint64_t address, uint64_t size,
+                          const struct call *call) {
+    for (uint64_t last = address + MAX(size, 1) - 1;;) {
+        struct allocation *old = ranges_last(memory->ranges, address, last);
+        uint64_t start = old ? old->address : address;
+        if (old && !old->freed.stream)
+            release(memory, old, call);
+        if (start <= address)
+            return;
+        last = start - 1;
+    }
 }
 
 static struct holder *holder_for(struct memory *memory, const struct call *call,
@@ -97,11 +95,11 @@ static struct holder *holder_for(struct memory *memory, const struct call *call,
     int device =
         call_note(call, NOTE_DEVICE, &note) ? (int)(event_number(&note, 0) % MAX_DEVICES) : 0;
     uint64_t key = call_stack(root) + ((uint64_t)root->index << 16) + (uint64_t)device * 16 + kind;
-    struct holder *holder = g_hash_table_lookup(memory->holders, KEY(key));
+    struct holder *holder = index_find(&memory->holders, key);
     if (!holder) {
         holder = g_new0(struct holder, 1);
         *holder = (struct holder){.site = call_mark(root), .kind = kind, .device = device};
-        g_hash_table_insert(memory->holders, KEY(key), holder);
+        index_set(&memory->holders, key, holder);
     }
     return holder;
 }
@@ -123,24 +121,19 @@ static void note_pattern(struct holder *holder, const struct allocation *allocat
     holder->waits_seen = activity.waits;
 }
 
-static void place(struct memory *memory, struct allocation *allocation, const struct call *call,
+static void place(struct memory *memory, const struct allocation *made, const struct call *call,
                   bool is_handle) {
     struct allocation *old;
     if (is_handle) {
-        if ((old = g_hash_table_lookup(memory->by_handle, KEY(allocation->address))))
+        if ((old = g_hash_table_lookup(memory->by_handle, KEY(made->address))))
             account(memory, old, -1);
-        g_hash_table_insert(memory->by_handle, KEY(allocation->address), allocation);
+        g_hash_table_insert(memory->by_handle, KEY(made->address), g_memdup2(made, sizeof *made));
         return;
     }
     // Whatever lay here went with its module, graph or context.
-    while ((old = overlapping(memory->held, allocation->address, allocation->size)))
-        release(memory, old, call);
-    // With no size to go by, nothing that was freed nearby can be trusted to be free still.
-    uint64_t reach = allocation->size ? allocation->size : UINT32_MAX;
-    while ((old = overlapping(memory->freed, allocation->address, reach)))
-        g_tree_remove(memory->freed, KEY(old->address));
-    g_tree_insert(memory->held, KEY(allocation->address), allocation);
-    if ((old = g_hash_table_lookup(memory->by_handle, KEY(allocation->backing))))
+    release_range(memory, made->address, made->size, call);
+    ranges_add(memory->ranges, made);
+    if (made->backing && (old = g_hash_table_lookup(memory->by_handle, KEY(made->backing))))
         old->mappings++;
 }
 
@@ -154,17 +147,18 @@ void memory_allocate(struct memory *memory, const struct objects *objects, const
         .made = call_mark(call_root(call)),
     };
     if (!made.address || made.address + made.size < made.address ||
-        (made.kind == MEMORY_MAPPED && !made.backing && overlapping(memory->held, made.address, 1)))
+        (made.kind == MEMORY_MAPPED && !made.backing && held_at(memory, made.address)))
         return;
     made.holder = holder_for(memory, call, made.kind);
     bool is_handle = made.kind == MEMORY_ARRAY || made.kind == MEMORY_RESERVED ||
-                     g_str_has_prefix(clause->basis, "handle");
-    place(memory, g_memdup2(&made, sizeof made), call, is_handle);
+                     ((made.kind == MEMORY_PHYSICAL || made.kind == MEMORY_PINNED) && g_str_has_prefix(clause->basis, "handle"));
+    place(memory, &made, call, is_handle);
     account(memory, &made, 1);
     note_pattern(made.holder, &made, activity);
     if (memory->total_bytes > memory->peak_bytes) {
         memory->peak_bytes = memory->total_bytes;
         memory->peak = made.made;
+        memory->peaks++;
     }
 }
 
@@ -177,19 +171,18 @@ void memory_free(struct memory *memory, const struct objects *objects, const str
         release_handle(memory, address, false);
         return;
     }
-    for (struct allocation *old; address && (old = overlapping(memory->held, address, size));)
-        release(memory, old, call);
+    if (address)
+        release_range(memory, address, size, call);
 }
 
 void memory_reset(struct memory *memory, const struct call *call, int device) {
-    for (GTreeNode *node = g_tree_node_first(memory->held); node;) {
-        struct allocation *allocation = g_tree_node_value(node);
-        uint64_t address = allocation->address;
+    struct allocation *allocation;
+    for (uint64_t last = UINT64_MAX; (allocation = ranges_last(memory->ranges, 1, last));) {
+        last = allocation->address - 1;
         // Pools and virtual memory belong to no context.
-        if (allocation->holder->device == device && allocation->kind != MEMORY_POOLED &&
-            !allocation->backing)
+        if (!allocation->freed.stream && allocation->holder->device == device &&
+            allocation->kind != MEMORY_POOLED && !allocation->backing)
             release(memory, allocation, call);
-        node = g_tree_upper_bound(memory->held, KEY(address));
     }
 }
 
@@ -200,11 +193,25 @@ static int compare_holders(const void *first, const void *second) {
                                 : COMPARE(a->site.time_ns, b->site.time_ns);
 }
 
-GArray *memory_holders(const struct memory *memory) {
+static GArray *list_holders(const struct memory *memory, bool is_at_peak) {
     GArray *holders = g_array_new(FALSE, FALSE, sizeof(struct holder));
-    FOR_EACH_VALUE (const struct holder, holder, memory->holders)
-        if (holder->count && holder->kind != MEMORY_MAPPED)
-            g_array_append_vals(holders, holder, 1);
+    FOR_EACH_VALUE (const struct holder, holder, memory->holders.all) {
+        struct holder copy = *holder;
+        if (is_at_peak && holder->peak == memory->peaks) {
+            copy.bytes = holder->bytes_at_peak;
+            copy.count = holder->count_at_peak;
+        }
+        if (copy.count && copy.kind != MEMORY_MAPPED)
+            g_array_append_val(holders, copy);
+    }
     g_array_sort(holders, compare_holders);
     return holders;
+}
+
+GArray *memory_holders(const struct memory *memory) {
+    return list_holders(memory, false);
+}
+
+GArray *memory_holders_at_peak(const struct memory *memory) {
+    return list_holders(memory, true);
 }

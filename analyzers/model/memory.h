@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyzers/model/evaluate.h"
+#include "analyzers/model/index.h"
 
 enum { MAX_DEVICES = 64, RECENT_SIZES = 4 };
 
@@ -20,15 +21,18 @@ struct holder {
     uint64_t after_launch, after_wait;
 
     uint64_t recent_sizes[RECENT_SIZES], last_call, launches_seen, waits_seen;
+    // What it held at the peak, once it has changed since; `peak` is which one that was.
+    uint64_t peak, bytes_at_peak, count_at_peak;
 };
 
 struct allocation {
     uint64_t address, size; // the size is zero if it is not known
-    enum memory_kind kind;
     struct call_mark made, freed; // `freed` is empty while it is held
     struct holder *holder;
     uint64_t backing;  // of a mapping: the handle of its memory
+    enum memory_kind kind;
     uint32_t mappings; // of such memory, which outlives its handle while it has any
+    uint32_t free_number; // which of the process's frees ended it
     bool is_released;
 };
 
@@ -38,13 +42,12 @@ struct activity {
 };
 
 struct memory {
-    GTree *held, *freed;   // by address; only recent ones stay in `freed`
-    GQueue freed_order;    // their addresses
+    struct ranges *ranges;
     GHashTable *by_handle; // those that are not addresses that calls can use
-    GHashTable *holders;
+    struct index holders;
     uint64_t device_bytes[MAX_DEVICES], total_bytes, peak_bytes;
     struct call_mark peak;
-    uint64_t frees;
+    uint64_t peaks, frees;
 };
 
 void memory_init(struct memory *memory);
@@ -65,6 +68,7 @@ uint64_t memory_room(const struct memory *memory, const struct allocation *alloc
 
 // Copies of the holders that hold anything, largest first.
 GArray *memory_holders(const struct memory *memory);
+GArray *memory_holders_at_peak(const struct memory *memory);
 
 static inline bool is_on_device(enum memory_kind kind) {
     return kind != MEMORY_MAPPED && kind != MEMORY_RESERVED && kind != MEMORY_PINNED;

@@ -3,13 +3,15 @@
 #include "analyzers/model/failures.h"
 #include "analyzers/model/tensors.h"
 #include "tracer/read/cursor.h"
+#include "tracer/read/workers.h"
 
 enum {
     UNKNOWN_PLACE = MAX_DEVICES,
     ABOUT_OBJECTS = 1 << CLAUSE_CREATES | 1 << CLAUSE_DESTROYS | 1 << CLAUSE_SET,
-    // These are only checked, or are followed with the objects.
-    NOT_FOLLOWED = 1 << CLAUSE_REQUIRE | 1 << CLAUSE_LIMIT | 1 << CLAUSE_DEVICE | 1 << CLAUSE_HOST |
-                   1 << CLAUSE_MEMORY | 1 << CLAUSE_USES | 1 << CLAUSE_SET | 1 << CLAUSE_WORKS,
+    ABOUT_STREAMS = 1 << CLAUSE_CAPTURES | 1 << CLAUSE_CAPTURED | 1 << CLAUSE_WAITS |
+                    1 << CLAUSE_MARKS | 1 << CLAUSE_JOINS | 1 << CLAUSE_INSTANTIATES |
+                    1 << CLAUSE_DESTROYS,
+    RELEASES = 1 << CLAUSE_FREES | 1 << CLAUSE_DESTROYS,
 };
 
 // What is known while the calls inside one top-level call are followed.
@@ -18,6 +20,7 @@ struct step {
     struct thread_state *thread;
     const struct call *root;
     const struct kernel *launched;
+    struct check_context checking;
 };
 
 static void free_thread(void *data) {
@@ -32,7 +35,7 @@ static void free_reduced_precision(void *data) {
     g_free(data);
 }
 
-static struct state *state_new(const struct process *process) {
+struct state *state_new(const struct process *process) {
     struct state *state = g_new0(struct state, 1);
     state->process = process;
     state->objects = objects_new();
@@ -51,8 +54,7 @@ static struct state *state_new(const struct process *process) {
     return state;
 }
 
-static void state_free(void *data) {
-    struct state *state = data;
+void state_free(struct state *state) {
     GPtrArray *arrays[] = {state->failures, state->unretried, state->unfinished,
                            state->reduced_precision, state->kept};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
@@ -71,15 +73,6 @@ static void state_free(void *data) {
     g_free(state);
 }
 
-struct model *model_new(struct trace *trace) {
-    struct model *model = g_new0(struct model, 1);
-    model->trace = trace;
-    model->states = g_hash_table_new_full(NULL, NULL, NULL, state_free);
-    FOR_EACH (const struct process, process, trace->processes)
-        g_hash_table_insert(model->states, (void *)process, state_new(process));
-    return model;
-}
-
 struct state *model_state(const struct model *model, const struct process *process) {
     return g_hash_table_lookup(model->states, process);
 }
@@ -90,25 +83,28 @@ void model_free(struct model *model) {
 }
 
 static struct thread_state *thread_of(struct state *state, uint32_t tid) {
+    if (state->last_thread && state->last_thread->tid == tid)
+        return state->last_thread;
     struct thread_state *thread = g_hash_table_lookup(state->threads, KEY(tid));
     if (!thread) {
         thread = g_new0(struct thread_state, 1);
+        thread->tid = tid;
         thread->open_failures = g_ptr_array_new();
         g_hash_table_insert(state->threads, KEY(tid), thread);
     }
-    return thread;
+    return state->last_thread = thread;
 }
 
 // The runtime's call and the driver's inside it are one allocation.
 static bool is_repeated_outside(const struct call *call, enum clause_kind kind) {
     const struct call *parent = call - call->parent;
-    return call->parent && parent->function->library == API_RUNTIME && call_clause(parent, kind);
+    return call->parent && parent->function->library == API_RUNTIME && call_has_clause(parent, kind);
 }
 
 // They are one launch too, and the driver's has the notes.
 static bool is_repeated_inside(const struct call *call, enum clause_kind kind) {
     FOR_EACH_CALL (inner, call)
-        if (inner != call && call_clause(inner, kind))
+        if (inner != call && call_has_clause(inner, kind))
             return true;
     return false;
 }
@@ -118,9 +114,8 @@ static int current_device(const struct step *step) {
     uint64_t place = step->thread->place;
     if (place < MAX_DEVICES)
         return (int)place;
-    const struct object *context =
-        objects_find(step->state->objects, object_kind_named("CUctx_st"), place);
-    value_t device = context ? object_get(context, property_named("device")) : UNKNOWN;
+    value_t device =
+        objects_property(step->state->objects, well_known.context, place, well_known.device);
     return device >= 0 && device < MAX_DEVICES ? (int)device : -1;
 }
 
@@ -136,21 +131,21 @@ static uint64_t place_of(const struct step *step) {
     return step->state->process->devices->len > 1 ? step->thread->place : 0;
 }
 
-static void follow_launch(struct step *step, struct stream_call at) {
+static void follow_launch(struct step *step, const struct stream_call *at) {
     struct state *state = step->state;
-    if (is_repeated_inside(at.call, at.clause->kind))
+    if (is_repeated_inside(at->call, at->clause->kind))
         return;
     const struct kernel *kernel =
-        at.clause->kind == CLAUSE_LAUNCHES
-            ? kernels_of_launch(&state->kernels, at.call,
-                                operand_word(at.objects, at.call, at.clause, 0))
+        at->clause->kind == CLAUSE_LAUNCHES
+            ? kernels_of_launch(&state->kernels, at->call,
+                                operand_word(at->objects, at->call, at->clause, 0))
             : NULL;
     const struct launch *launch = streams_launch(&state->streams, at, kernel);
     step->launched = kernel;
     state->activity.launches++;
     // A library's kernels are its own business, and its arguments have been checked.
     if (launch && step->root->function->library <= API_RUNTIME)
-        check_launch(context_of(step), launch);
+        check_launch(&step->checking, launch);
 }
 
 static void note_reduced_precision(struct state *state, const struct call *call) {
@@ -192,6 +187,10 @@ static void follow_clause(struct step *step, const struct call *call, const stru
     const struct objects *objects = state->objects;
     struct stream_call at = {objects, call, clause, place_of(step)};
     bool is_top = call == step->root;
+    if (is_top && 1U << clause->kind & ABOUT_STREAMS)
+        streams_apply(&state->streams, &at);
+    if (!call_succeeded(call))
+        return;
     switch (clause->kind) {
     case CLAUSE_ALLOCATES:
         if (!is_repeated_outside(call, clause->kind))
@@ -203,7 +202,7 @@ static void follow_clause(struct step *step, const struct call *call, const stru
         break;
     case CLAUSE_LAUNCHES:
     case CLAUSE_REPLAYS:
-        follow_launch(step, at);
+        follow_launch(step, &at);
         break;
     case CLAUSE_LOADS:
         kernels_load(&state->kernels, objects, call, clause);
@@ -225,7 +224,7 @@ static void follow_clause(struct step *step, const struct call *call, const stru
         break;
     case CLAUSE_NODE:
         streams_add_node(
-            &state->streams, at,
+            &state->streams, &at,
             clause->operands[0]
                 ? kernels_of_launch(&state->kernels, call, operand_word(objects, call, clause, 0))
                 : NULL);
@@ -236,7 +235,7 @@ static void follow_clause(struct step *step, const struct call *call, const stru
         break;
     case CLAUSE_CREATES:
         if (call->function->library == API_DRIVER &&
-            clause->object_kind == object_kind_named("CUctx_st"))
+            clause->object_kind == well_known.context)
             state->context_made = call_mark(step->root);
         break;
     case CLAUSE_WAITS:
@@ -252,57 +251,58 @@ static void follow_clause(struct step *step, const struct call *call, const stru
     }
 }
 
-static void follow(struct step *step, const struct call *call) {
+static inline void follow(struct step *step, const struct call *call) {
     struct state *state = step->state;
-    bool is_top = call == step->root;
-    uint32_t kinds = call_contract(call).kinds;
     if (call->function->hook == HOOK_INIT && call_succeeded(call) && !state->initialised.stream)
         state->initialised = call_mark(step->root);
-    FOR_EACH_CLAUSE (clause, call) {
-        if (!(kinds & ~NOT_FOLLOWED))
-            break;
-        if (1U << clause->kind & NOT_FOLLOWED)
-            continue;
-        if (is_top)
-            streams_apply(&state->streams,
-                          (struct stream_call){state->objects, call, clause, place_of(step)});
-        if (call_succeeded(call))
-            follow_clause(step, call, clause);
-    }
-    if (kinds & ABOUT_OBJECTS && !is_repeated_outside(call, CLAUSE_CREATES) &&
+    FOR_PART (clause, call, PART_EFFECTS)
+        follow_clause(step, call, clause);
+    if (call->contract->kinds & ABOUT_OBJECTS && !is_repeated_outside(call, CLAUSE_CREATES) &&
         !is_repeated_outside(call, CLAUSE_DESTROYS))
         objects_apply(state->objects, call, step->thread->place);
 }
 
-void model_follow(struct model *model, const struct call *call) {
-    struct state *state = model_state(model, call_process(call));
-    struct step step = {state, thread_of(state, call->tid), call, NULL};
-    model->calls += call->size;
+void state_follow(struct state *state, const struct call *call) {
+    struct step step = {.state = state, .thread = thread_of(state, call->tid), .root = call};
+    step.checking = context_of(&step);
+    state->calls += call->size;
     step.thread->last_call = call->number;
-    if (!call_has_clause(call, CLAUSE_FREES) && !call_has_clause(call, CLAUSE_DESTROYS) &&
-        call->status != STATUS_DEINITIALIZED)
+    if (!(call->contract->kinds & RELEASES) && call->status != STATUS_DEINITIALIZED)
         state->last_attempt_ns = call_time_ns(call);
-    check_call(context_of(&step));
+    check_call(&step.checking);
     // What a failing call loaded or described on its way is part of its explanation.
-    for (const struct call *inner = call + 1; inner < call + call->size; inner++)
+    bool is_flawless = call_succeeded(call);
+    for (const struct call *inner = call + 1; inner < call + call->size; inner++) {
+        is_flawless &= !inner->status;
         follow(&step, inner);
-    const struct clause *backend =
-        call->function->library == API_CUDNN ? call_clause(call, CLAUSE_BACKEND) : NULL;
-    if (backend)
-        backend_apply(state->objects, call, backend);
-    if (call->function->library > API_RUNTIME && call_is_work(call))
+    }
+    if (call_has_clause(call, CLAUSE_BACKEND))
+        backend_apply(state->objects, call, call_clause(call, CLAUSE_BACKEND));
+    if (call_is_work(call) && call->function->library > API_RUNTIME)
         note_non_finite(state, call);
-    failures_before(state, step.thread, call);
+    if (!is_flawless)
+        failures_before(state, step.thread, call);
     follow(&step, call);
     if (call_succeeded(call))
         failures_after_success(state, step.thread, call, step.launched);
 }
 
-struct model *model_build(struct trace *trace) {
-    struct model *model = model_new(trace);
-    struct cursor *cursor = cursor_new(trace, ORDER_OF_EFFECT);
+static void follow_process(void *process, void *model) {
+    struct state *state = model_state(model, process);
+    struct cursor *cursor = cursor_new(state->process->call_streams, ORDER_OF_EFFECT);
     for (const struct call *call; (call = cursor_next(cursor));)
-        model_follow(model, call);
+        state_follow(state, call);
     cursor_free(cursor);
+}
+
+struct model *model_build(struct trace *trace) {
+    struct model *model = g_new0(struct model, 1);
+    model->trace = trace;
+    model->states = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)state_free);
+    FOR_EACH (const struct process, process, trace->processes)
+        g_hash_table_insert(model->states, (void *)process, state_new(process));
+    workers_share(trace->processes, follow_process, model);
+    FOR_EACH_VALUE (const struct state, state, model->states)
+        model->calls += state->calls;
     return model;
 }

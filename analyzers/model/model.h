@@ -72,6 +72,7 @@ struct reduced_precision {
 };
 
 struct thread_state {
+    uint32_t tid;
     uint64_t place, work, last_call;
     GPtrArray *open_failures; // not yet overtaken
     struct failure *last_runtime_failure;
@@ -87,6 +88,8 @@ struct state {
     struct checks checks;
     struct activity activity;
     GHashTable *threads;
+    struct thread_state *last_thread;
+    uint64_t calls;
     GHashTable *symbols; // the size of each device variable, by its host address
 
     GPtrArray *failures;
@@ -111,9 +114,11 @@ struct model {
     uint64_t calls;
 };
 
-struct model *model_new(struct trace *trace);
-// Follows one top-level call.
-void model_follow(struct model *model, const struct call *call);
+struct state *state_new(const struct process *process);
+// Follows one top-level call of the process.
+void state_follow(struct state *state, const struct call *call);
+void state_free(struct state *state);
+
 // A model that has followed all of the trace.
 struct model *model_build(struct trace *trace);
 void model_free(struct model *model);

@@ -1,41 +1,65 @@
 #include "analyzers/model/objects.h"
 
+#include "analyzers/model/index.h"
 #include "analyzers/model/tensors.h"
 
 struct objects {
-    GHashTable *by_handle;
+    struct index by_handle;
 };
 
-static void *key_of(int64_t kind, uint64_t handle) {
-    return KEY(handle ^ (uint64_t)kind << 55);
+struct well_known well_known;
+
+__attribute__((constructor)) static void find_well_known(void) {
+    well_known = (struct well_known){object_kind_named("CUstream_st"), object_kind_named("CUevent_st"),
+                                     object_kind_named("CUctx_st"), property_named("device"),
+                                     property_named("factor_bytes")};
 }
 
-static void clear(struct object *object) {
-    g_array_set_size(object->properties, 0);
-    g_clear_pointer(&object->setter, call_release);
-    g_clear_pointer(&object->failed_setter, call_release);
+static uint64_t key_of(int64_t kind, uint64_t handle) {
+    return handle ^ (uint64_t)kind << 55;
+}
+
+static inline void hold(const struct call **place, const struct call *kept) {
+    call_release(*place);
+    *place = kept;
+}
+
+void object_forget_properties(struct object *object) {
+    object->property_count = 0;
+    hold(&object->deferred, NULL);
+}
+
+static inline void clear(struct object *object) {
+    object_forget_properties(object);
+    hold(&object->setter, NULL);
+    hold(&object->failed_setter, NULL);
     g_clear_pointer(&object->tensors, tensors_release);
 }
 
 static void free_object(void *object) {
     clear(object);
-    g_array_unref(((struct object *)object)->properties);
+    g_free(((struct object *)object)->properties);
     g_free(object);
 }
 
 struct objects *objects_new(void) {
     struct objects *objects = g_new(struct objects, 1);
-    objects->by_handle = g_hash_table_new_full(hash_number, NULL, NULL, free_object);
+    index_init(&objects->by_handle, free_object);
     return objects;
 }
 
 void objects_free(struct objects *objects) {
-    g_hash_table_unref(objects->by_handle);
+    g_hash_table_unref(objects->by_handle.all);
     g_free(objects);
 }
 
-struct object *objects_find(const struct objects *objects, int64_t kind, uint64_t handle) {
-    return objects && handle ? g_hash_table_lookup(objects->by_handle, key_of(kind, handle)) : NULL;
+void objects_forget_all(struct objects *objects) {
+    g_hash_table_unref(objects->by_handle.all);
+    index_init(&objects->by_handle, free_object);
+}
+
+inline struct object *objects_find(const struct objects *objects, int64_t kind, uint64_t handle) {
+    return objects && handle ? index_find(&objects->by_handle, key_of(kind, handle)) : NULL;
 }
 
 struct object *objects_of_clause(const struct objects *objects, const struct call *call,
@@ -44,90 +68,124 @@ struct object *objects_of_clause(const struct objects *objects, const struct cal
 }
 
 struct object *objects_create(struct objects *objects, int64_t kind, uint64_t handle) {
-    struct object *object = g_hash_table_lookup(objects->by_handle, key_of(kind, handle));
+    struct object *object = objects_find(objects, kind, handle);
     if (object) {
         clear(object);
-        object->created = object->destroyed = (struct call_mark){0};
+        object->created.stream = object->destroyed.stream = NULL;
         return object;
     }
     object = g_new0(struct object, 1);
     object->kind = kind;
     object->handle = handle;
-    object->properties = g_array_new(FALSE, FALSE, sizeof(struct property));
-    g_hash_table_insert(objects->by_handle, key_of(kind, handle), object);
+    index_set(&objects->by_handle, key_of(kind, handle), object);
     return object;
 }
 
-static struct property *find_property(const struct object *object, int64_t key) {
-    struct property *properties = (struct property *)object->properties->data;
-    for (unsigned i = 0; i < object->properties->len; i++)
-        if (properties[i].key == key)
-            return &properties[i];
+static inline struct property *find_property(const struct object *object, int64_t key) {
+    for (unsigned i = 0; i < object->property_count; i++)
+        if (object->properties[i].key == key)
+            return &object->properties[i];
     return NULL;
+}
+
+static int64_t constant_key(const struct clause *setting) {
+    return contract_expressions[setting->operands[1]].value;
 }
 
 value_t object_get(const struct object *object, int64_t key) {
     const struct property *property = find_property(object, key);
-    return property ? property->value : UNKNOWN;
+    if (property)
+        return property->value;
+    // Of two settings of one property, the later counts.
+    const struct contract *contract = object->deferred ? object->deferred->contract : NULL;
+    if (contract)
+        for (const struct clause *const *at = contract->parts[PART_SETTINGS + 1];
+             at-- != contract->parts[PART_SETTINGS];)
+            if (constant_key(*at) == key)
+                return operand(NULL, object->deferred, *at, 2);
+    return UNKNOWN;
+}
+
+value_t objects_property(const struct objects *objects, int64_t kind, uint64_t handle,
+                         value_t key) {
+    const struct object *object = objects_find(objects, kind, handle);
+    return object && !object->destroyed.stream && key != UNKNOWN ? object_get(object, (int64_t)key)
+                                                                 : UNKNOWN;
 }
 
 void object_set(struct object *object, int64_t key, value_t value) {
     struct property *property = find_property(object, key);
-    if (property)
-        property->value = value;
-    else
-        g_array_append_vals(object->properties, &(struct property){key, value}, 1);
+    if (!property && object->property_count == object->property_capacity) {
+        object->property_capacity = 2 * object->property_capacity + 2;
+        object->properties = g_renew(struct property, object->properties, object->property_capacity);
+    }
+    *(property ? property : &object->properties[object->property_count++]) =
+        (struct property){key, value};
 }
 
-static void keep_in(const struct call **place, const struct call *call) {
-    call_release(*place);
-    *place = call ? call_keep(call) : NULL;
-}
-
-// Returns the object, if it was set.
-static struct object *apply_set(struct objects *objects, const struct call *call,
-                                const struct clause *clause, struct object *last) {
+// The object that a setting is about. One whose creation was not seen comes to be known by it.
+static struct object *object_to_set(struct objects *objects, const struct call *call,
+                                    const struct clause *clause) {
     uint64_t handle = operand_word(objects, call, clause, 0);
-    struct object *object =
-        last && last->handle == handle ? last : objects_find(objects, clause->object_kind, handle);
+    struct object *object = objects_find(objects, clause->object_kind, handle);
+    return !object && handle && call_succeeded(call)
+               ? objects_create(objects, clause->object_kind, handle)
+               : object;
+}
+
+static void apply_setting(struct objects *objects, struct object *object, const struct call *call,
+                          const struct clause *clause) {
     value_t key = operand(objects, call, clause, 1);
-    if (!object && handle && call_succeeded(call))
-        object = objects_create(objects, clause->object_kind, handle);
     if (object && key != UNKNOWN)
         object_set(object, (int64_t)key,
                    call_succeeded(call) ? operand(objects, call, clause, 2) : UNKNOWN);
-    return object;
+}
+
+// Most properties of a descriptor are never asked for, so its last setting is kept as it is.
+static bool may_defer(const struct object *object, const struct call *call) {
+    return call->contract->can_defer && object && !object->property_count && !call->parent &&
+           call_succeeded(call) &&
+           (!object->deferred || object->deferred->contract == call->contract);
+}
+
+static void apply_settings(struct objects *objects, const struct call *call) {
+    const struct clause *const *settings = call->contract->parts[PART_SETTINGS];
+    ptrdiff_t count = call->contract->parts[PART_SETTINGS + 1] - settings;
+    struct object *object = object_to_set(objects, call, settings[0]);
+    bool defers = may_defer(object, call);
+    if (defers)
+        hold(&object->deferred, call_keep(call));
+    for (ptrdiff_t i = 0; !defers && i < count; i++) {
+        if (i && settings[i]->operands[0] != settings[i - 1]->operands[0])
+            object = object_to_set(objects, call, settings[i]);
+        apply_setting(objects, object, call, settings[i]);
+    }
+    if (!object || call->parent)
+        return;
+    hold(&object->failed_setter, call_failed(call) ? call_keep(call) : NULL);
+    // A handle's creation sets its defaults, which say nothing about the work.
+    if (count > 1 && call_succeeded(call) && call->function->param_count > 2)
+        hold(&object->setter, defers ? call_acquire(object->deferred) : call_keep(call));
 }
 
 void objects_apply(struct objects *objects, const struct call *call, uint64_t place) {
-    struct object *set = NULL;
-    unsigned set_count = 0;
-    // Creation comes first, whatever the order of the annotations.
-    const struct clause *creates = call_succeeded(call) ? call_clause(call, CLAUSE_CREATES) : NULL;
-    uint64_t handle = creates ? operand_word(objects, call, creates, 0) : 0;
-    if (handle) {
-        struct object *object = objects_create(objects, creates->object_kind, handle);
-        object->created = call_mark(call);
-        object->place = place;
-    }
-    FOR_EACH_CLAUSE (clause, call) {
-        if (clause->kind == CLAUSE_SET) {
-            set = apply_set(objects, call, clause, set);
-            set_count++;
-        } else if (clause->kind == CLAUSE_DESTROYS && call_succeeded(call)) {
-            struct object *object = objects_of_clause(objects, call, clause);
-            if (object) {
-                clear(object);
-                object->destroyed = call_mark(call);
-            }
+    FOR_PART (clause, call, PART_EFFECTS) {
+        if ((clause->kind != CLAUSE_CREATES && clause->kind != CLAUSE_DESTROYS) ||
+            !call_succeeded(call))
+            continue;
+        uint64_t handle = operand_word(objects, call, clause, 0);
+        struct object *object;
+        if (clause->kind == CLAUSE_CREATES && handle) {
+            object = objects_create(objects, clause->object_kind, handle);
+            object->created = call_mark(call);
+            object->place = place;
+        } else if ((object = objects_find(objects, clause->object_kind, handle))) {
+            clear(object);
+            object->destroyed = call_mark(call);
         }
     }
-    if (!set || call->parent)
-        return;
-    keep_in(&set->failed_setter, call_failed(call) ? call : NULL);
-    // A handle's creation sets its defaults, which say nothing about the work.
-    if (set_count > 1 && call_succeeded(call) && call->function->param_count > 2)
-        keep_in(&set->setter, call);
+    if (call_has_clause(call, CLAUSE_SET))
+        apply_settings(objects, call);
 }
 
 void objects_reset(struct objects *objects, const struct call *call, uint64_t place) {
@@ -135,7 +193,7 @@ void objects_reset(struct objects *objects, const struct call *call, uint64_t pl
                                         "CUmod_st",    "cublasContext", "cudnnContext"};
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
         int64_t kind = object_kind_named(kinds[i]);
-        FOR_EACH_VALUE (struct object, object, objects->by_handle)
+        FOR_EACH_VALUE (struct object, object, objects->by_handle.all)
             if (object->kind == kind && object->place == place && !object->destroyed.stream)
                 object->destroyed = call_mark(call);
     }
@@ -157,29 +215,19 @@ int64_t property_named(const char *name) {
     return -1 - index_of(contract_properties, name);
 }
 
-static int64_t factor_key(void) {
-    static int64_t key;
-    if (!key)
-        key = property_named("factor_bytes");
-    return key;
-}
-
 void objects_apply_factors(struct objects *objects, const struct call *call) {
-    if (!call_has_clause(call, CLAUSE_SET))
-        return;
-    FOR_EACH_CLAUSE (clause, call)
-        if (clause->kind == CLAUSE_SET &&
-            contract_expressions[clause->operands[1]].value == factor_key())
-            apply_set(objects, call, clause, NULL);
+    FOR_PART (clause, call, PART_SETTINGS)
+        if (constant_key(clause) == well_known.factor_bytes)
+            apply_setting(objects, object_to_set(objects, call, clause), call, clause);
 }
 
 unsigned objects_factor_bytes(const struct objects *objects, const struct call *call) {
-    int64_t key = factor_key();
-    FOR_EACH_CLAUSE (clause, call) {
+    FOR_PART (clause, call, PART_USES) {
         const struct object *object =
             clause->kind == CLAUSE_USES ? objects_of_clause(objects, call, clause) : NULL;
-        if (object && object_get(object, key) != UNKNOWN)
-            return (unsigned)object_get(object, key);
+        value_t bytes = object ? object_get(object, well_known.factor_bytes) : UNKNOWN;
+        if (bytes != UNKNOWN)
+            return (unsigned)bytes;
     }
     return 0;
 }

@@ -13,7 +13,9 @@ struct object {
     uint64_t handle;
     struct call_mark created, destroyed; // `destroyed` is empty while it exists
     uint64_t place;                      // the device or context that was current at its creation
-    GArray *properties;
+    struct property *properties;
+    unsigned property_count, property_capacity;
+    const struct call *deferred; // has the properties that are not among those; or NULL
     const struct call *setter;        // the last call that gave it several properties, or NULL
     const struct call *failed_setter; // if the last attempt to set it failed
     struct tensors *tensors;          // of a cuDNN backend descriptor, or NULL
@@ -21,6 +23,7 @@ struct object {
 
 struct objects *objects_new(void);
 void objects_free(struct objects *objects);
+void objects_forget_all(struct objects *objects);
 
 struct object *objects_find(const struct objects *objects, int64_t kind, uint64_t handle);
 // The one that the clause's first operand names, or NULL.
@@ -34,8 +37,19 @@ void objects_apply(struct objects *objects, const struct call *call, uint64_t pl
 // The device was reset, which destroys its streams and events and the handles that had any.
 void objects_reset(struct objects *objects, const struct call *call, uint64_t place);
 
+// UNKNOWN unless the object exists and has the property.
+__attribute__((pure)) value_t objects_property(const struct objects *objects, int64_t kind,
+                                               uint64_t handle, value_t key);
 value_t object_get(const struct object *object, int64_t key);
 void object_set(struct object *object, int64_t key, value_t value);
+
+void object_forget_properties(struct object *object);
+
+// Kinds of object, and keys of properties, that the model itself knows of.
+extern struct well_known {
+    int64_t stream, event, context;
+    int64_t device, factor_bytes;
+} well_known;
 
 // The kind of handle that points at this struct, and the key of an annotations' property.
 int64_t object_kind_named(const char *name);

@@ -29,38 +29,36 @@ static void free_capture(void *data) {
 
 void streams_init(struct streams *streams) {
     *streams = (struct streams){
-        .launches = g_hash_table_new_full(hash_number, NULL, NULL, free_launch),
         .finished_until = g_hash_table_new(hash_number, NULL),
-        .events = g_hash_table_new_full(hash_number, NULL, NULL, g_free),
         .capturing = g_hash_table_new(hash_number, NULL),
         .graphs = g_hash_table_new_full(hash_number, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
         .captures = g_ptr_array_new_with_free_func(free_capture),
     };
+    index_init(&streams->launches, free_launch);
+    index_init(&streams->events, g_free);
 }
 
 void streams_clear(struct streams *streams) {
-    GHashTable *tables[] = {streams->launches, streams->finished_until, streams->events,
+    GHashTable *tables[] = {streams->launches.all, streams->finished_until, streams->events.all,
                             streams->capturing, streams->graphs};
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
         g_hash_table_unref(tables[i]);
     g_ptr_array_unref(streams->captures);
 }
 
-static uint64_t word(struct stream_call at, unsigned index) {
-    return operand_word(at.objects, at.call, at.clause, index);
+static uint64_t word(const struct stream_call *at, unsigned index) {
+    return operand_word(at->objects, at->call, at->clause, index);
 }
 
 // The null stream is one for each device, or one for each thread.
-static uint64_t stream_key(struct stream_call at, unsigned index) {
+static uint64_t stream_key(const struct stream_call *at, unsigned index) {
     uint64_t stream = word(at, index);
     if (stream > PER_THREAD_STREAM)
         return stream;
-    const struct api_function *function = at.call->function;
     bool is_per_thread = stream == PER_THREAD_STREAM ||
-                         (stream != LEGACY_STREAM && function->symbol != function->name &&
-                          strstr(api_string(call_api(at.call), function->symbol), "_pt"));
-    return is_per_thread ? PER_THREAD_KEY | (at.call->tid + (at.place << 22))
-                         : DEFAULT_KEY | at.place;
+                         (stream != LEGACY_STREAM && call_layout(at->call)->has_own_null_stream);
+    return is_per_thread ? PER_THREAD_KEY | (at->call->tid + (at->place << 22))
+                         : DEFAULT_KEY | at->place;
 }
 
 static int64_t finished_until(const struct streams *streams, uint64_t key) {
@@ -72,14 +70,14 @@ static bool has_finished(const struct streams *streams, const struct launch *lau
            launch->call.time_ns < finished_until(streams, PLACE_KEY | launch->place);
 }
 
-static void fill_launch(struct streams *streams, struct launch *launch, struct stream_call at) {
+static void fill_launch(struct streams *streams, struct launch *launch, const struct stream_call *at) {
     struct event note;
-    launch->call = call_mark(call_root(at.call));
-    launch->place = at.place;
+    launch->call = call_mark(call_root(at->call));
+    launch->place = at->place;
     launch->count++;
     if (!launch->kernel) {
         g_clear_pointer(&launch->nodes, g_ptr_array_unref);
-        GPtrArray *nodes = at.clause->kind == CLAUSE_REPLAYS
+        GPtrArray *nodes = at->clause->kind == CLAUSE_REPLAYS
                                ? g_hash_table_lookup(streams->graphs, KEY(word(at, 0)))
                                : NULL;
         launch->nodes = nodes ? g_ptr_array_ref(nodes) : NULL;
@@ -88,21 +86,22 @@ static void fill_launch(struct streams *streams, struct launch *launch, struct s
     for (unsigned i = 0; i < G_N_ELEMENTS(launch->shape); i++)
         launch->shape[i] = word(at, i + 1);
     launch->parameter_count = 0;
-    if (call_note(at.call, NOTE_PARAMETERS, &note)) {
+    if (call_note(at->call, NOTE_PARAMETERS, &note)) {
         launch->parameter_count = (unsigned)MIN(note.number_count, MAX_KERNEL_PARAMETERS);
         memcpy(launch->parameters, note.numbers, launch->parameter_count * sizeof(uint64_t));
     }
 }
 
-const struct launch *streams_launch(struct streams *streams, struct stream_call at,
+const struct launch *streams_launch(struct streams *streams, const struct stream_call *at,
                                     const struct kernel *kernel) {
     uint64_t stream = stream_key(at, kernel ? 8 : 1);
     struct capture *capture =
         streams->captures->len ? g_hash_table_lookup(streams->capturing, KEY(stream)) : NULL;
-    uint64_t key = call_stack(at.call) + (kernel ? (uintptr_t)kernel : word(at, 0)) * 31 + stream;
-    struct launch *launch = capture ? NULL : g_hash_table_lookup(streams->launches, KEY(key));
+    uint64_t key = call_stack(at->call) + (kernel ? (uintptr_t)kernel : word(at, 0)) * 31 + stream;
+    struct launch *launch = capture ? NULL : index_find(&streams->launches, key);
     if (launch) {
-        launch->has_finished_before = launch->has_finished_before || has_finished(streams, launch);
+        launch->has_finished_before = launch->has_finished_before ||
+            (launch->call.time_ns < streams->last_wait_ns && has_finished(streams, launch));
     } else {
         launch = g_new0(struct launch, 1);
         launch->kernel = kernel;
@@ -110,13 +109,13 @@ const struct launch *streams_launch(struct streams *streams, struct stream_call 
         if (capture)
             g_ptr_array_add(capture->nodes, launch);
         else
-            g_hash_table_insert(streams->launches, KEY(key), launch);
+            index_set(&streams->launches, key, launch);
     }
     fill_launch(streams, launch, at);
     return capture ? NULL : launch;
 }
 
-void streams_add_node(struct streams *streams, struct stream_call at, const struct kernel *kernel) {
+void streams_add_node(struct streams *streams, const struct stream_call *at, const struct kernel *kernel) {
     GPtrArray *nodes = g_hash_table_lookup(streams->graphs, KEY(word(at, 8)));
     struct launch *node = g_new0(struct launch, 1);
     if (!nodes)
@@ -127,44 +126,43 @@ void streams_add_node(struct streams *streams, struct stream_call at, const stru
     g_ptr_array_add(nodes, node);
 }
 
-static void apply_wait(struct streams *streams, struct stream_call at) {
-    static int64_t event_kind;
-    if (!event_kind)
-        event_kind = object_kind_named("CUevent_st");
-    struct mark until = {PLACE_KEY | at.place, call_time_ns(at.call)};
-    if (at.clause->object_kind == event_kind) {
-        const struct mark *mark = g_hash_table_lookup(streams->events, KEY(word(at, 0)));
+static void apply_wait(struct streams *streams, const struct stream_call *at) {
+    struct mark until = {PLACE_KEY | at->place, call_time_ns(at->call)};
+    if (at->clause->object_kind == well_known.event) {
+        const struct mark *mark = index_find(&streams->events, word(at, 0));
         if (!mark)
             return;
         until = *mark;
-    } else if (at.clause->operands[0]) {
+    } else if (at->clause->operands[0]) {
         until.stream = stream_key(at, 0);
     }
     if (until.time_ns > finished_until(streams, until.stream))
         g_hash_table_insert(streams->finished_until, KEY(until.stream), KEY(until.time_ns));
     if (until.time_ns > streams->last_wait_ns) {
         streams->last_wait_ns = until.time_ns;
-        streams->last_wait = call_mark(at.call);
+        streams->last_wait = call_mark(at->call);
     }
 }
 
-static void apply_mark(struct streams *streams, struct stream_call at) {
-    struct mark mark = {stream_key(at, 1), call_time_ns(at.call)};
-    g_hash_table_insert(streams->events, KEY(word(at, 0)), g_memdup2(&mark, sizeof mark));
+static void apply_mark(struct streams *streams, const struct stream_call *at) {
+    struct mark *mark = index_find(&streams->events, word(at, 0));
+    if (!mark)
+        index_set(&streams->events, word(at, 0), mark = g_new(struct mark, 1));
+    *mark = (struct mark){stream_key(at, 1), call_time_ns(at->call)};
 }
 
 // A stream that waits for a captured event joins the capture.
-static void apply_join(struct streams *streams, struct stream_call at) {
-    const struct mark *mark = g_hash_table_lookup(streams->events, KEY(word(at, 1)));
+static void apply_join(struct streams *streams, const struct stream_call *at) {
+    const struct mark *mark = index_find(&streams->events, word(at, 1));
     struct capture *capture =
         mark ? g_hash_table_lookup(streams->capturing, KEY(mark->stream)) : NULL;
     if (capture && mark->time_ns > capture->begun.time_ns)
         g_hash_table_insert(streams->capturing, KEY(stream_key(at, 0)), capture);
 }
 
-static void begin_capture(struct streams *streams, struct stream_call at) {
+static void begin_capture(struct streams *streams, const struct stream_call *at) {
     struct capture *capture = g_new0(struct capture, 1);
-    capture->begun = call_mark(at.call);
+    capture->begun = call_mark(at->call);
     capture->origin = stream_key(at, 0);
     capture->nodes = g_ptr_array_new_with_free_func(free_launch);
     g_ptr_array_add(streams->captures, capture);
@@ -176,22 +174,22 @@ static gboolean is_same(void *key, void *value, void *wanted) {
     return value == wanted;
 }
 
-static void end_capture(struct streams *streams, struct stream_call at) {
+static void end_capture(struct streams *streams, const struct stream_call *at) {
     struct capture *capture = g_hash_table_lookup(streams->capturing, KEY(stream_key(at, 0)));
     if (!capture || capture->origin != stream_key(at, 0))
         return;
     // The graph may have got other nodes before or during the capture.
-    if (call_succeeded(at.call) && g_hash_table_contains(streams->graphs, KEY(word(at, 1)))) {
-        struct launch unseen = {.call = call_mark(at.call)};
+    if (call_succeeded(at->call) && g_hash_table_contains(streams->graphs, KEY(word(at, 1)))) {
+        struct launch unseen = {.call = call_mark(at->call)};
         g_ptr_array_add(capture->nodes, g_memdup2(&unseen, sizeof unseen));
     }
-    if (call_succeeded(at.call))
+    if (call_succeeded(at->call))
         g_hash_table_insert(streams->graphs, KEY(word(at, 1)), g_ptr_array_ref(capture->nodes));
     g_hash_table_foreach_remove(streams->capturing, is_same, capture);
     g_ptr_array_remove(streams->captures, capture);
 }
 
-static void instantiate(struct streams *streams, struct stream_call at) {
+static void instantiate(struct streams *streams, const struct stream_call *at) {
     GPtrArray *nodes = g_hash_table_lookup(streams->graphs, KEY(word(at, 1)));
     if (nodes)
         g_hash_table_insert(streams->graphs, KEY(word(at, 0)), g_ptr_array_ref(nodes));
@@ -199,13 +197,13 @@ static void instantiate(struct streams *streams, struct stream_call at) {
         g_hash_table_remove(streams->graphs, KEY(word(at, 0)));
 }
 
-void streams_apply(struct streams *streams, struct stream_call at) {
-    enum clause_kind kind = at.clause->kind;
+void streams_apply(struct streams *streams, const struct stream_call *at) {
+    enum clause_kind kind = at->clause->kind;
     if (kind == CLAUSE_CAPTURED)
         end_capture(streams, at); // A capture that failed is over too.
-    if (!call_succeeded(at.call))
+    if (!call_succeeded(at->call))
         return;
-    if (kind == CLAUSE_WAITS && clause_applies(at.objects, at.call, at.clause))
+    if (kind == CLAUSE_WAITS && clause_applies(at->objects, at->call, at->clause))
         apply_wait(streams, at);
     else if (kind == CLAUSE_MARKS)
         apply_mark(streams, at);
@@ -225,7 +223,7 @@ static int compare_launches(const void *a, const void *b) {
 
 GPtrArray *streams_unfinished(const struct streams *streams) {
     GPtrArray *launches = g_ptr_array_new_with_free_func(free_launch);
-    FOR_EACH_VALUE (const struct launch, launch, streams->launches) {
+    FOR_EACH_VALUE (const struct launch, launch, streams->launches.all) {
         if (has_finished(streams, launch))
             continue;
         g_ptr_array_add(launches, g_memdup2(launch, sizeof *launch));

@@ -24,9 +24,9 @@ struct capture {
 };
 
 struct streams {
-    GHashTable *launches;
+    struct index launches;
     GHashTable *finished_until; // the time, by stream and by place
-    GHashTable *events;
+    struct index events;
     GHashTable *capturing; // struct capture, by stream
     GHashTable *graphs;    // their nodes, by graph and by executable graph
     GPtrArray *captures;   // those under way
@@ -46,12 +46,12 @@ void streams_init(struct streams *streams);
 void streams_clear(struct streams *streams);
 
 // Follows a launch or a graph's launch that succeeded. Returns NULL if it was only captured.
-const struct launch *streams_launch(struct streams *streams, struct stream_call at,
+const struct launch *streams_launch(struct streams *streams, const struct stream_call *at,
                                     const struct kernel *kernel);
 // Follows a node that is added to a graph; `kernel` is NULL if what it runs is not known.
-void streams_add_node(struct streams *streams, struct stream_call at, const struct kernel *kernel);
+void streams_add_node(struct streams *streams, const struct stream_call *at, const struct kernel *kernel);
 // Follows the other clauses about streams, events and graphs.
-void streams_apply(struct streams *streams, struct stream_call at);
+void streams_apply(struct streams *streams, const struct stream_call *at);
 
 // Copies of the launches that are not known to have finished, oldest first.
 GPtrArray *streams_unfinished(const struct streams *streams);

@@ -71,6 +71,8 @@ static void describe_tensor(struct object *object) {
         .is_on_host = element(object, TENSOR_IS_BY_VALUE, 0),
         .rank = (unsigned)MIN(count_of(object, TENSOR_DIMENSIONS), MAX_TENSOR_RANK),
     };
+    tensor.is_float32 = g_strcmp0(tensor.type_name, "CUDNN_DATA_FLOAT") == 0;
+    g_snprintf(tensor.title, sizeof tensor.title, "tensor %" G_GINT64_FORMAT, tensor.uid);
     value_t span = 1;
     for (unsigned i = 0; i < tensor.rank; i++) {
         tensor.sizes[i] = element(object, TENSOR_DIMENSIONS, i);
@@ -121,7 +123,7 @@ static void relate(struct object *holder, struct object *part, const struct call
         return;
     }
     g_clear_pointer(&part->tensors, tensors_release);
-    g_array_set_size(part->properties, 0);
+    object_forget_properties(part);
     inherit(part, holder, call);
     if (attribute == ENGINE_OF_CONFIGURATION)
         object_set(part, CONFIGURATION_OF_ENGINE, holder->handle);
@@ -201,12 +203,12 @@ unsigned backend_buffers(const struct objects *objects, const struct call *call,
 // Float32 tensors on tensor cores mean TF32.
 static bool backend_uses_tf32(const struct objects *objects, const struct call *call,
                               const struct clause *clause) {
-    const struct object *plan = objects_of_clause(objects, call, clause);
-    if (!clause->operands[2] || !plan || !plan->tensors ||
+    const struct object *plan = clause->operands[2] ? objects_of_clause(objects, call, clause) : NULL;
+    if (!plan || !plan->tensors ||
         object_get(plan, USES_TENSOR_CORES) == UNKNOWN)
         return false;
     for (unsigned i = 0; i < plan->tensors->count; i++)
-        if (g_strcmp0(plan->tensors->tensors[i].type_name, "CUDNN_DATA_FLOAT") != 0)
+        if (!plan->tensors->tensors[i].is_float32)
             return false;
     return true;
 }

@@ -10,7 +10,8 @@ struct tensor {
     const char *role;      // the attribute that it was first given as, or NULL
     const char *type_name; // or NULL
     int64_t uid, bytes;    // `bytes` is zero if it needs no device memory, or if that is unknown
-    bool is_on_host;
+    char title[32];        // "tensor 120"
+    bool is_on_host, is_float32;
     unsigned rank;
     int64_t sizes[MAX_TENSOR_RANK], strides[MAX_TENSOR_RANK];
 };

@@ -164,7 +164,7 @@ static int compare_steps(const void *first, const void *second) {
     const struct call *a = (*(const struct step *const *)first)->call;
     const struct call *b = (*(const struct step *const *)second)->call;
     return a->stream == b->stream ? COMPARE(a->number, b->number)
-                                  : COMPARE(a->start_ticks, b->start_ticks);
+                                  : COMPARE(a->start_ns, b->start_ns);
 }
 
 GPtrArray *histories_slice(const struct histories *histories, const struct call *call) {

@@ -390,26 +390,24 @@ struct plan *plan_make(struct trace *trace, unsigned stream, uint64_t number,
     if (stream > trace->streams->len)
         return NULL;
     const struct process *process = ((struct stream *)trace->streams->pdata[stream - 1])->process;
-    struct model *model = model_new(trace);
+    struct state *state = state_new(process);
     struct histories *histories = histories_new();
-    struct cursor *cursor = cursor_new(trace, ORDER_OF_EFFECT);
+    struct cursor *cursor = cursor_new(process->call_streams, ORDER_OF_EFFECT);
     g_autoptr(GArray) images = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     const struct call *call;
     while ((call = cursor_next(cursor)) && !call_contains(call, stream, number)) {
-        if (call_process(call) == process) {
-            model_follow(model, call);
-            histories_follow(histories, call);
-            collect_images(images, call);
-        }
+        state_follow(state, call);
+        histories_follow(histories, call);
+        collect_images(images, call);
     }
     // The runtime loads a kernel inside its first launch.
     if (call)
         collect_images(images, call);
     struct plan *plan =
-        call ? plan_call(model_state(model, process), histories, images, call, refusal) : NULL;
+        call ? plan_call(state, histories, images, call, refusal) : NULL;
     cursor_free(cursor);
     histories_free(histories);
-    model_free(model);
+    state_free(state);
     return plan;
 }
 

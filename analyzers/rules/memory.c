@@ -321,7 +321,7 @@ void examine_pools(const struct model *model, const struct state *state, GPtrArr
         return;
     // The pool may have given its memory back on the way out.
     const struct framework *pool = NULL;
-    FOR_EACH_VALUE (const struct holder, holder, state->memory.holders)
+    FOR_EACH_VALUE (const struct holder, holder, state->memory.holders.all)
         pool = pool ? pool : framework_of_stack(process, holder->site.stack);
     if (!pool)
         return;

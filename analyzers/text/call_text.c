@@ -20,20 +20,23 @@ static void write_value(struct writer *writer, const struct api_type *type, cons
 // JSON needs quotes around what text shows bare.
 static void quote(const struct writer *writer) {
     if (writer->style.is_json)
-        g_string_append_c(writer->out, '"');
+        append_char(writer->out, '"');
 }
 
 static void write_word(const struct writer *writer, const char *word) {
     quote(writer);
-    g_string_append(writer->out, word);
+    append_text(writer->out, word);
     quote(writer);
 }
 
 static void write_key(const struct writer *writer, uint32_t name, bool is_first) {
     if (!is_first)
-        g_string_append(writer->out, ", ");
+        append_text(writer->out, ", ");
     write_word(writer, api_string(writer->api, name));
-    g_string_append(writer->out, writer->style.is_json ? ": " : "=");
+    if (writer->style.is_json)
+        append_text(writer->out, ": ");
+    else
+        append_char(writer->out, '=');
 }
 
 static void write_pointer(const struct writer *writer, uint64_t pointer) {
@@ -41,7 +44,7 @@ static void write_pointer(const struct writer *writer, uint64_t pointer) {
     if (pointer || writer->style.is_json)
         append_hex(writer->out, pointer);
     else
-        g_string_append(writer->out, "NULL");
+        append_text(writer->out, "NULL");
     quote(writer);
 }
 
@@ -81,7 +84,7 @@ static void write_float(const struct writer *writer, const uint8_t *bytes, size_
             if ((size == sizeof wide ? strtod(text, NULL) : strtof(text, NULL)) == wide)
                 break;
         }
-        g_string_append(writer->out, text);
+        append_text(writer->out, text);
     }
 }
 
@@ -111,37 +114,38 @@ static void write_bytes(const struct writer *writer, const uint8_t *bytes, size_
     while (size > 1 && !bytes[size - 1])
         size--;
     size_t shown = writer->style.is_json ? size : MIN(size, MOST_ELEMENTS_IN_TEXT);
-    g_string_append(writer->out, writer->style.is_json ? "\"bytes:" : "bytes:");
+    append_text(writer->out, writer->style.is_json ? "\"bytes:" : "bytes:");
     for (size_t i = 0; i < shown; i++)
-        g_string_append_printf(writer->out, "%02x", bytes[i]);
-    g_string_append(writer->out, writer->style.is_json ? "\"" : shown < size ? "..." : "");
+        append_char(append_char(writer->out, "0123456789abcdef"[bytes[i] >> 4]),
+                    "0123456789abcdef"[bytes[i] & 15]);
+    append_text(writer->out, writer->style.is_json ? "\"" : shown < size ? "..." : "");
 }
 
 static void write_array(struct writer *writer, const struct api_type *element, const uint8_t *bytes,
                         size_t count, bool is_truncated) {
     size_t shown = writer->style.is_json ? count : MIN(count, MOST_ELEMENTS_IN_TEXT);
-    g_string_append_c(writer->out, '[');
+    append_char(writer->out, '[');
     for (size_t i = 0; i < shown; i++) {
         if (i)
-            g_string_append(writer->out, ", ");
+            append_text(writer->out, ", ");
         write_value(writer, element, bytes + i * element->size);
     }
     if (is_truncated || shown < count) {
-        g_string_append(writer->out, shown ? ", " : "");
+        append_text(writer->out, shown ? ", " : "");
         write_word(writer, "...");
     }
-    g_string_append_c(writer->out, ']');
+    append_char(writer->out, ']');
 }
 
 static void write_texts(const struct writer *writer, const struct pointee *texts) {
-    g_string_append_c(writer->out, '[');
+    append_char(writer->out, '[');
     for (size_t at = 0; at < texts->size;) {
         size_t length = strnlen((const char *)texts->bytes + at, texts->size - at);
-        g_string_append(writer->out, at ? ", " : "");
+        append_text(writer->out, at ? ", " : "");
         write_text(writer, texts->bytes + at, length);
         at += length + 1;
     }
-    g_string_append_c(writer->out, ']');
+    append_char(writer->out, ']');
 }
 
 // Writes what a pointer pointed at in its place, if that was recorded.
@@ -155,7 +159,7 @@ static bool write_pointee(struct writer *writer, unsigned param, unsigned field)
         bool is_unwritten = pointee.capture->is_output && !call_succeeded(writer->call) &&
                             call_integer(writer->call, param);
         if (is_unwritten)
-            g_string_append(writer->out, writer->style.is_json ? "null" : "?");
+            append_text(writer->out, writer->style.is_json ? "null" : "?");
         return is_unwritten;
     }
     writer->param = field ? -1 : (int)param;
@@ -174,7 +178,7 @@ static bool write_pointee(struct writer *writer, unsigned param, unsigned field)
 
 static void write_struct(struct writer *writer, const struct api_type *type, const uint8_t *bytes) {
     int param = writer->param;
-    g_string_append_c(writer->out, '{');
+    append_char(writer->out, '{');
     for (uint32_t i = 0; i < type->count; i++) {
         const struct api_member *field = api_member(writer->api, type->first + i);
         const struct api_type *field_type = api_type(writer->api, field->type);
@@ -184,7 +188,7 @@ static void write_struct(struct writer *writer, const struct api_type *type, con
             !write_pointee(writer, (unsigned)param, (unsigned)field->value + 1))
             write_value(writer, field_type, bytes + field->value);
     }
-    g_string_append_c(writer->out, '}');
+    append_char(writer->out, '}');
 }
 
 static void write_value(struct writer *writer, const struct api_type *type, const uint8_t *bytes) {
@@ -248,17 +252,17 @@ static void write_arguments(struct writer *writer) {
         const struct api_param *param = api_param(writer->api, function->first_param + i);
         const struct api_type *type = api_type(writer->api, param->type);
         write_key(writer, param->name, i == 0);
-        if (type->kind != TYPE_POINTER || !write_pointee(writer, i, 0))
+        if (type->kind != TYPE_POINTER || !function->capture_count || !write_pointee(writer, i, 0))
             write_value(writer, type, writer->call->args + param->offset);
     }
 }
 
 static void append_id(GString *out, const struct call *call) {
-    g_string_append_c(out, '"');
+    append_char(out, '"');
     append_unsigned(out, call->stream->number);
-    g_string_append_c(out, '.');
+    append_char(out, '.');
     append_unsigned(out, call->number);
-    g_string_append_c(out, '"');
+    append_char(out, '"');
 }
 
 static void write_json(struct writer *writer) {
@@ -266,32 +270,32 @@ static void write_json(struct writer *writer) {
     const struct call *call = writer->call;
     const struct api_type *result = api_type(writer->api, call->function->result);
     const char *status = call_status_name(call);
-    append_id(g_string_append(out, "{\"id\": "), call);
-    append_signed(g_string_append(out, ", \"pid\": "), call_process(call)->pid);
-    append_unsigned(g_string_append(out, ", \"tid\": "), call->tid);
-    g_string_append(out, call->parent ? ", \"parent\": " : ", \"parent\": null");
+    append_id(append_text(out, "{\"id\": "), call);
+    append_signed(append_text(out, ", \"pid\": "), call_process(call)->pid);
+    append_unsigned(append_text(out, ", \"tid\": "), call->tid);
+    append_text(out, call->parent ? ", \"parent\": " : ", \"parent\": null");
     if (call->parent)
         append_id(out, call - call->parent);
-    append_signed(g_string_append(out, ", \"time_ns\": "), call_time_ns(call));
-    g_string_append(out, call->result ? ", \"duration_ns\": " : ", \"duration_ns\": null");
+    append_signed(append_text(out, ", \"time_ns\": "), call_time_ns(call));
+    append_text(out, call->result ? ", \"duration_ns\": " : ", \"duration_ns\": null");
     if (call->result)
         append_signed(out, call_end_ns(call) - call_time_ns(call));
-    g_string_append(g_string_append(out, ", \"library\": \""),
+    append_text(append_text(out, ", \"library\": \""),
                     api_library_name(call->function->library));
-    g_string_append(g_string_append(out, "\", \"name\": \""), call_name(call));
+    append_text(append_text(out, "\", \"name\": \""), call_name(call));
     if (call->function->symbol != call->function->name)
-        g_string_append(g_string_append(out, "\", \"symbol\": \""),
+        append_text(append_text(out, "\", \"symbol\": \""),
                         api_string(writer->api, call->function->symbol));
-    g_string_append(out, "\", \"args\": {");
+    append_text(out, "\", \"args\": {");
     write_arguments(writer);
-    g_string_append(out, call->result ? "}, \"status\": " : "}, \"status\": null");
+    append_text(out, call->result ? "}, \"status\": " : "}, \"status\": null");
     if (call->result)
         append_signed(out, call->status);
-    g_string_append(out, status ? ", \"status_name\": " : ", \"status_name\": null");
+    append_text(out, status ? ", \"status_name\": " : ", \"status_name\": null");
     if (status)
         write_word(writer, status);
     if (call->result && result->kind != TYPE_STATUS && result->kind != TYPE_VOID) {
-        g_string_append(out, ", \"result\": ");
+        append_text(out, ", \"result\": ");
         write_value(writer, result, call->result);
     }
 }
@@ -303,15 +307,15 @@ void append_call(GString *out, const struct call *call, struct call_style style)
         write_json(&writer);
         return;
     }
-    g_string_append_c(g_string_append(out, call_name(call)), '(');
+    append_char(append_text(out, call_name(call)), '(');
     write_arguments(&writer);
-    g_string_append_c(out, ')');
+    append_char(out, ')');
     if (!call->result) {
-        g_string_append(out, " did not return");
+        append_text(out, " did not return");
     } else if (call->status) {
-        g_string_append(g_string_append(out, " = "), text_status(call));
+        append_text(append_text(out, " = "), text_status(call));
     } else if (result->kind != TYPE_VOID) {
-        g_string_append(out, " = ");
+        append_text(out, " = ");
         write_value(&writer, result, call->result);
     }
 }

@@ -132,27 +132,3 @@ void append_json_text(GString *out, const char *text) {
     free(encoded);
 }
 
-// `show` prints millions of numbers, and printf would be most of its time.
-static inline void append_digits(GString *out, uint64_t number, unsigned base) {
-    char digits[20];
-    char *at = digits + sizeof digits;
-    do
-        *--at = "0123456789abcdef"[number % base];
-    while (number /= base);
-    g_string_append_len(out, at, digits + sizeof digits - at);
-}
-
-void append_unsigned(GString *out, uint64_t number) {
-    append_digits(out, number, 10);
-}
-
-void append_signed(GString *out, int64_t number) {
-    if (number < 0)
-        g_string_append_c(out, '-');
-    append_digits(out, number < 0 ? -(uint64_t)number : (uint64_t)number, 10);
-}
-
-void append_hex(GString *out, uint64_t number) {
-    g_string_append(out, "0x");
-    append_digits(out, number, 16);
-}

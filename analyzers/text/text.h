@@ -1,6 +1,8 @@
 // Numbers, sizes, times and other people's text, as cutrace prints them.
 #pragma once
 
+#include "analyzers/text/append.h"
+
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -25,6 +27,3 @@ const char *text_safe(const char *text);
 void text_release(void);
 
 void append_json_text(GString *out, const char *text);
-void append_unsigned(GString *out, uint64_t number);
-void append_signed(GString *out, int64_t number);
-void append_hex(GString *out, uint64_t number);

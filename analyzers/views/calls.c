@@ -3,16 +3,26 @@
 #include "analyzers/model/objects.h"
 #include "analyzers/views/findings.h"
 #include "tracer/read/cursor.h"
+#include "tracer/read/selection.h"
 
 #include <fnmatch.h>
 
 enum { AROUND = 10, FLUSH_BYTES = 1 << 16 };
 
+// What is remembered of a stream, from one opening of the trace to the next.
+struct progress {
+    uint64_t shown, next;    // the numbers of the last call printed, and of the one expected
+    struct objects *objects; // they tell how wide alpha and beta are
+    bool skips;              // and so has objects of its own, not those of its process
+};
+
 struct printer {
     const struct call_filter *filter;
+    FILE *file;
     GString *out;
-    GHashTable *objects; // by process; they tell how wide alpha and beta are
-    GHashTable *matches; // for each function: whether its name matches
+    GHashTable *objects, *progress; // by the name of the process or stream
+    GHashTable *matches;            // for each function: whether its name matches
+    GHashTable *stacks;             // as text, since few are different
 };
 
 static bool is_wanted(struct printer *printer, const struct call *call) {
@@ -33,7 +43,7 @@ static bool is_wanted(struct printer *printer, const struct call *call) {
 
 static void append_padded(GString *out, uint64_t number, uint64_t unit) {
     for (unit /= 10; unit > MAX(number, 1); unit /= 10)
-        g_string_append_c(out, '0');
+        append_char(out, '0');
     append_unsigned(out, number);
 }
 
@@ -41,32 +51,35 @@ static void append_padded(GString *out, uint64_t number, uint64_t unit) {
 static void append_line(GString *out, const struct call *call, struct call_style style) {
     uint64_t us = (uint64_t)MAX(call_time_ns(call), 0) / 1000;
     append_unsigned(out, call->stream->number);
-    append_unsigned(g_string_append_c(out, '.'), call->number);
-    append_unsigned(g_string_append(out, " ["), call->tid);
-    append_unsigned(g_string_append(out, "] "), us / 1000000);
-    append_padded(g_string_append_c(out, '.'), us % 1000000, 1000000);
+    append_unsigned(append_char(out, '.'), call->number);
+    append_unsigned(append_text(out, " ["), call->tid);
+    append_unsigned(append_text(out, "] "), us / 1000000);
+    append_padded(append_char(out, '.'), us % 1000000, 1000000);
     for (int i = 0; i <= 2 * call->depth; i++)
-        g_string_append_c(out, ' ');
+        append_char(out, ' ');
     append_call(out, call, style);
     if (call->result) {
         uint64_t ns = (uint64_t)MAX(call_end_ns(call) - call_time_ns(call), 0);
-        append_unsigned(g_string_append(out, " <"), ns / 1000);
-        append_padded(g_string_append_c(out, '.'), ns % 1000, 1000);
-        g_string_append(out, " us>");
+        append_unsigned(append_text(out, " <"), ns / 1000);
+        append_padded(append_char(out, '.'), ns % 1000, 1000);
+        append_text(out, " us>");
     }
 }
 
-static void append_stack(GString *out, const struct call *call, bool is_json) {
-    if (is_json) {
-        append_stack_json(g_string_append(out, ", \"stack\": "), call_process(call),
-                          call_stack(call));
-        return;
+static void append_stack(struct printer *printer, const struct call *call) {
+    uint64_t key = call_stack(call) + (uintptr_t)call_process(call);
+    if (!g_hash_table_contains(printer->stacks, KEY(key))) {
+        GString *text = g_string_new(printer->filter->is_json ? ", \"stack\": " : "");
+        g_autoptr(GArray) frames = stack_frames(call_process(call), call_stack(call));
+        if (printer->filter->is_json)
+            append_stack_json(text, call_process(call), call_stack(call));
+        for (unsigned i = 0; !printer->filter->is_json && i < frames->len; i++)
+            g_string_append_printf(
+                text, "\n        at %s",
+                text_safe(frame_text(&g_array_index(frames, struct frame, i), true)));
+        g_hash_table_insert(printer->stacks, KEY(key), g_string_free(text, FALSE));
     }
-    g_autoptr(GArray) frames = stack_frames(call_process(call), call_stack(call));
-    for (unsigned i = 0; i < frames->len; i++)
-        g_string_append_printf(
-            out, "\n        at %s",
-            text_safe(frame_text(&g_array_index(frames, struct frame, i), true)));
+    append_text(printer->out, g_hash_table_lookup(printer->stacks, KEY(key)));
 }
 
 static void append_evidence(GString *out, const struct call *call, bool is_json) {
@@ -82,7 +95,7 @@ static void append_evidence(GString *out, const struct call *call, bool is_json)
         }
     }
     if (call_note(call, NOTE_INJECTED, &note))
-        g_string_append(out, is_json ? ", \"injected\": true" : " (injected)");
+        append_text(out, is_json ? ", \"injected\": true" : " (injected)");
     if (is_json && call_note(call, NOTE_MEMORY, &note))
         g_string_append_printf(out, ", \"free_bytes\": %" G_GUINT64_FORMAT, event_number(&note, 1));
     if (!is_json && call_note(call, NOTE_LIBRARY_LOG, &note))
@@ -106,63 +119,119 @@ static void append_tree(struct printer *printer, GString *out, const struct call
         if (call->status)
             append_evidence(out, call, filter->is_json);
         if (has_stack)
-            append_stack(out, call, filter->is_json);
+            append_stack(printer, call);
         has_stack = has_stack && filter->is_json;
-        g_string_append(out, filter->is_json ? "}\n" : "\n");
+        if (filter->is_json)
+            append_char(out, '}');
+        append_char(out, '\n');
     }
 }
 
-static struct objects *objects_of(struct printer *printer, const struct process *process) {
-    if (!g_hash_table_contains(printer->objects, process))
-        g_hash_table_insert(printer->objects, (void *)process, objects_new());
-    return g_hash_table_lookup(printer->objects, process);
+struct printer *printer_new(const struct call_filter *filter, FILE *file) {
+    struct printer printer = {
+        filter,
+        file,
+        g_string_new(NULL),
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)objects_free),
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+        g_hash_table_new(NULL, NULL),
+        g_hash_table_new_full(hash_number, NULL, NULL, g_free),
+    };
+    return g_memdup2(&printer, sizeof printer);
 }
 
-// A call that has not returned yet is printed once it has.
-static bool is_new(GHashTable *shown, const struct call *call) {
-    void *key = KEY(call->stream->number);
-    if (!shown)
-        return true;
-    if (call->number <= (uintptr_t)g_hash_table_lookup(shown, key) ||
-        (!call->result && call_process(call)->is_running))
-        return false;
-    g_hash_table_insert(shown, key, KEY(call->number));
-    return true;
+void printer_free(struct printer *printer) {
+    GHashTable *tables[] = {printer->objects, printer->progress, printer->matches, printer->stacks};
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
+        g_hash_table_unref(tables[i]);
+    g_string_free(printer->out, TRUE);
+    g_free(printer);
 }
 
-static void flush(GString *out) {
-    fwrite(out->str, 1, out->len, stdout);
-    g_string_truncate(out, 0);
+static bool has_skipped_chunks(const struct process *process) {
+    FOR_EACH (const struct stream, stream, process->call_streams)
+        for (unsigned i = 0; i < stream->chunks->len; i++)
+            if (stream_chunk(stream, i)->is_skipped)
+                return true;
+    return false;
+}
+
+// Fills in the progress of each of the process's streams, by number.
+static void find_progress(struct printer *printer, const struct process *process,
+                          struct progress **by_number) {
+    bool skips = has_skipped_chunks(process);
+    FOR_EACH (struct stream, stream, process->call_streams) {
+        char *name = g_strdup_printf("%s %u", process->stem, stream_chunk(stream, 0)->block.stream);
+        struct progress *progress = g_hash_table_lookup(printer->progress, name);
+        if (progress) {
+            select_after(stream, progress->shown);
+        } else {
+            const char *owner = skips ? name : process->stem;
+            if (!g_hash_table_contains(printer->objects, owner))
+                g_hash_table_insert(printer->objects, g_strdup(owner), objects_new());
+            progress = g_new(struct progress, 1);
+            *progress = (struct progress){0, 1, g_hash_table_lookup(printer->objects, owner), skips};
+            g_hash_table_insert(printer->progress, g_strdup(name), progress);
+        }
+        by_number[stream->number] = progress;
+        g_free(name);
+    }
+}
+
+static void flush(struct printer *printer) {
+    fwrite(printer->out->str, 1, printer->out->len, printer->file);
+    g_string_truncate(printer->out, 0);
     text_release();
 }
 
-bool calls_print(struct trace *trace, const struct call_filter *filter, GHashTable *shown) {
-    g_autoptr(GString) out = g_string_new(NULL);
-    g_autoptr(GHashTable) objects =
-        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)objects_free);
-    g_autoptr(GHashTable) matches = g_hash_table_new(NULL, NULL);
-    struct printer printer = {filter, out, objects, matches};
-    struct cursor *cursor = cursor_new(trace, ORDER_OF_ENTRY);
+static void print_call(struct printer *printer, struct progress *progress, const struct call *call,
+                       bool is_near) {
+    // While a trace is followed, a call is printed once it has returned.
+    if (call->number <= progress->shown ||
+        (printer->filter->follows && !call->result && call_process(call)->is_running))
+        return;
+    if (call->follows_gap || (progress->skips && call->number != progress->next))
+        objects_forget_all(progress->objects);
+    progress->shown = call->number;
+    progress->next = call->number + call->size;
+    if (is_near)
+        append_tree(printer, printer->out, call, progress->objects);
+    objects_apply_factors(progress->objects, call);
+    if (printer->out->len > FLUSH_BYTES)
+        flush(printer);
+}
+
+bool printer_print(struct printer *printer, struct trace *trace) {
+    const struct call_filter *filter = printer->filter;
+    if (filter->around_stream)
+        select_from_call(trace, filter->around_stream, filter->around_number);
+    else if (filter->only_errors && !filter->follows)
+        select_failures(trace);
+    g_autofree struct progress **progress = g_new0(struct progress *, trace->streams->len + 1);
+    FOR_EACH (const struct process, process, trace->processes)
+        find_progress(printer, process, progress);
+    struct cursor *cursor = cursor_new(trace->streams, ORDER_OF_ENTRY);
     bool is_found = !filter->around_stream;
     unsigned after = 0;
     for (const struct call *call;
-         after <= AROUND && !ferror(stdout) && (call = cursor_next(cursor));) {
-        struct objects *known = objects_of(&printer, call_process(call));
+         after <= AROUND && !ferror_unlocked(printer->file) && (call = cursor_next(cursor));) {
         bool is_near = !filter->around_stream;
         if (call->stream->number == filter->around_stream) {
             is_found |= call_contains(call, filter->around_stream, filter->around_number);
+            if (!is_found && call->number > filter->around_number)
+                break;
             is_near = is_found ||
                       call->number + call->size + (uint64_t)2 * AROUND > filter->around_number;
             after += is_found;
         }
-        if (is_near && is_new(shown, call))
-            append_tree(&printer, out, call, known);
-        objects_apply_factors(known, call);
-        if (out->len > FLUSH_BYTES)
-            flush(out);
+        print_call(printer, progress[call->stream->number], call, is_near);
     }
     if (is_found)
-        flush(out);
+        flush(printer);
+    g_string_truncate(printer->out, 0);
     cursor_free(cursor);
+    // Their keys point into this opening of the trace.
+    g_hash_table_remove_all(printer->matches);
+    g_hash_table_remove_all(printer->stacks);
     return is_found;
 }

@@ -3,14 +3,19 @@
 
 #include "tracer/read/trace.h"
 
+#include <stdio.h>
+
 struct call_filter {
-    bool is_json, only_errors, with_stacks;
+    bool is_json, only_errors, with_stacks, follows;
     const char *glob;       // of names, or NULL
     unsigned around_stream; // zero for all calls
     uint64_t around_number;
 };
 
-// Prints to stdout. `shown` has, for each stream, the number of the last call that an earlier
-// round printed; it is NULL unless a running trace is being followed. Returns false if there is
-// no call to show the surroundings of.
-bool calls_print(struct trace *trace, const struct call_filter *filter, GHashTable *shown);
+struct printer;
+
+struct printer *printer_new(const struct call_filter *filter, FILE *file);
+// Prints the calls that it has not printed before, so a running trace may be opened and given to
+// it again. Returns false if there is no call to show the surroundings of.
+bool printer_print(struct printer *printer, struct trace *trace);
+void printer_free(struct printer *printer);

@@ -10,8 +10,8 @@ static const char *const kind_names[MEMORY_KIND_COUNT] = {
     "device", "managed", "stream-ordered", "virtual-memory",
     "array",  "mapped",  "addresses only", "pinned host"};
 
-static json_t *holder_rows(const struct state *state) {
-    g_autoptr(GArray) holders = memory_holders(&state->memory);
+static json_t *holder_rows(const struct state *state, bool is_at_peak) {
+    g_autoptr(GArray) holders = (is_at_peak ? memory_holders_at_peak : memory_holders)(&state->memory);
     json_t *rows = json_array();
     for (unsigned i = 0; i < holders->len; i++) {
         const struct holder *holder = &g_array_index(holders, struct holder, i);
@@ -42,42 +42,44 @@ static json_t *owner_rows(const json_t *holders) {
     return rows;
 }
 
-static json_t *snapshot(const struct state *state, const struct call *call) {
-    json_t *holders = holder_rows(state);
+// `then` is the state at the call, or NULL for the peak.
+static json_t *snapshot(const struct state *end, const struct state *then, struct call_mark at) {
+    json_t *holders = holder_rows(then ? then : end, !then);
     json_t *owners = owner_rows(holders);
-    return json_pack("{si ss sI so so}", "pid", state->process->pid, "at",
-                     text_call_id(call->stream, call->number), "bytes",
-                     (json_int_t)state->memory.total_bytes, "owners", owners, "holders", holders);
+    uint64_t peak = end->memory.peak_bytes;
+    return json_pack("{si ss sI so so sI so}", "pid", end->process->pid, "at",
+                     text_call_id(at.stream, at.number), "bytes",
+                     (json_int_t)(then ? then->memory.total_bytes : peak), "owners", owners,
+                     "holders", holders, "peak_bytes", (json_int_t)peak, "never_freed",
+                     holder_rows(end, false));
 }
 
-// A peak is known only at the end, so the trace is followed once to find it and once to stop there.
-json_t *memory_gather(struct trace *trace, unsigned stream, uint64_t number) {
-    struct model *whole = model_build(trace);
-    struct model *model = model_new(trace);
-    struct cursor *cursor = cursor_new(trace, ORDER_OF_EFFECT);
+json_t *memory_at_peaks(const struct model *model) {
     json_t *processes = json_array();
-    size_t wanted = stream != 0;
-    FOR_EACH (const struct process, process, trace->processes)
-        wanted += !stream && model_state(whole, process)->memory.peak.stream;
-    for (const struct call *call;
-         json_array_size(processes) < wanted && (call = cursor_next(cursor));) {
-        const struct state *end = model_state(whole, call_process(call));
-        model_follow(model, call);
-        if (stream ? !call_contains(call, stream, number)
-                   : call->stream != end->memory.peak.stream ||
-                         call->number != end->memory.peak.number)
-            continue;
-        json_t *entry = snapshot(model_state(model, call_process(call)), call);
-        json_object_set_new(entry, "peak_bytes", json_integer((json_int_t)end->memory.peak_bytes));
-        json_object_set_new(entry, "never_freed", holder_rows(end));
-        json_array_append_new(processes, entry);
+    FOR_EACH (const struct process, process, model->trace->processes) {
+        const struct state *state = model_state(model, process);
+        if (state->memory.peak.stream)
+            json_array_append_new(processes, snapshot(state, NULL, state->memory.peak));
+    }
+    return json_pack("{so}", "processes", processes);
+}
+
+json_t *memory_at_call(const struct model *model, unsigned stream, uint64_t number) {
+    if (stream > model->trace->streams->len)
+        return NULL;
+    const struct process *process =
+        ((struct stream *)model->trace->streams->pdata[stream - 1])->process;
+    struct state *state = state_new(process);
+    struct cursor *cursor = cursor_new(process->call_streams, ORDER_OF_EFFECT);
+    json_t *memory = NULL;
+    for (const struct call *call; !memory && (call = cursor_next(cursor));) {
+        state_follow(state, call);
+        if (call_contains(call, stream, number))
+            memory = json_pack("{s[o]}", "processes",
+                               snapshot(model_state(model, process), state, call_mark(call)));
     }
     cursor_free(cursor);
-    model_free(model);
-    model_free(whole);
-    json_t *memory = json_pack("{so}", "processes", processes);
-    if (stream && !json_array_size(processes))
-        g_clear_pointer(&memory, json_decref);
+    state_free(state);
     return memory;
 }
 

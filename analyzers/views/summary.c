@@ -4,6 +4,7 @@
 #include "analyzers/text/text.h"
 #include "analyzers/views/views.h"
 #include "tracer/read/cursor.h"
+#include "tracer/read/workers.h"
 
 enum { MOST_FUNCTIONS = 40, MOST_KERNELS = 20, MOST_PROCESSES = 20 };
 
@@ -15,14 +16,14 @@ struct tally {
 struct process_tally {
     struct tally functions[MAX_FUNCTIONS];
     struct kernels kernels;
-    GHashTable *launches; // struct tally, by kernel
+    struct index launches; // struct tally, by kernel
     uint64_t graph_launches;
 };
 
 static void free_tally(void *data) {
     struct process_tally *tally = data;
     kernels_clear(&tally->kernels);
-    g_hash_table_unref(tally->launches);
+    g_hash_table_unref(tally->launches.all);
     g_free(tally);
 }
 
@@ -34,7 +35,7 @@ static void count(struct tally *tally, const struct call *call) {
 
 // Every launch reaches the driver once, so only the driver's calls are counted as launches.
 static void count_driver_call(struct process_tally *tally, const struct call *call) {
-    FOR_EACH_CLAUSE (clause, call) {
+    FOR_PART (clause, call, PART_EFFECTS) {
         if (clause->kind == CLAUSE_NAMES && call_succeeded(call))
             kernels_name(&tally->kernels, NULL, call, clause);
         tally->graph_launches += clause->kind == CLAUSE_REPLAYS && call_succeeded(call);
@@ -42,28 +43,18 @@ static void count_driver_call(struct process_tally *tally, const struct call *ca
             continue;
         const struct kernel *kernel =
             kernels_of_launch(&tally->kernels, call, operand_word(NULL, call, clause, 0));
-        struct tally *launches = g_hash_table_lookup(tally->launches, kernel);
+        struct tally *launches = index_find(&tally->launches, (uintptr_t)kernel);
         if (!launches)
-            g_hash_table_insert(tally->launches, (void *)kernel,
+            index_set(&tally->launches, (uintptr_t)kernel,
                                 launches = g_new0(struct tally, 1));
         count(launches, call);
     }
 }
 
-static GHashTable *count_calls(struct trace *trace) {
-    GHashTable *tallies = g_hash_table_new_full(NULL, NULL, NULL, free_tally);
-    struct cursor *cursor = cursor_new(trace, ORDER_OF_ENTRY);
-    const struct process *process = NULL;
-    struct process_tally *tally = NULL;
+static void count_process(void *process, void *tallies) {
+    struct process_tally *tally = g_hash_table_lookup(tallies, process);
+    struct cursor *cursor = cursor_new(((struct process *)process)->call_streams, ORDER_OF_ENTRY);
     for (const struct call *root; (root = cursor_next(cursor));) {
-        if (call_process(root) != process)
-            tally = g_hash_table_lookup(tallies, process = call_process(root));
-        if (!tally) {
-            tally = g_new0(struct process_tally, 1);
-            kernels_init(&tally->kernels);
-            tally->launches = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-            g_hash_table_insert(tallies, (void *)process, tally);
-        }
         FOR_EACH_CALL (call, root) {
             count(&tally->functions[call->index], call);
             if (call->function->library == API_DRIVER && call->function->flags & FUNCTION_INNER)
@@ -71,6 +62,19 @@ static GHashTable *count_calls(struct trace *trace) {
         }
     }
     cursor_free(cursor);
+}
+
+static GHashTable *count_calls(struct trace *trace) {
+    GHashTable *tallies = g_hash_table_new_full(NULL, NULL, NULL, free_tally);
+    FOR_EACH (struct process, process, trace->processes) {
+        if (!process->call_streams->len)
+            continue;
+        struct process_tally *tally = g_new0(struct process_tally, 1);
+        kernels_init(&tally->kernels);
+        index_init(&tally->launches, g_free);
+        g_hash_table_insert(tallies, process, tally);
+    }
+    workers_share(trace->processes, count_process, tallies);
     return tallies;
 }
 
@@ -102,7 +106,7 @@ static void add_kernels(json_t *summary, json_t *index, const struct process_tal
     const struct kernel *kernel;
     const struct tally *launches;
     table_add(summary, "graph_launches", tally->graph_launches);
-    g_hash_table_iter_init(&each, tally->launches);
+    g_hash_table_iter_init(&each, tally->launches.all);
     while (g_hash_table_iter_next(&each, (void **)&kernel, (void **)&launches)) {
         json_t *row = table_row(json_object_get(summary, "kernels"), index,
                                 kernel->name ? text_demangled(kernel->name, false) : "(no name)");
@@ -151,7 +155,6 @@ json_t *summary_gather(struct trace *trace) {
     }
     FOR_EACH (const char, problem, trace->problems)
         json_array_append_new(json_object_get(summary, "lost"), json_text(problem));
-    table_sort(json_object_get(summary, "functions"), "calls");
     table_sort(json_object_get(summary, "functions"), "time_ns");
     table_sort(json_object_get(summary, "kernels"), "launches");
     return summary;

@@ -1,14 +1,15 @@
 // Each view gathers a JSON object from a trace, and can print that object as text.
 #pragma once
 
+#include "analyzers/model/model.h"
 #include "analyzers/views/table.h"
-#include "tracer/read/trace.h"
 
 json_t *summary_gather(struct trace *trace);
 void summary_print(const json_t *summary);
 
-// At a call, or with a `stream` of zero at each process's peak. NULL if there is no such call.
-json_t *memory_gather(struct trace *trace, unsigned stream, uint64_t number);
+json_t *memory_at_peaks(const struct model *model);
+// NULL if there is no such call.
+json_t *memory_at_call(const struct model *model, unsigned stream, uint64_t number);
 void memory_print(const json_t *memory);
 
 json_t *libraries_gather(const struct trace *trace);

@@ -131,6 +131,17 @@ unsigned api_newest_lookup(const struct api *api) {
 
 const struct api_member *api_find_member(const struct api *api, const struct api_type *type,
                                          int64_t value) {
+    // Most enums are in order.
+    uint32_t low = 0;
+    for (uint32_t high = type->count; low < high;) {
+        uint32_t middle = (low + high) / 2;
+        if (api_member(api, type->first + middle)->value < value)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low < type->count && api_member(api, type->first + low)->value == value)
+        return api_member(api, type->first + low);
     for (uint32_t i = 0; i < type->count; i++)
         if (api_member(api, type->first + i)->value == value)
             return api_member(api, type->first + i);

@@ -4,19 +4,21 @@
 // older trace against all that it knows.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum operation {
     OP_NONE,     // no value
     OP_CONSTANT, // `value`
-    OP_ARGUMENT, // `size` bytes at offset `value` of the recorded arguments
-    OP_POINTEE,  // `size` bytes at offset `value` + b of what parameter a points at
+    OP_ARGUMENT, // at offset `value` of the recorded arguments
+    OP_POINTEE,  // at offset `value` + b of what parameter a points at
+    OP_LOOK_UP,  // a, in table `value`
     OP_PROPERTY, // property b of the object that a names; `value` is the object's kind
     OP_INDEX,    // of the enclosing fold
     OP_SUM,      // folds: b, for each index below a
     OP_PRODUCT,
     OP_LEAST,
-    OP_IF, // a ? b : c
+    OP_IF,
     OP_AND,
     OP_OR,
     OP_ADD,
@@ -25,8 +27,8 @@ enum operation {
     OP_DIVIDE,
     OP_REMAINDER,
     OP_BITS,
-    OP_MIN,
-    OP_MAX,
+    OP_SMALLER,
+    OP_LARGER,
     OP_EQUAL,
     OP_UNEQUAL,
     OP_LESS,
@@ -35,10 +37,10 @@ enum operation {
     OP_AT_LEAST,
 };
 
+// The outline of an expression, for rules to put into words. Its value comes from generated code.
 struct expression {
-    uint8_t operation, is_signed;
-    uint16_t size;
-    uint32_t a, b, c; // other expressions; zero is OP_NONE
+    enum operation operation;
+    uint32_t a, b; // other expressions; zero is OP_NONE
     int64_t value;
 };
 
@@ -102,14 +104,23 @@ struct clause {
     const char *reason;          // for a requirement, in words; or NULL
 };
 
+enum contract_part {
+    PART_USES, // handles, buffers and the stream
+    PART_EFFECTS,
+    PART_SETTINGS,
+    PART_REQUIREMENTS,
+    PART_END
+};
+
 struct contract {
-    uint32_t first, count;
+    const struct clause *const *parts[PART_END + 1]; // where each begins, in one list
     uint32_t kinds; // bit N: it has a clause of kind N
+    uint32_t holds; // an expression that is zero if a requirement is broken
+    bool can_defer; // it has several settings of one object, which follow from the call alone
 };
 
 extern const struct expression contract_expressions[];
 extern const struct clause contract_clauses[];
-extern const uint32_t contract_clause_lists[];
 extern const struct contract contracts[];         // one for each function of api_built_in
 extern const char *const contract_object_kinds[]; // the struct that each kind of handle points at
 extern const char *const contract_properties[];   // the one at N has the key -1 - N; NULL ends it

@@ -15,8 +15,13 @@ enum { TRACE_VERSION = 1 };
 #define RING_SUFFIX ".ring"     // a process's newest records
 #define RAW_SUFFIX ".raw"       // blocks that its threads wrote out themselves
 #define PACK_SUFFIX ".pack"     // blocks that the launcher compressed
+#define KEPT_SUFFIX ".kept"     // what stands for the calls that --max-size removed
 #define DATA_SUFFIX ".data"     // blobs from --capture
 #define LAUNCH_SUFFIX ".launch" // JSON: how the program ended, and facts about the machine
+
+// A process's files share a stem. A raw file's goes on with +STREAM+NUMBER, and that of each pack
+// file after the first with +NUMBER.
+#define PART_MARK "+"
 
 enum {
     PAGE_BYTES = 4096,
@@ -40,7 +45,7 @@ struct chunk_header {
     uint64_t calls_before; // in this stream
     uint32_t tid;
     uint32_t used;     // bytes of whole records; written last
-    uint32_t failures; // calls in it that failed
+    uint32_t failures; // calls in it that failed, or that longjmp or an exception left
     uint32_t depth;    // calls that were open at its start
 };
 
@@ -48,6 +53,8 @@ struct chunk {
     struct chunk_header header;
     uint8_t records[CHUNK_BYTES - sizeof(struct chunk_header)];
 };
+
+enum { CHUNK_CAPACITY = CHUNK_BYTES - sizeof(struct chunk_header) };
 
 // A ring file is one page with this header, then a slot for each stream.
 struct ring_header {
@@ -57,26 +64,44 @@ struct ring_header {
     uint64_t pid, start_ticks, pid_namespace; // these tell whether the process still runs
     uint64_t launcher;                        // the pid of the launcher that packs it, or zero
     char boot_id[40];
+    uint64_t max_bytes;                // --max-size
+    uint64_t raw_bytes, packed_bytes;  // in the raw files; in the pack and kept files
 };
 
 struct ring_slot {
     uint64_t current; // the sequence of the chunk being written
     uint64_t saved;   // every chunk before this one is in a file too
-    uint8_t unused[PAGE_BYTES - 16];
+    uint64_t first_raw, current_raw; // the numbers of its raw files; only the current one grows
+    uint8_t unused[PAGE_BYTES - 32];
     uint64_t counted[MAX_FUNCTIONS]; // calls that were not recorded, by function
     struct chunk chunks[RING_CHUNKS];
 };
+
+// What of --max-size is not for blocks: the ring, the API description and the launcher's notes.
+static inline uint64_t ring_fixed_bytes(uint32_t streams) {
+    return (3 << 20) + streams * sizeof(struct ring_slot);
+}
 
 enum block_kind {
     BLOCK_CHUNK,
     BLOCK_COUNTED, // the sum of the slots' `counted`
     BLOCK_END,     // the process is over, and this file has all of it; `stream` is stop_errno
+    BLOCK_KEPT,    // records of the old calls that still matter
+    BLOCK_CUT,     // JSON: where each stream was cut, and the counts that went with the rest
+};
+
+enum block_encoding {
+    ENCODING_PLAIN,
+    ENCODING_ZSTD,
+    // Two frames: the records with `elapsed` zeroed; then the chunk's header again, the lowest byte
+    // of each `elapsed`, the second of each, and so on.
+    ENCODING_SPLIT,
 };
 
 // Raw and pack files are sequences of these, each followed by `stored` bytes.
 struct block_header {
     uint32_t magic;
-    uint16_t kind, is_compressed;
+    uint16_t kind, encoding;
     uint32_t stream, stored;
     struct chunk_header chunk;
 };
@@ -117,6 +142,12 @@ struct PACKED thread_record {
     struct record record;
     uint32_t tid;
     uint64_t ticks;
+};
+
+// Among kept calls a thread record is longer, since their numbers have gaps.
+struct PACKED resume_record {
+    struct thread_record thread;
+    uint64_t calls_before;
 };
 
 // Followed by `numbers` 64-bit numbers and `texts` strings, each with its NUL.

@@ -31,6 +31,11 @@ uint64_t setting_size(const char *text) {
     return is_whole && size >= 1 && size < 0x1p63 ? (uint64_t)size : 0;
 }
 
+uint64_t setting_max_size(const char *text) {
+    uint64_t size = text && *text ? setting_size(text) : 1 << 30;
+    return size < LEAST_MAX_SIZE ? 0 : size;
+}
+
 static const char *take_field(const char *text, char *field, size_t size) {
     size_t length = strcspn(text, ":");
     *(char *)mempcpy(field, text, length < size ? length : 0) = '\0';

@@ -10,6 +10,10 @@ bool setting_is_on(const char *value);
 // "6G", "6 GiB", "1.5gb" or a number of bytes; all units are powers of 1024. Zero if it is none.
 uint64_t setting_size(const char *text);
 
+enum { LEAST_MAX_SIZE = 16 << 20 };
+// The value of --max-size: 1G if it is not given, and zero if it is no size or is too small.
+uint64_t setting_max_size(const char *text);
+
 // FUNCTION:STATUS[:NTH]
 struct injection {
     char function[96]; // as programs spell it

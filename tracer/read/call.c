@@ -62,29 +62,46 @@ static const struct api_type *element_type(const struct call *call,
     return chosen ? api_type(api, chosen->type) : type;
 }
 
-bool call_pointee(const struct call *call, unsigned param, unsigned field,
-                  struct pointee *pointee) {
-    const struct api *api = call_api(call);
-    const struct api_capture *capture = api_capture(api, call->function->first_capture);
-    const uint8_t *at =
-        call->result ? call->result + api_type(api, call->function->result)->size : NULL;
-    for (unsigned i = 0; i < call->function->capture_count; i++, capture++) {
-        uint16_t stored = CAPTURE_ABSENT;
-        if (at && call->notes - at >= (ptrdiff_t)sizeof stored) {
-            memcpy(&stored, at, sizeof stored);
-            at += sizeof stored;
+// Returns the capture's description, or NULL; and its stored size and bytes.
+static inline const struct api_capture *find_capture(const struct call *call, unsigned param,
+                                                     unsigned field, uint16_t *stored,
+                                                     struct span *found) {
+    const struct function_layout *layout = call_layout(call);
+    const struct api_capture *capture = layout->captures;
+    const uint8_t *at = call->result ? call->result + layout->result_size : NULL;
+    for (unsigned left = call->function->capture_count; left; left--, capture++) {
+        *stored = CAPTURE_ABSENT;
+        if (call->notes - at >= (ptrdiff_t)sizeof *stored) {
+            memcpy(stored, at, sizeof *stored);
+            at += sizeof *stored;
         }
-        size_t size = stored & ~CAPTURE_TRUNCATED;
-        bool is_there = stored != CAPTURE_ABSENT && size <= (size_t)(call->notes - at);
+        size_t size = *stored & ~CAPTURE_TRUNCATED;
+        bool is_there = *stored != CAPTURE_ABSENT && size <= (size_t)(call->notes - at);
         if (capture->param == param && capture->field == field) {
-            *pointee = (struct pointee){capture, element_type(call, capture), is_there ? at : NULL,
-                                        is_there ? size : 0, stored & CAPTURE_TRUNCATED};
-            return true;
+            *found = is_there ? (struct span){at, size} : (struct span){0};
+            return capture;
         }
         if (is_there)
             at += size;
     }
-    return false;
+    return NULL;
+}
+
+struct span call_pointee_bytes(const struct call *call, unsigned param) {
+    struct span found = {0};
+    find_capture(call, param, 0, &(uint16_t){0}, &found);
+    return found;
+}
+
+bool call_pointee(const struct call *call, unsigned param, unsigned field,
+                  struct pointee *pointee) {
+    uint16_t stored;
+    struct span found;
+    const struct api_capture *capture = find_capture(call, param, field, &stored, &found);
+    if (capture)
+        *pointee = (struct pointee){capture, element_type(call, capture), found.bytes, found.size,
+                                    stored & CAPTURE_TRUNCATED};
+    return capture;
 }
 
 const char *call_text(const struct call *call, const char *param) {
@@ -120,22 +137,42 @@ bool call_note_within(const struct call *call, enum event_kind kind, struct even
     return false;
 }
 
+struct kept {
+    size_t references;
+    struct call calls[];
+};
+
+static struct kept *kept_around(const struct call *call) {
+    return (struct kept *)((char *)call - offsetof(struct kept, calls));
+}
+
+static const uint8_t *moved(const uint8_t *pointer, const uint8_t *from, const uint8_t *to) {
+    return pointer ? to + (pointer - from) : NULL;
+}
+
 struct call *call_keep(const struct call *call) {
     const uint8_t *from = call->args;
     size_t size = (size_t)(call->notes_end - from);
-    struct call *kept = g_rc_box_alloc(call->size * sizeof *call + size);
-    const uint8_t *to = memcpy(kept + call->size, from, size);
+    struct kept *kept = g_malloc(sizeof *kept + call->size * sizeof *call + size);
+    const uint8_t *to = memcpy(kept->calls + call->size, from, size);
+    kept->references = 1;
     for (uint32_t i = 0; i < call->size; i++) {
-        kept[i] = call[i];
-        const uint8_t **pointers[] = {&kept[i].args, &kept[i].result, &kept[i].notes,
-                                      &kept[i].notes_end};
-        for (size_t j = 0; j < G_N_ELEMENTS(pointers); j++)
-            *pointers[j] = *pointers[j] ? to + (*pointers[j] - from) : NULL;
+        struct call *copy = memcpy(&kept->calls[i], &call[i], sizeof *call);
+        copy->args = to + (call[i].args - from);
+        copy->result = moved(call[i].result, from, to);
+        copy->notes = moved(call[i].notes, from, to);
+        copy->notes_end = moved(call[i].notes_end, from, to);
     }
+    return kept->calls;
+}
+
+const struct call *call_acquire(const struct call *kept) {
+    if (kept)
+        kept_around(kept)->references++;
     return kept;
 }
 
 void call_release(const struct call *kept) {
-    if (kept)
-        g_rc_box_release((void *)kept);
+    if (kept && --kept_around(kept)->references == 0)
+        g_free(kept_around(kept));
 }

@@ -6,8 +6,9 @@
 struct call {
     const struct stream *stream;
     const struct api_function *function;
+    const struct contract *contract; // an empty one if this cutrace does not know the function
     uint64_t number; // in its stream; the second half of its id
-    uint64_t start_ticks, end_ticks;
+    int64_t start_ns, end_ns;
     uint64_t stack; // as recorded with its entry, or zero
     const uint8_t *args;
     const uint8_t *result;    // followed by the captures; NULL if it never returned
@@ -19,6 +20,7 @@ struct call {
     int32_t status;  // zero for a function that returns none
     uint16_t index;  // of the function
     uint8_t depth;
+    bool follows_gap; // calls of its stream just before it are lost
 };
 
 // `name` is the call itself, then each call inside it.
@@ -49,14 +51,18 @@ static inline const struct process *call_process(const struct call *call) {
 static inline const struct api *call_api(const struct call *call) {
     return call->stream->process->description->api;
 }
+static inline const struct function_layout *call_layout(const struct call *call) {
+    return &call_process(call)->description->layouts[call->index];
+}
+
 static inline const char *call_name(const struct call *call) {
     return api_string(call_api(call), call->function->name);
 }
 static inline int64_t call_time_ns(const struct call *call) {
-    return process_time_ns(call_process(call), call->start_ticks);
+    return call->start_ns;
 }
 static inline int64_t call_end_ns(const struct call *call) {
-    return process_time_ns(call_process(call), call->end_ticks);
+    return call->end_ns;
 }
 static inline bool call_succeeded(const struct call *call) {
     return call->result && call->status == 0;
@@ -89,6 +95,12 @@ const char *mark_name(const struct call_mark *mark);
 int call_find_param(const struct call *call, const char *name);
 int64_t call_integer(const struct call *call, unsigned param);
 
+// The recorded bytes behind a pointer argument, without their type; none if it was not read.
+struct span {
+    const uint8_t *bytes;
+    size_t size;
+};
+__attribute__((pure)) struct span call_pointee_bytes(const struct call *call, unsigned param);
 // What parameter `param` pointed at; with a `field`, what that pointer inside it did. Returns
 // false if the function records no such thing.
 bool call_pointee(const struct call *call, unsigned param, unsigned field, struct pointee *pointee);
@@ -102,6 +114,8 @@ bool call_next_note(const struct call *call, enum event_kind kind, const uint8_t
                     struct event *note);
 bool call_note_within(const struct call *call, enum event_kind kind, struct event *note);
 
-// A copy of a top-level call and all inside it, as a GLib reference-counted box.
+// A copy of a top-level call and all inside it, with a count of references.
 struct call *call_keep(const struct call *call);
-void call_release(const struct call *kept); // accepts NULL
+// These accept NULL.
+const struct call *call_acquire(const struct call *kept);
+void call_release(const struct call *kept);

@@ -1,4 +1,4 @@
-// Reads the top-level calls of all threads and processes, merged by time.
+// Reads the top-level calls of some streams, merged by time.
 #pragma once
 
 #include "tracer/read/call.h"
@@ -12,7 +12,8 @@ enum call_order {
 
 struct cursor;
 
-struct cursor *cursor_new(struct trace *trace, enum call_order order);
+// `streams` are the trace's, or one process's `call_streams`.
+struct cursor *cursor_new(const GPtrArray *streams, enum call_order order);
 // The next call, valid until the one after it is read; or NULL.
 const struct call *cursor_next(struct cursor *cursor);
 void cursor_free(struct cursor *cursor);

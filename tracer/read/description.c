@@ -114,6 +114,19 @@ static int find_built_in(const struct api *api, const struct api_function *funct
     return is_alike ? index : -1;
 }
 
+static struct function_layout layout_of(const struct api *api, uint32_t index, int built_in) {
+    static const struct contract none;
+    const struct api_function *function = api_function(api, index);
+    const struct api_type *result = api_type(api, function->result);
+    return (struct function_layout){function,
+                                    api_capture(api, function->first_capture),
+                                    built_in < 0 ? &none : &contracts[built_in],
+                                    result->size,
+                                    function->args_size,
+                                    result->kind == TYPE_STATUS && result->size == sizeof(int32_t),
+ strstr(api_string(api, function->symbol), "_pt") != NULL};
+}
+
 struct description *description_load(const char *path) {
     g_autoptr(GMappedFile) file =
         g_file_test(path, G_FILE_TEST_IS_REGULAR) ? g_mapped_file_new(path, FALSE, NULL) : NULL;
@@ -132,8 +145,12 @@ struct description *description_load(const char *path) {
         return NULL;
     struct description *description = g_new(struct description, 1);
     description->built_in = g_new(int, api_count(api, SECTION_FUNCTIONS));
-    for (uint32_t i = 0; i < api_count(api, SECTION_FUNCTIONS); i++)
-        description->built_in[i] = find_built_in(api, api_function(api, i));
+    description->layouts = g_new(struct function_layout, api_count(api, SECTION_FUNCTIONS));
+    for (uint32_t i = 0; i < api_count(api, SECTION_FUNCTIONS); i++) {
+        description->built_in[i] =
+            find_built_in(api, api_function(api, i));
+        description->layouts[i] = layout_of(api, i, description->built_in[i]);
+    }
     description->api = g_steal_pointer(&api);
     return description;
 }
@@ -143,5 +160,6 @@ void description_free(struct description *description) {
         return;
     g_free((void *)description->api);
     g_free(description->built_in);
+    g_free(description->layouts);
     g_free(description);
 }

@@ -7,9 +7,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zstd.h>
 
-enum { CHUNK_CAPACITY = sizeof((struct chunk *)NULL)->records };
 
 bool ring_file_map(struct ring_file *ring, const char *path, bool is_writable) {
     if (ring->header && __atomic_load_n(&ring->header->streams, __ATOMIC_ACQUIRE) == ring->streams)
@@ -65,31 +63,20 @@ void ring_file_count(const struct ring_file *ring, uint64_t *counted) {
             counted[i] += ring_file_slot(ring, stream)->counted[i];
 }
 
-enum block_result block_read_header(int file, off_t offset, off_t size,
-                                    struct block_header *block) {
-    if (offset >= size)
-        return BLOCK_NO_MORE;
-    if (pread(file, block, sizeof *block, offset) != sizeof *block)
-        return BLOCK_CUT_SHORT;
-    if (block->magic != BLOCK_MAGIC || block->chunk.used > CHUNK_CAPACITY ||
-        block->stored > ZSTD_COMPRESSBOUND(CHUNK_CAPACITY) || block->stream >= MAX_STREAMS ||
-        (!block->is_compressed && block->stored != block->chunk.used))
-        return BLOCK_DAMAGED;
-    return offset + (off_t)sizeof *block + block->stored <= size ? BLOCK_FOUND : BLOCK_CUT_SHORT;
-}
-
-bool block_read(int file, off_t offset, const struct block_header *block, void *bytes) {
-    static char packed[ZSTD_COMPRESSBOUND(CHUNK_CAPACITY)];
-    static ZSTD_DCtx *context;
-    if (pread(file, block->is_compressed ? packed : bytes, block->stored,
-              offset + (off_t)sizeof *block) != block->stored)
-        return false;
-    if (!block->is_compressed)
-        return true;
-    if (!context)
-        context = ZSTD_createDCtx();
-    return ZSTD_decompressDCtx(context, bytes, block->chunk.used, packed, block->stored) ==
-           block->chunk.used;
+GHashTable *files_by_stem(const char *directory, const char *suffix) {
+    GHashTable *files =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
+    g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);
+    for (const char *name; entries && (name = g_dir_read_name(entries));) {
+        if (!g_str_has_suffix(name, suffix))
+            continue;
+        size_t length = MIN(strcspn(name, PART_MARK), strlen(name) - strlen(suffix));
+        g_autofree char *stem = g_strdup_printf("%s/%.*s", directory, (int)length, name);
+        if (!g_hash_table_contains(files, stem))
+            g_hash_table_insert(files, g_strdup(stem), g_ptr_array_new_with_free_func(g_free));
+        g_ptr_array_add(g_hash_table_lookup(files, stem), g_build_filename(directory, name, NULL));
+    }
+    return files;
 }
 
 bool file_replace(const char *path, const void *bytes, size_t size) {

@@ -1,8 +1,9 @@
-// Reads ring files and block files, for the trace reader and for the packer.
+// Reads ring files, for the trace reader and for the packer.
 #pragma once
 
 #include "tracer/format/format.h"
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
@@ -24,13 +25,9 @@ bool ring_file_copy(const struct ring_slot *slot, uint64_t sequence, struct chun
 // Adds the ring's counts of unrecorded calls to `counted`, of MAX_FUNCTIONS entries.
 void ring_file_count(const struct ring_file *ring, uint64_t *counted);
 
-enum block_result { BLOCK_FOUND, BLOCK_NO_MORE, BLOCK_CUT_SHORT, BLOCK_DAMAGED };
-
-// Reads the header at `offset` of a file of `size` bytes.
-enum block_result block_read_header(int file, off_t offset, off_t size, struct block_header *block);
-
-// Reads the `chunk.used` bytes of the block at `offset`.
-bool block_read(int file, off_t offset, const struct block_header *block, void *bytes);
+// The files in a directory that have this suffix, as paths, by the stem of their process. The
+// values are GPtrArrays.
+GHashTable *files_by_stem(const char *directory, const char *suffix);
 
 // Writes a file that only its owner can read. A reader sees the old contents or all of the new.
 bool file_replace(const char *path, const void *bytes, size_t size);

@@ -1,33 +1,34 @@
 #include "tracer/read/packer.h"
 
 #include "tracer/format/liveness.h"
+#include "tracer/format/raw.h"
+#include "tracer/read/block.h"
 #include "tracer/read/each.h"
 #include "tracer/read/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <unistd.h>
 #include <zstd.h>
 
-enum { LEVEL = 1, API_LEVEL = 3, SURVEY_INTERVAL_US = 50 * 1000 };
+enum { API_LEVEL = 3, PACKS_IN_MAX_SIZE = 16, SURVEY_INTERVAL_US = 50 * 1000 };
 
 struct source {
     char *ring_path, *stem; // the stem is the path in the trace, less its suffix
     struct ring_file ring;
-    off_t raw_packed; // how much of the raw file is in the pack too
+    int file;                // the pack, while it is being appended to; or -1
+    unsigned pack;           // its number
+    uint64_t pack_bytes;
     bool is_foreign;
 };
 
 struct packer {
     char *trace_directory, *ring_directory;
     GHashTable *sources; // by file name
-    ZSTD_CCtx *context;
     gint64 surveyed_us;
     int error;
     struct chunk chunk;
-    char packed[ZSTD_COMPRESSBOUND(CHUNK_BYTES)];
 };
 
 static void free_source(void *data) {
@@ -43,31 +44,40 @@ struct packer *packer_new(const char *trace_directory, const char *ring_director
     packer->trace_directory = g_strdup(trace_directory);
     packer->ring_directory = g_strdup(ring_directory);
     packer->sources = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_source);
-    packer->context = ZSTD_createCCtx();
-    ZSTD_CCtx_setParameter(packer->context, ZSTD_c_compressionLevel, LEVEL);
-    ZSTD_CCtx_setParameter(packer->context, ZSTD_c_checksumFlag, true);
     return packer;
 }
 
+static void close_pack(struct packer *packer, struct source *source) {
+    if (source->file >= 0 && close(source->file) != 0 && !packer->error)
+        packer->error = errno;
+    source->file = -1;
+}
+
+static char *pack_path(const struct source *source, unsigned number) {
+    return number ? g_strdup_printf("%s" PART_MARK "%u" PACK_SUFFIX, source->stem, number)
+                  : g_strconcat(source->stem, PACK_SUFFIX, NULL);
+}
+
 // Appends `packer->chunk`. After one failure nothing more is written, and so nothing is deleted.
-static bool append(struct packer *packer, const struct source *source, enum block_kind kind,
+static bool append(struct packer *packer, struct source *source, enum block_kind kind,
                    uint32_t stream) {
+    if (source->pack_bytes >= source->ring.header->max_bytes / PACKS_IN_MAX_SIZE) {
+        close_pack(packer, source);
+        source->pack++;
+        source->pack_bytes = 0;
+    }
     if (packer->error)
         return false;
-    size_t size = ZSTD_compress2(packer->context, packer->packed, sizeof packer->packed,
-                                 packer->chunk.records, packer->chunk.header.used);
-    struct block_header block = {BLOCK_MAGIC, kind,           true,
-                                 stream,      (uint32_t)size, packer->chunk.header};
-    struct iovec parts[] = {{&block, sizeof block}, {packer->packed, size}};
-    g_autofree char *path = g_strconcat(source->stem, PACK_SUFFIX, NULL);
-    int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    if (file >= 0)
-        errno = ENOSPC; // the reason for a short write
-    if (file < 0 || writev(file, parts, 2) != (ssize_t)(sizeof block + size))
+    if (source->file < 0) {
+        g_autofree char *path = pack_path(source, source->pack);
+        source->file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    }
+    size_t size = source->file < 0 ? 0 : block_append(source->file, kind, stream, &packer->chunk);
+    if (!size)
         packer->error = errno;
-    if (file >= 0 && close(file) != 0)
-        packer->error = errno;
-    return !packer->error;
+    source->pack_bytes += size;
+    __atomic_add_fetch(&source->ring.header->packed_bytes, size, __ATOMIC_RELAXED);
+    return size;
 }
 
 static unsigned pack_ring(struct packer *packer, struct source *source, bool is_over) {
@@ -90,7 +100,7 @@ static unsigned pack_ring(struct packer *packer, struct source *source, bool is_
     return packer->error ? 0 : most_waiting;
 }
 
-// Returns whether all that is whole in the raw file is packed.
+// Returns whether all that is whole in the file is packed.
 static bool pack_raw(struct packer *packer, struct source *source, const char *path) {
     int file = open(path, O_RDONLY | O_CLOEXEC);
     struct stat status;
@@ -98,30 +108,51 @@ static bool pack_raw(struct packer *packer, struct source *source, const char *p
     if (file < 0)
         return errno == ENOENT;
     enum block_result result = fstat(file, &status) == 0 ? BLOCK_FOUND : BLOCK_DAMAGED;
-    while (result == BLOCK_FOUND &&
-           (result = block_read_header(file, source->raw_packed, status.st_size, &block)) ==
-               BLOCK_FOUND) {
+    for (off_t offset = 0;
+         result == BLOCK_FOUND &&
+         (result = block_read_header(file, offset, status.st_size, &block)) == BLOCK_FOUND;
+         offset += (off_t)sizeof block + block.stored) {
         packer->chunk.header = block.chunk;
-        if (block_read(file, source->raw_packed, &block, packer->chunk.records) &&
-            append(packer, source, BLOCK_CHUNK, block.stream))
-            source->raw_packed += (off_t)sizeof block + block.stored;
-        else
+        if (!block_read(file, offset, &block, packer->chunk.records) ||
+            !append(packer, source, BLOCK_CHUNK, block.stream))
             result = BLOCK_DAMAGED;
     }
     close(file);
-    return result != BLOCK_DAMAGED;
+    close_pack(packer, source);
+    return result != BLOCK_DAMAGED && !packer->error;
+}
+
+enum raw_progress { RAW_NONE_LEFT, RAW_SOME_LEFT, RAW_STUCK };
+
+// One file of each stream, so that no ring waits long.
+static enum raw_progress pack_raw_files(struct packer *packer, struct source *source, bool is_over) {
+    enum raw_progress progress = RAW_NONE_LEFT;
+    for (uint32_t stream = 0; stream < source->ring.streams; stream++) {
+        struct ring_slot *slot = ring_file_slot(&source->ring, stream);
+        uint64_t first = __atomic_load_n(&slot->first_raw, __ATOMIC_ACQUIRE);
+        char path[PATH_MAX];
+        if (first >= __atomic_load_n(&slot->current_raw, __ATOMIC_ACQUIRE) + is_over)
+            continue;
+        raw_path(path, source->stem, stream, first);
+        if (!pack_raw(packer, source, path))
+            return RAW_STUCK;
+        raw_remove(source->ring.header, slot, path, first);
+        progress = RAW_SOME_LEFT;
+    }
+    return progress;
 }
 
 static void finish_source(struct packer *packer, struct source *source) {
     // A process with nothing to tell deletes its ring.
     if (access(source->ring_path, F_OK) != 0)
         return;
-    g_autofree char *raw = g_strconcat(source->stem, RAW_SUFFIX, NULL);
-    g_autofree char *link = g_strconcat(source->stem, RING_SUFFIX, NULL);
     ring_file_map(&source->ring, source->ring_path, true);
-    pack_ring(packer, source, true);
-    if (!pack_raw(packer, source, raw))
+    enum raw_progress progress;
+    while ((progress = pack_raw_files(packer, source, true)) == RAW_SOME_LEFT)
+        ;
+    if (progress == RAW_STUCK)
         return;
+    pack_ring(packer, source, true);
     uint64_t counted[MAX_FUNCTIONS] = {0};
     ring_file_count(&source->ring, counted);
     packer->chunk.header = (struct chunk_header){.used = sizeof counted};
@@ -129,11 +160,13 @@ static void finish_source(struct packer *packer, struct source *source) {
     if (source->ring.streams > 1)
         append(packer, source, BLOCK_COUNTED, 0);
     packer->chunk.header.used = 0;
-    if (!append(packer, source, BLOCK_END, source->ring.header->stop_errno))
+    append(packer, source, BLOCK_END, source->ring.header->stop_errno);
+    close_pack(packer, source);
+    if (packer->error)
         return;
+    g_autofree char *link = g_strconcat(source->stem, RING_SUFFIX, NULL);
     unlink(link);
     unlink(source->ring_path);
-    unlink(raw);
 }
 
 static void find_rings(struct packer *packer) {
@@ -142,6 +175,7 @@ static void find_rings(struct packer *packer) {
         if (!g_str_has_suffix(name, RING_SUFFIX) || g_hash_table_contains(packer->sources, name))
             continue;
         struct source *source = g_new0(struct source, 1);
+        source->file = -1;
         source->ring_path = g_build_filename(packer->ring_directory, name, NULL);
         source->stem = g_strdup_printf("%s/%.*s", packer->trace_directory,
                                        (int)(strlen(name) - strlen(RING_SUFFIX)), name);
@@ -182,6 +216,9 @@ unsigned packer_poll(struct packer *packer) {
         if (source->is_foreign || !ring_file_map(&source->ring, source->ring_path, true))
             continue;
         unsigned waiting = pack_ring(packer, source, false);
+        if (pack_raw_files(packer, source, false) == RAW_SOME_LEFT)
+            waiting = RING_CHUNKS;
+        close_pack(packer, source);
         most_waiting = MAX(most_waiting, waiting);
     }
     return most_waiting;
@@ -209,7 +246,6 @@ int packer_finish(struct packer *packer) {
     compress_descriptions(packer);
     int error = packer->error;
     g_hash_table_destroy(packer->sources);
-    ZSTD_freeCCtx(packer->context);
     g_free(packer->trace_directory);
     g_free(packer->ring_directory);
     g_free(packer);

@@ -1,8 +1,10 @@
 #include "tracer/read/process.h"
 
 #include "tracer/format/liveness.h"
+#include "tracer/read/block.h"
 #include "tracer/read/files.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -24,7 +26,20 @@ static void add_chunk(struct process *process, struct chunk_place place) {
                        place);
 }
 
-static void index_ring(struct process *process, const char *path) {
+struct process *process_new(struct trace *trace, const char *stem) {
+    struct process *process = g_new0(struct process, 1);
+    process->trace = trace;
+    process->stem = g_strdup(stem);
+    process->status = -1;
+    process->lacks_end = true;
+    process->streams = g_ptr_array_new_with_free_func(free_stream);
+    process->call_streams = g_ptr_array_new();
+    process->storage = g_ptr_array_new_with_free_func(g_free);
+    process->files = g_array_new(FALSE, FALSE, sizeof(int));
+    return process;
+}
+
+void process_add_ring(struct process *process, const char *path) {
     struct ring_file ring = {0};
     if (!ring_file_map(&ring, path, false)) {
         if (g_file_test(path, G_FILE_TEST_IS_SYMLINK) && !g_file_test(path, G_FILE_TEST_EXISTS))
@@ -34,6 +49,7 @@ static void index_ring(struct process *process, const char *path) {
         return;
     }
     process->is_running = liveness_of(ring.header) == PROCESS_RUNS;
+    process->lacks_end = false;
     process->stop_errno = (int)ring.header->stop_errno;
     if (!process->is_running && ring.streams < ring.header->streams)
         trace_add_problem(process->trace, "%s is cut short", base_name(path));
@@ -57,20 +73,24 @@ static void index_ring(struct process *process, const char *path) {
     ring_file_unmap(&ring);
 }
 
-// Returns whether the file has the process's end.
-static bool index_blocks(struct process *process, int file, const char *path) {
+void process_add_blocks(struct process *process, const char *path) {
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat status;
     struct chunk_place place = {.file = file};
     enum block_result result;
-    bool has_end = false;
-    if (fstat(file, &status) != 0)
-        return false;
+    // One that has just gone is in a file that is read later.
+    if (file < 0 && errno != ENOENT)
+        trace_add_problem(process->trace, "cannot read %s: %s", base_name(path), strerror(errno));
+    if (file >= 0)
+        g_array_append_val(process->files, file);
+    if (file < 0 || fstat(file, &status) != 0)
+        return;
     while ((result = block_read_header(file, place.offset, status.st_size, &place.block)) ==
            BLOCK_FOUND) {
         if (place.block.kind == BLOCK_CHUNK) {
             add_chunk(process, place);
         } else if (place.block.kind == BLOCK_END) {
-            has_end = true;
+            process->lacks_end = false;
             process->stop_errno = (int)place.block.stream;
         } else if (place.block.chunk.used == MAX_FUNCTIONS * sizeof(uint64_t)) {
             g_free(process->counted);
@@ -84,7 +104,6 @@ static bool index_blocks(struct process *process, int file, const char *path) {
     if (result == BLOCK_DAMAGED)
         trace_add_problem(process->trace, "%s is damaged from byte %ld on", base_name(path),
                           (long)place.offset);
-    return has_end;
 }
 
 // By sequence, and of two copies the longer first.
@@ -103,7 +122,8 @@ static void order_chunks(struct stream *stream) {
         uint64_t expected = kept ? places[kept - 1].block.chunk.sequence + 1 : 0;
         if (places[i].block.chunk.sequence < expected)
             continue;
-        if (places[i].block.chunk.sequence > expected)
+        places[i].follows_gap = places[i].block.chunk.sequence > expected;
+        if (places[i].follows_gap)
             trace_add_problem(stream->process->trace, "some records of %s are missing",
                               base_name(stream->process->stem));
         places[kept++] = places[i];
@@ -111,36 +131,23 @@ static void order_chunks(struct stream *stream) {
     g_array_set_size(stream->chunks, kept);
 }
 
-struct process *process_index(struct trace *trace, const char *stem) {
-    struct process *process = g_new0(struct process, 1);
-    process->trace = trace;
-    process->stem = g_strdup(stem);
-    process->status = -1;
-    process->streams = g_ptr_array_new_with_free_func(free_stream);
-    process->storage = g_ptr_array_new_with_free_func(g_free);
-    // Records move from the ring to the raw file to the pack. Reading in that order misses none.
-    g_autofree char *ring = g_strconcat(stem, RING_SUFFIX, NULL);
-    index_ring(process, ring);
-    bool is_whole = process->counted != NULL;
-    for (int i = 0; i < 2; i++) {
-        g_autofree char *path = g_strconcat(stem, i ? PACK_SUFFIX : RAW_SUFFIX, NULL);
-        process->files[i] = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-        if (process->files[i] >= 0)
-            is_whole |= index_blocks(process, process->files[i], path);
-    }
-    if (!is_whole && process->streams->len)
-        trace_add_problem(trace, "the last records of %s are missing", base_name(stem));
+void process_order_chunks(struct process *process) {
+    if (process->lacks_end && process->streams->len)
+        trace_add_problem(process->trace, "the last records of %s are missing",
+                          base_name(process->stem));
     FOR_EACH (struct stream, stream, process->streams)
         order_chunks(stream);
-    return process;
+}
+
+void process_add_damage(const struct process *process) {
+    trace_add_problem(process->trace, "some records of %s are damaged", base_name(process->stem));
 }
 
 bool chunk_read(const struct process *process, const struct chunk_place *place, void *bytes) {
     if (place->bytes)
         memcpy(bytes, place->bytes, place->block.chunk.used);
     else if (!block_read(place->file, place->offset, &place->block, bytes)) {
-        trace_add_problem(process->trace, "some records of %s are damaged",
-                          base_name(process->stem));
+        process_add_damage(process);
         return false;
     }
     return true;
@@ -148,14 +155,14 @@ bool chunk_read(const struct process *process, const struct chunk_place *place, 
 
 void process_free(struct process *process) {
     GPtrArray *arrays[] = {process->streams,  process->events,  process->libraries,
-                           process->searches, process->devices, process->storage};
+                           process->searches, process->devices, process->storage, process->call_streams};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_clear_pointer(&arrays[i], g_ptr_array_unref);
     g_clear_pointer(&process->stacks, g_hash_table_unref);
     g_clear_pointer(&process->codes, g_hash_table_unref);
-    for (int i = 0; i < 2; i++)
-        if (process->files[i] >= 0)
-            close(process->files[i]);
+    for (unsigned i = 0; i < process->files->len; i++)
+        close(g_array_index(process->files, int, i));
+    g_array_unref(process->files);
     g_free(process->counted);
     g_free(process->stem);
     g_free(process);

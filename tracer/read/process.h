@@ -3,10 +3,15 @@
 
 #include "tracer/read/trace.h"
 
-// Finds the chunks of each stream in the process's ring, raw and pack files.
-struct process *process_index(struct trace *trace, const char *stem);
+struct process *process_new(struct trace *trace, const char *stem);
+// These find the chunks of each stream in one of the process's files.
+void process_add_ring(struct process *process, const char *path);
+void process_add_blocks(struct process *process, const char *path);
+// After its last file.
+void process_order_chunks(struct process *process);
 void process_free(struct process *process);
 
+void process_add_damage(const struct process *process);
 // Reads a chunk's records. If that fails, says so among the trace's problems.
 bool chunk_read(const struct process *process, const struct chunk_place *place, void *bytes);
 

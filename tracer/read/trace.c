@@ -1,6 +1,7 @@
 #include "tracer/read/trace.h"
 
 #include "tracer/format/liveness.h"
+#include "tracer/read/files.h"
 #include "tracer/read/process.h"
 
 #include <errno.h>
@@ -18,10 +19,13 @@ void trace_add_problem(struct trace *trace, const char *format, ...) {
     va_start(arguments, format);
     char *problem = g_strdup_vprintf(format, arguments);
     va_end(arguments);
+    static GMutex lock;
+    g_mutex_lock(&lock);
     if (g_ptr_array_find_with_equal_func(trace->problems, problem, g_str_equal, NULL))
         g_free(problem);
     else
         g_ptr_array_add(trace->problems, problem);
+    g_mutex_unlock(&lock);
 }
 
 // Returns why this is not a trace, or NULL.
@@ -78,26 +82,41 @@ static int compare_streams(const void *a, const void *b) {
     return COMPARE(first_call_ns(*(struct stream **)a), first_call_ns(*(struct stream **)b));
 }
 
-static void read_processes(struct trace *trace, GPtrArray *launches) {
-    static const char *const suffixes[] = {RING_SUFFIX, RAW_SUFFIX, PACK_SUFFIX};
-    g_autoptr(GHashTable) stems = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_autoptr(GDir) directory = g_dir_open(trace->path, 0, NULL);
-    for (const char *name; directory && (name = g_dir_read_name(directory));) {
-        g_autofree char *path = g_build_filename(trace->path, name, NULL);
-        if (g_str_has_suffix(name, LAUNCH_SUFFIX))
-            g_ptr_array_add(launches, g_strdup(path));
-        for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++)
-            if (g_str_has_suffix(name, suffixes[i]))
-                g_hash_table_add(stems, g_strndup(path, strlen(path) - strlen(suffixes[i])));
+// Records move from the ring to a raw file, to a pack and to the kept file, and each is written
+// before the last is deleted. Listing and opening them in that order misses none.
+static GHashTable *index_files(struct trace *trace) {
+    static const char *const suffixes[] = {RING_SUFFIX, RAW_SUFFIX, PACK_SUFFIX, KEPT_SUFFIX};
+    GHashTable *processes = g_hash_table_new(g_str_hash, g_str_equal);
+    for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
+        g_autoptr(GHashTable) files = files_by_stem(trace->path, suffixes[i]);
+        GHashTableIter each;
+        const char *stem;
+        const GPtrArray *paths;
+        g_hash_table_iter_init(&each, files);
+        while (g_hash_table_iter_next(&each, (void **)&stem, (void **)&paths)) {
+            struct process *process = g_hash_table_lookup(processes, stem);
+            if (!process) {
+                process = process_new(trace, stem);
+                g_hash_table_insert(processes, process->stem, process);
+            }
+            FOR_EACH (const char, path, paths)
+                (i ? process_add_blocks : process_add_ring)(process, path);
+        }
     }
-    FOR_EACH_VALUE (const char, stem, stems) {
-        struct process *process = process_index(trace, stem);
+    return processes;
+}
+
+static void read_processes(struct trace *trace) {
+    g_autoptr(GHashTable) found = index_files(trace);
+    FOR_EACH_VALUE (struct process, process, found) {
+        process_order_chunks(process);
         if (catalog_read(process)) {
             g_ptr_array_add(trace->processes, process);
             continue;
         }
-        if (process->streams->len > 1 || process->files[1] >= 0)
-            trace_add_problem(trace, "%s cannot be read: its start is missing", base_name(stem));
+        if (process->streams->len > 1 || process->files->len)
+            trace_add_problem(trace, "%s cannot be read: its start is missing",
+                              base_name(process->stem));
         process_free(process);
     }
     g_ptr_array_sort(trace->processes, compare_starts);
@@ -168,8 +187,9 @@ struct trace *trace_open(const char *path, char **error) {
     trace->descriptions =
         g_hash_table_new_full(hash_number, NULL, NULL, (GDestroyNotify)description_free);
     trace->facts = json_object();
-    g_autoptr(GPtrArray) launches = g_ptr_array_new_with_free_func(g_free);
-    read_processes(trace, launches);
+    // First, so that a run which is seen to have ended is seen whole.
+    g_autoptr(GHashTable) launches = files_by_stem(path, LAUNCH_SUFFIX);
+    read_processes(trace);
     if (trace->processes->len)
         trace->unix_ns = ((struct process *)trace->processes->pdata[0])->unix_ns;
     FOR_EACH (struct process, process, trace->processes) {
@@ -183,14 +203,16 @@ struct trace *trace_open(const char *path, char **error) {
         for (unsigned i = CATALOG_STREAM + 1; process->description && i < process->streams->len;
              i++)
             if (((struct stream *)process->streams->pdata[i])->chunks->len)
-                g_ptr_array_add(trace->streams, process->streams->pdata[i]);
+                g_ptr_array_add(process->call_streams, process->streams->pdata[i]);
+        g_ptr_array_extend(trace->streams, process->call_streams, NULL, NULL);
     }
     g_ptr_array_sort(trace->streams, compare_streams);
     for (unsigned i = 0; i < trace->streams->len; i++)
         ((struct stream *)trace->streams->pdata[i])->number = i + 1;
     g_autoptr(GHashTable) latest = relate_processes(trace);
-    FOR_EACH (const char, launch, launches)
-        read_launch(trace, launch, latest);
+    FOR_EACH_VALUE (const GPtrArray, paths, launches)
+        FOR_EACH (const char, launch, paths)
+            read_launch(trace, launch, latest);
     return trace;
 }
 

@@ -12,15 +12,21 @@
 struct chunk_place {
     struct block_header block;
     uint8_t *bytes;
-    int file;
     off_t offset;
+    int file;
+    bool follows_gap, is_skipped;
 };
 
 struct stream {
     struct process *process;
     unsigned number; // in the trace; the first half of a call's id
     GArray *chunks;  // of struct chunk_place, in order
+    uint64_t cut;    // of the calls up to this one, --max-size has left only the kept ones
 };
+
+static inline struct chunk_place *stream_chunk(const struct stream *stream, unsigned index) {
+    return &g_array_index(stream->chunks, struct chunk_place, index);
+}
 
 // One attempt of the loader to find a library.
 struct search {
@@ -58,9 +64,11 @@ struct process {
     int status, signal; // -1 and 0 where unknown
     int64_t end_ns;     // the last moment at which it is known to have run
     int stop_errno;
+    bool lacks_end; // its last records are lost
 
     const struct description *description; // NULL if it made no call
     GPtrArray *streams;                    // the catalog's first
+    GPtrArray *call_streams; // those of the others that have calls
     uint64_t *counted;                     // by function, or NULL
     GPtrArray *events, *libraries, *searches;
     GHashTable *stacks, *codes; // events, by id
@@ -70,7 +78,7 @@ struct process {
     int64_t unix_ns;
     double ns_per_tick;
     GPtrArray *storage;
-    int files[2];
+    GArray *files; // descriptors
 };
 
 struct trace {

@@ -71,6 +71,18 @@ static inline void record_leave(struct stream *stream, const struct signature *s
     at += signature->result_size;
     if (signature->capture_count)
         at = record_captures(at, signature, registers, succeeded, known);
-    stream->chunk->header.failures += !succeeded;
     stream_commit(stream, RECORD_LEAVE, (uint8_t)--stream->depth, at);
+}
+
+// Just after a call's end is recorded. Readers that look for failures skip chunks without any.
+static inline void stream_count_failure(struct stream *stream, bool has_failed) {
+    stream->chunk->header.failures += has_failed;
+}
+
+// The calls beyond this depth will never return.
+static inline void stream_abandon_calls(struct stream *stream, uint32_t depth) {
+    if (stream->depth > depth) {
+        stream_count_failure(stream, true);
+        stream->depth = depth;
+    }
 }

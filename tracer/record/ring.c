@@ -1,7 +1,9 @@
 #include "tracer/record/ring.h"
 
 #include "tracer/format/liveness.h"
+#include "tracer/format/raw.h"
 #include "tracer/record/clock.h"
+#include "tracer/record/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,85 +12,48 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
+#include <sys/param.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
-// Files are handled with bare system calls, because libc's are cancellation points.
+enum { CHUNKS_A_WRITE = RING_CHUNKS - 1, MOST_RAW_FILE_BYTES = 4 << 20 };
 
 static struct {
     struct ring_header *header;
     struct ring_slot *slots[MAX_STREAMS];
     const char *trace_directory;
-    char path[PATH_MAX], link[PATH_MAX], raw_path[PATH_MAX], data_path[PATH_MAX];
+    char stem[PATH_MAX - 16], path[PATH_MAX], link[PATH_MAX], data_path[PATH_MAX];
 } ring;
 
 static void stop(int error) {
-    if (ring.header && __atomic_exchange_n(&ring.header->stop_errno, error, __ATOMIC_RELAXED))
-        return;
-    char line[160];
-    int length = snprintf(line, sizeof line, "cutrace: recording of process %d stopped: %s\n",
-                          getpid(), strerror(error));
-    syscall(SYS_write, STDERR_FILENO, line, length);
+    uint32_t none = 0;
+    if (!ring.header || __atomic_compare_exchange_n(&ring.header->stop_errno, &none, error, false,
+                                                    __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        say("recording of process %d stopped: %s", getpid(), strerrordesc_np(error));
 }
 
-static int open_file(const char *path, int flags) {
-    return (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0600);
+static bool is_recording(void) {
+    return ring.header && !__atomic_load_n(&ring.header->stop_errno, __ATOMIC_RELAXED);
 }
 
-// Growing a file past the limit would kill the program with SIGXFSZ.
-static bool may_grow_to(uint64_t size) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur)
-        return true;
-    errno = EFBIG;
-    return false;
-}
-
-// The blocks are allocated first: a store to a hole on a full disk would raise SIGBUS.
 static void *map_more(int flags, off_t offset, size_t size) {
-    void *memory = MAP_FAILED;
-    int file = open_file(ring.path, O_RDWR | flags);
-    if (file >= 0 && may_grow_to((uint64_t)offset + size) &&
-        (syscall(SYS_fallocate, file, 0, offset, size) == 0 ||
-         (errno == EOPNOTSUPP && ftruncate(file, offset + (off_t)size) == 0)))
-        memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
-    if (memory == MAP_FAILED)
+    void *memory = file_map_more(ring.path, flags, offset, size);
+    if (!memory)
         stop(errno);
-    if (file >= 0)
-        syscall(SYS_close, file);
-    return memory == MAP_FAILED ? NULL : memory;
+    return memory;
 }
 
-// Returns zero or an errno.
-static int append(const char *path, const struct iovec parts[2]) {
-    size_t size = parts[0].iov_len + parts[1].iov_len;
-    struct stat status;
-    int file = open_file(path, O_WRONLY | O_CREAT | O_APPEND);
-    if (file < 0)
-        return errno;
-    errno = ENOSPC; // the reason for a short write
-    // Other threads may append before this one does.
-    bool is_whole = fstat(file, &status) == 0 &&
-                    may_grow_to((uint64_t)status.st_size + size * ring.header->streams) &&
-                    syscall(SYS_writev, file, parts, 2) == (long)size;
-    int error = is_whole ? 0 : errno;
-    syscall(SYS_close, file);
-    return error;
-}
-
-bool ring_create(const char *trace_directory, const char *ring_directory, uint64_t launcher) {
+bool ring_create(const char *trace_directory, const char *ring_directory, uint64_t launcher, uint64_t max_bytes) {
     struct utsname system;
     char name[128];
     uname(&system);
     snprintf(name, sizeof name, "%s-%d-%" PRIx64, system.nodename, getpid(), clock_monotonic_ns());
+    for (char *at = name; (at = strpbrk(at, "/" PART_MARK));)
+        *at = '_';
     snprintf(ring.path, PATH_MAX, "%s/%s" RING_SUFFIX, ring_directory, name);
-    snprintf(ring.link, PATH_MAX, "%s/%s" RING_SUFFIX, trace_directory, name);
-    snprintf(ring.raw_path, PATH_MAX, "%s/%s" RAW_SUFFIX, trace_directory, name);
-    snprintf(ring.data_path, PATH_MAX, "%s/%s" DATA_SUFFIX, trace_directory, name);
+    snprintf(ring.stem, sizeof ring.stem, "%s/%s", trace_directory, name);
+    snprintf(ring.link, PATH_MAX, "%s" RING_SUFFIX, ring.stem);
+    snprintf(ring.data_path, PATH_MAX, "%s" DATA_SUFFIX, ring.stem);
     ring.trace_directory = trace_directory;
     ring.header = map_more(O_CREAT | O_EXCL, 0, PAGE_BYTES);
     if (!ring.header)
@@ -98,6 +63,7 @@ bool ring_create(const char *trace_directory, const char *ring_directory, uint64
     liveness_identify(ring.header);
     ring.header->version = TRACE_VERSION;
     ring.header->launcher = launcher;
+    ring.header->max_bytes = max_bytes;
     __atomic_store_n(&ring.header->magic, RING_MAGIC, __ATOMIC_RELEASE);
     return true;
 }
@@ -117,7 +83,10 @@ void ring_forget(void) {
 void ring_discard(void) {
     unlink(ring.path);
     unlink(ring.link);
-    unlink(ring.raw_path);
+    for (uint64_t i = 0; ring.slots[CATALOG_STREAM] && i <= ring.slots[CATALOG_STREAM]->current_raw; i++) {
+        raw_path(ring.path, ring.stem, CATALOG_STREAM, i);
+        unlink(ring.path);
+    }
     // Destructors may still run, and must not bring the files back or complain.
     ring.header->stop_errno = ECANCELED;
 }
@@ -126,10 +95,10 @@ void ring_store_api(const struct api *api) {
     static char path[PATH_MAX];
     static char partial[PATH_MAX + 8];
     snprintf(path, sizeof path, "%s/" API_PREFIX "%016" PRIx64, ring.trace_directory, api->hash);
-    snprintf(partial, sizeof partial, "%s.api", ring.raw_path);
+    snprintf(partial, sizeof partial, "%s.api", ring.stem);
     if (access(path, F_OK) == 0)
         return;
-    int error = append(partial, (struct iovec[]){{(void *)api, api->size}, {0}});
+    int error = file_append(partial, &(struct iovec){(void *)api, api->size}, 1, 1);
     if (error || rename(partial, path) != 0) {
         stop(error ? error : errno);
         unlink(partial);
@@ -138,9 +107,8 @@ void ring_store_api(const struct api *api) {
 
 bool ring_store_blob(uint64_t id, const void *bytes, size_t size) {
     struct blob_header header = {id, size};
-    return ring.header && !ring.header->stop_errno &&
-           append(ring.data_path,
-                  (struct iovec[]){{&header, sizeof header}, {(void *)bytes, size}}) == 0;
+    struct iovec parts[] = {{&header, sizeof header}, {(void *)bytes, size}};
+    return is_recording() && file_append(ring.data_path, parts, 2, ring.header->streams) == 0;
 }
 
 static void open_chunk(struct stream *stream, struct chunk *chunk, uint64_t sequence) {
@@ -158,7 +126,7 @@ static void open_chunk(struct stream *stream, struct chunk *chunk, uint64_t sequ
 }
 
 bool stream_open(struct stream *stream) {
-    if (!ring.header || ring.header->stop_errno)
+    if (!is_recording())
         return false;
     uint32_t index = ring.header->streams;
     if (index == MAX_STREAMS) {
@@ -171,9 +139,49 @@ bool stream_open(struct stream *stream) {
         return false;
     // Read-ahead would fill the page cache with the parts that a short run never touches.
     madvise(ring.slots[index], sizeof(struct ring_slot), MADV_RANDOM);
-    *stream = (struct stream){.slot = ring.slots[index], .index = index, .ticks = clock_ticks()};
+    memset(stream, 0, offsetof(struct stream, path));
+    stream->slot = ring.slots[index];
+    stream->index = index;
+    stream->ticks = clock_ticks();
     open_chunk(stream, &stream->slot->chunks[0], 0);
     __atomic_store_n(&ring.header->streams, index + 1, __ATOMIC_RELEASE);
+    return true;
+}
+
+static uint64_t load(const uint64_t *shared) {
+    return __atomic_load_n(shared, __ATOMIC_ACQUIRE);
+}
+
+static void begin_raw_file(struct stream *stream) {
+    stream->raw_bytes = 0;
+    __atomic_add_fetch(&stream->slot->current_raw, 1, __ATOMIC_RELEASE);
+}
+
+// Keeps to --max-size when no packer does, by deleting the oldest raw file of the stream that has
+// most. Returns false if that is not enough.
+static bool make_room(struct stream *stream) {
+    struct ring_header *header = ring.header;
+    uint32_t streams = __atomic_load_n(&header->streams, __ATOMIC_ACQUIRE);
+    uint64_t fixed = ring_fixed_bytes(streams);
+    while (load(&header->raw_bytes) + load(&header->packed_bytes) + fixed > header->max_bytes) {
+        uint32_t fullest = CATALOG_STREAM;
+        uint64_t most = 0;
+        for (uint32_t i = CATALOG_STREAM + 1; i < streams; i++) {
+            uint64_t first = load(&ring.slots[i]->first_raw);
+            uint64_t files = load(&ring.slots[i]->current_raw) - first;
+            fullest = files > most ? i : fullest;
+            most = MAX(most, files);
+        }
+        uint64_t oldest = load(&ring.slots[fullest]->first_raw);
+        if (most && oldest < load(&ring.slots[fullest]->current_raw)) {
+            raw_path(stream->path, ring.stem, fullest, oldest);
+            raw_remove(header, ring.slots[fullest], stream->path, oldest);
+        } else if (stream->raw_bytes) {
+            begin_raw_file(stream);
+        } else {
+            return false;
+        }
+    }
     return true;
 }
 
@@ -181,25 +189,45 @@ bool stream_open(struct stream *stream) {
 // readers take either copy.
 static bool save_oldest(struct stream *stream, uint64_t sequence) {
     struct ring_slot *slot = stream->slot;
-    uint64_t saved = __atomic_load_n(&slot->saved, __ATOMIC_ACQUIRE);
+    uint64_t saved = load(&slot->saved);
     if (sequence < saved + RING_CHUNKS)
         return true;
-    struct chunk *chunk = &slot->chunks[saved % RING_CHUNKS];
-    struct block_header block = {BLOCK_MAGIC,   BLOCK_CHUNK,        false,
-                                 stream->index, chunk->header.used, chunk->header};
-    int error = append(ring.raw_path,
-                       (struct iovec[]){{&block, sizeof block}, {chunk->records, block.stored}});
-    if (error)
+    struct block_header blocks[CHUNKS_A_WRITE];
+    struct iovec parts[2 * CHUNKS_A_WRITE];
+    size_t size = 0;
+    for (size_t i = 0; i < CHUNKS_A_WRITE; i++) {
+        struct chunk *chunk = &slot->chunks[(saved + i) % RING_CHUNKS];
+        blocks[i] = (struct block_header){BLOCK_MAGIC,   BLOCK_CHUNK,        ENCODING_PLAIN,
+                                          stream->index, chunk->header.used, chunk->header};
+        parts[2 * i] = (struct iovec){&blocks[i], sizeof *blocks};
+        parts[2 * i + 1] = (struct iovec){chunk->records, chunk->header.used};
+        size += sizeof *blocks + chunk->header.used;
+    }
+    __atomic_add_fetch(&ring.header->raw_bytes, size, __ATOMIC_RELAXED);
+    int error = 0;
+    if (stream->index == CATALOG_STREAM || make_room(stream)) {
+        raw_path(stream->path, ring.stem, stream->index, slot->current_raw);
+        error = file_append(stream->path, parts, 2 * CHUNKS_A_WRITE, 1);
+        stream->raw_bytes += size;
+    } else {
+        __atomic_sub_fetch(&ring.header->raw_bytes, size, __ATOMIC_RELAXED);
+    }
+    if (error) {
         stop(error);
-    else
-        __atomic_compare_exchange_n(&slot->saved, &saved, saved + 1, false, __ATOMIC_SEQ_CST,
-                                    __ATOMIC_SEQ_CST);
-    return !error;
+        return false;
+    }
+    if (stream->raw_bytes >= MIN(MOST_RAW_FILE_BYTES, ring.header->max_bytes / 64))
+        begin_raw_file(stream);
+    for (uint64_t end = saved + CHUNKS_A_WRITE;
+         saved < end && !__atomic_compare_exchange_n(&slot->saved, &saved, end, false,
+                                                     __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);)
+        ;
+    return true;
 }
 
 void stream_next_chunk(struct stream *stream) {
     uint64_t next = stream->slot->current + 1;
-    if (ring.header->stop_errno || !save_oldest(stream, next)) {
+    if (!is_recording() || !save_oldest(stream, next)) {
         // What is in the ring stays. Writers go on, all into one chunk that nobody reads.
         static struct chunk nowhere;
         stream->chunk = &nowhere;

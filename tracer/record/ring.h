@@ -1,12 +1,13 @@
 // The process's ring file, and the streams of records in it.
 //
 // The file is mapped shared, so what is written is in the trace even if the process is killed in
-// the next instant. No descriptor is kept: programs close descriptors that are not theirs.
+// the next instant.
 #pragma once
 
 #include "tracer/api/api.h"
 #include "tracer/format/format.h"
 
+#include <limits.h>
 #include <stdbool.h>
 
 // The writing end of a stream. One thread at a time uses it.
@@ -20,10 +21,12 @@ struct stream {
     uint64_t ticks; // of the last record with a time
     uint64_t calls;
     uint32_t index;
+    uint64_t raw_bytes;  // in its current raw file
+    char path[PATH_MAX]; // here, since the program's stack may be small
 };
 
 // `ring_directory` is on a local disk; it may be `trace_directory`.
-bool ring_create(const char *trace_directory, const char *ring_directory, uint64_t launcher);
+bool ring_create(const char *trace_directory, const char *ring_directory, uint64_t launcher, uint64_t max_bytes);
 // Unmaps the ring and leaves its files alone: for the child of a fork.
 void ring_forget(void);
 // Deletes the files of a process that had nothing to tell.
@@ -51,8 +54,10 @@ static inline void stream_commit(struct stream *stream, uint8_t kind, uint8_t de
     *(struct record *)stream->cursor =
         (struct record){kind, depth, (uint16_t)(end - stream->cursor)};
     stream->cursor = end;
-    // The ring is cold when a program comes round to it again.
-    __builtin_prefetch(end + 256, 1);
+    // The ring is cold when a program comes round to it again, and the packer's core has read it
+    // since. A store that waits for its line would hold up the library's next lock.
+    __builtin_prefetch(end + 384, 1);
+    __builtin_prefetch(end + 448, 1);
     __atomic_store_n(&stream->chunk->header.used, (uint32_t)(end - stream->chunk->records),
                      __ATOMIC_RELEASE);
 }

@@ -28,14 +28,59 @@ FOLDS = {"sum": "SUM", "product": "PRODUCT", "least": "LEAST"}
 MEMORY_KINDS = ("device", "managed", "pooled", "physical", "array", "mapped", "reserved", "pinned")
 
 
+# enum contract_part; every other kind is an effect.
+PARTS = dict.fromkeys(("uses", "device", "host", "memory", "works"), 0) | {
+    "set": 2,
+    "require": 3,
+    "limit": 3,
+}
+EFFECTS, PART_COUNT = 1, 4
+
+
+@dataclass(frozen=True)
+class Expression:
+    op: str
+    operands: tuple[int, ...] = ()
+    value: int | str = 0
+    size: int = 0
+    is_signed: bool = False
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """A clause."""
+
+    kind: str
+    when: int
+    operands: tuple[int, ...]
+    object_kind: int
+    labels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Contract:
+    parts: tuple[tuple[int, ...], ...]
+    holds: int
+    can_defer: bool
+
+
 @dataclass
 class Tables:
     """Each is a set that numbers its entries."""
 
-    expressions: dict[str, int] = field(default_factory=lambda: {"{OP_NONE,0,0,0,0,0,0}": 0})
-    clauses: dict[str, int] = field(default_factory=dict)
+    expressions: dict[Expression, int] = field(default_factory=lambda: {Expression("NONE"): 0})
+    clauses: dict[Compiled, int] = field(default_factory=dict)
+    lookups: dict[tuple[tuple[int, str | int], ...], int] = field(default_factory=dict)
     object_kinds: dict[str, int] = field(default_factory=lambda: {"": 0})
     properties: dict[str, int] = field(default_factory=dict)
+
+    roots: set[int] = field(default_factory=lambda: {0})  # the expressions that analyzers ask for
+    nodes: list[Expression] = field(default_factory=lambda: [Expression("NONE")])
+
+    def reads_objects(self, number: int) -> bool:
+        node = self.nodes[number]
+        children = node.operands[1:] if node.op == "POINTEE" else node.operands
+        return node.op == "PROPERTY" or any(map(self.reads_objects, children))
 
     def object_kind(self, ctype: CType | None) -> int:
         identity = ctype.identity if ctype and ctype.kind == "HANDLE" else ""
@@ -77,10 +122,12 @@ class Compiler:
     tables: Tables
 
     def node(self, op: str, *operands: int, value: int | str = 0, of: CType | None = None) -> int:
-        a, b, c = (*operands, 0, 0, 0)[:3]
-        signed = int(of is not None and of.kind in ("SIGNED", "ENUM", "STATUS"))
-        text = f"{{OP_{op},{signed},{of.size if of else 0},{a},{b},{c},{value}}}"
-        return self.tables.expressions.setdefault(text, len(self.tables.expressions))
+        signed = of is not None and of.kind in ("SIGNED", "ENUM", "STATUS")
+        node = Expression(op, operands, value, of.size if of else 0, signed)
+        if node not in self.tables.expressions:
+            self.tables.expressions[node] = len(self.tables.nodes)
+            self.tables.nodes.append(node)
+        return self.tables.expressions[node]
 
     def constant(self, value: int | str) -> int:
         return self.node("CONSTANT", value=value)
@@ -126,13 +173,15 @@ class Compiler:
         return self.load(owner), key, self.tables.object_kind(owner.type)
 
     def look_up(self, table: dict[str, str | int], key: ast.expr) -> int:
-        result, value = 0, self.compile(key)
-        for glob, entry in table.items():
-            for name, number in self.function.release.constants.items():
-                if pattern(glob).match(name):
-                    is_it = self.node("EQUAL", value, self.constant(number))
-                    result = self.node("IF", is_it, self.constant(entry), result)
-        return result
+        cases = {
+            number: entry
+            for glob, entry in table.items()
+            for name, number in self.function.release.constants.items()
+            if pattern(glob).match(name)
+        }
+        lookups = self.tables.lookups
+        number = lookups.setdefault(tuple(sorted(cases.items())), len(lookups))
+        return self.node("LOOK_UP", self.compile(key), value=number)
 
     def call(self, name: str, args: list[ast.expr]) -> int:
         if name in self.annotations.macros:
@@ -162,7 +211,7 @@ class Compiler:
                 raise NotApplicableError
             param = list(self.function.params).index(ast.unparse(args[0]))
             return self.load(Place(size, 0, param))
-        op = FOLDS.get(name) or {"min": "MIN", "max": "MAX"}[name]
+        op = FOLDS.get(name) or {"min": "SMALLER", "max": "LARGER"}[name]
         return self.node(op, *map(self.compile, args))
 
     def name(self, name: str) -> int:
@@ -209,7 +258,7 @@ class Compiler:
                 found.append(ast.parse(name + "[0]" * behind_pointer, mode="eval").body)
         return found
 
-    def clause(self, kind: str, args: list[ast.expr], when: ast.expr | None) -> int:
+    def clause(self, kind: str, args: list[ast.expr], when: ast.expr | None) -> Compiled:
         if kind in ("creates", "destroys") and not args:
             args = self.handles(True)[:1] if kind == "creates" else self.handles(False)[-1:]
             if not args:
@@ -231,14 +280,31 @@ class Compiler:
             assert isinstance(args[0], ast.Compare)
             labels = [args[0].left, args[0].comparators[0]]
         subject, basis = [*(json.dumps(ast.unparse(label)) for label in labels), '""', '""'][:2]
-        text = (
-            f"{{CLAUSE_{kind.upper()},{self.compile(when) if when else 0},"
-            f"{{{','.join(map(str, operands or [0]))}}},{object_kind},{subject},{basis},"
-            f"{reason}}}"
-        )
-        return self.tables.clauses.setdefault(text, len(self.tables.clauses))
+        condition = self.compile(when) if when else 0
+        return Compiled(kind, condition, tuple(operands), object_kind, (subject, basis, reason))
 
-    def contract(self) -> list[int]:
+    def all_hold(self, requirements: list[Compiled]) -> int:
+        result = 0
+        for each in requirements:
+            holds = each.operands[0]
+            # Findings give both sides of the comparison, and the divisor of a remainder.
+            sides = self.tables.nodes[holds].operands
+            left = self.tables.nodes[sides[0]]
+            self.tables.roots.update(sides, left.operands if left.op == "REMAINDER" else ())
+            if each.when:
+                holds = self.node("OR", self.node("EQUAL", each.when, self.constant(0)), holds)
+            result = self.node("AND", result, holds) if result else holds
+        return result
+
+    def can_defer(self, settings: list[Compiled]) -> bool:
+        return len(settings) > 2 and all(
+            each.operands[0] == settings[0].operands[0]
+            and self.tables.nodes[each.operands[1]].op == "CONSTANT"
+            and not self.tables.reads_objects(each.operands[2])
+            for each in settings
+        )
+
+    def contract(self) -> Contract:
         compiled = [self.clause("uses", [handle], None) for handle in self.handles(False)]
         clauses: list[Clause] = self.annotations.clauses_of(self.function)
         for clause in (c for c in clauses if c.kind not in RECORDING_CLAUSES):
@@ -247,4 +313,11 @@ class Compiler:
                 clause.used = True
             except NotApplicableError:
                 pass
-        return list(dict.fromkeys(compiled))
+        parts: list[list[Compiled]] = [[] for _ in range(PART_COUNT)]
+        for each in dict.fromkeys(compiled):
+            parts[PARTS.get(each.kind, EFFECTS)].append(each)
+            self.tables.roots.update(each.operands, [each.when])
+        holds, known = self.all_hold(parts[PARTS["require"]]), self.tables.clauses
+        self.tables.roots.add(holds)
+        numbers = tuple(tuple(known.setdefault(each, len(known)) for each in p) for p in parts)
+        return Contract(numbers, holds, self.can_defer(parts[PARTS["set"]]))

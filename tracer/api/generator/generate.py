@@ -9,12 +9,14 @@ import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 
 import abi
 import annotations as annotations_module
 import contracts
 import description
+import evaluators
 import recording
 from description import CType, Function
 
@@ -126,17 +128,26 @@ def description_source(out: Description, functions: list[str], lookups: list[str
     )
 
 
-def contract_source(tables: contracts.Tables, clause_lists: list[tuple[int, ...]]) -> str:
+def contract_source(tables: contracts.Tables, all_contracts: list[contracts.Contract]) -> str:
     lists = Runs()
-    kinds = [f"1u<<{text[1:].partition(',')[0]}" for text in tables.clauses]
-    rows = [
-        row(lists.add(map(str, each)), len(each), "|".join(sorted({kinds[c] for c in each})) or 0)
-        for each in clause_lists
-    ]
+    clauses = list(tables.clauses)
+    rows = []
+    for contract in all_contracts:
+        numbers = [number for part in contract.parts for number in part]
+        first = lists.add(f"contract_clauses+{number}" for number in numbers)
+        bounds = accumulate(map(len, contract.parts), initial=first)
+        kinds = sorted({f"1u<<CLAUSE_{clauses[number].kind.upper()}" for number in numbers})
+        parts = row(*(f"clause_lists+{bound}" for bound in bounds))
+        rows.append(row(parts, "|".join(kinds) or 0, contract.holds, int(contract.can_defer)))
     arrays: dict[str, Iterable[str]] = {
-        "struct expression contract_expressions": tables.expressions,
-        "struct clause contract_clauses": tables.clauses,
-        "uint32_t contract_clause_lists": lists.rows,
+        "struct expression contract_expressions": (
+            row(f"OP_{node.op}", *(*node.operands, 0, 0)[:2], node.value) for node in tables.nodes
+        ),
+        "struct clause contract_clauses": (
+            row(f"CLAUSE_{c.kind.upper()}", c.when, row(*c.operands or [0]), c.object_kind, *c.labels)
+            for c in clauses
+        ),
+        "struct clause *const clause_lists": lists.rows,
         "struct contract contracts": rows,
         "char *const contract_object_kinds": [*map(json.dumps, tables.object_kinds), "0"],
         "char *const contract_properties": [*map(json.dumps, tables.properties), "0"],
@@ -151,21 +162,22 @@ def main() -> None:
     annotations = annotations_module.load(source / "annotations")
     out, tables = Description(), contracts.Tables()
     out.type(CType("VOID", "void", 0))
-    majors: dict[tuple[str, str, tuple[int, ...]], int] = {}
+    majors: dict[tuple[str, str, contracts.Contract], int] = {}
     for release in releases:
         for function in description.functions_of(release):
             text = out.function(function, recording.plan_of(function, annotations))
-            clauses = contracts.Compiler(function, annotations, tables).contract()
-            key = (function.symbol, text, tuple(clauses))
+            contract = contracts.Compiler(function, annotations, tables).contract()
+            key = (function.symbol, text, contract)
             majors[key] = majors.get(key, 0) | 1 << release.major
     if unused := annotations.unused():
         raise SystemExit("annotations that apply to no function:\n" + "\n".join(unused))
-    keys = sorted(majors)
+    keys = sorted(majors, key=lambda key: (*key[:2], key[2].parts))
     functions = [key[1].replace("MAJORS", str(majors[key])) for key in keys]
     driver = next(release for release in releases if release.library == "driver")
     lookups = lookup_rows(driver, [key[0] for key in keys], out)
     (output / "description.c").write_text(description_source(out, functions, lookups))
     (output / "contracts.c").write_text(contract_source(tables, [key[2] for key in keys]))
+    (output / "evaluators.c").write_text(evaluators.source(tables))
 
 
 if __name__ == "__main__":

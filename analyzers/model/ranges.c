@@ -1,0 +1,96 @@
+#include "analyzers/model/ranges.h"
+
+#include "analyzers/model/sorted.h"
+
+enum { MAX_FREED = 16384, RECENT = 4096, SLAB = 256 };
+
+// Programs use the same addresses over and over, so `sorted` is seldom searched. Allocations come
+// from slabs that are never freed, and so a stale pointer in `recent` or `freed` can be checked.
+struct ranges {
+    struct sorted sorted;
+    GPtrArray *slabs, *unused;
+    uint32_t frees;
+    struct index_entry recent[RECENT];
+    struct allocation *freed[MAX_FREED];
+};
+
+struct ranges *ranges_new(void) {
+    struct ranges *ranges = g_new0(struct ranges, 1);
+    sorted_init(&ranges->sorted);
+    ranges->slabs = g_ptr_array_new_with_free_func(g_free);
+    ranges->unused = g_ptr_array_new();
+    return ranges;
+}
+
+void ranges_free(struct ranges *ranges) {
+    sorted_clear(&ranges->sorted);
+    g_ptr_array_unref(ranges->slabs);
+    g_ptr_array_unref(ranges->unused);
+    g_free(ranges);
+}
+
+static uint64_t last_address(const struct allocation *allocation) {
+    return allocation->address + MAX(allocation->size, 1) - 1;
+}
+
+struct allocation *ranges_last(struct ranges *ranges, uint64_t first, uint64_t last) {
+    struct index_entry *recent = &ranges->recent[hash_number(KEY(first)) % RECENT];
+    struct allocation *found = recent->key == first ? recent->value : NULL;
+    if (found && found->address && found->address <= last && last <= last_address(found))
+        return found;
+    found = sorted_floor(&ranges->sorted, last);
+    if (!found || last_address(found) < first)
+        return NULL;
+    *recent = (struct index_entry){first, found};
+    return found;
+}
+
+struct allocation *ranges_find(struct ranges *ranges, uint64_t address) {
+    return ranges_last(ranges, address, address);
+}
+
+static void forget(struct ranges *ranges, struct allocation *allocation) {
+    sorted_remove(&ranges->sorted, allocation->address);
+    allocation->address = 0;
+    g_ptr_array_add(ranges->unused, allocation);
+}
+
+static struct allocation *take_unused(struct ranges *ranges) {
+    if (!ranges->unused->len) {
+        struct allocation *slab = g_new(struct allocation, SLAB);
+        g_ptr_array_add(ranges->slabs, slab);
+        for (size_t i = SLAB; i-- > 0;)
+            g_ptr_array_add(ranges->unused, &slab[i]);
+    }
+    return g_ptr_array_steal_index_fast(ranges->unused, ranges->unused->len - 1);
+}
+
+void ranges_add(struct ranges *ranges, const struct allocation *made) {
+    // With no size to go by, nothing that was freed nearby can be trusted to be free still.
+    uint64_t last = made->size ? last_address(made) : made->address + UINT32_MAX - 1;
+    struct allocation *place;
+    while ((place = ranges_last(ranges, made->address, last)) && place->address != made->address) {
+        last = MAX(place->address, made->address + 1) - 1;
+        if (place->freed.stream)
+            forget(ranges, place);
+        else if (place->address < made->address)
+            return;
+    }
+    if (!place)
+        sorted_add(&ranges->sorted, made->address, place = take_unused(ranges));
+    *place = *made;
+    ranges->recent[hash_number(KEY(made->address)) % RECENT] = (struct index_entry){made->address, place};
+}
+
+void ranges_retire(struct ranges *ranges, struct allocation *allocation) {
+    allocation->free_number = ++ranges->frees;
+    struct allocation **oldest = &ranges->freed[ranges->frees % MAX_FREED];
+    if (*oldest && (*oldest)->address && (*oldest)->freed.stream &&
+        (*oldest)->free_number == ranges->frees - MAX_FREED)
+        forget(ranges, *oldest);
+    *oldest = allocation;
+    // Its turn comes soon, and it has long left the cache.
+    const struct allocation *next = ranges->freed[(ranges->frees + 4) % MAX_FREED];
+    for (size_t at = 0; next && at < sizeof *next; at += 64)
+        __builtin_prefetch((const char *)next + at);
+}

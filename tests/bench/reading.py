@@ -1,0 +1,93 @@
+"""How fast each command reads, beside uftrace and babeltrace2."""
+
+import functools
+import shutil
+import subprocess
+from statistics import median
+
+from measure import BENCH, cudnn_loop, has, say, timed, uftrace_recorder
+
+PEER_CALLS = 1_000_000
+# Each command, and the peer that it is measured against.
+COMMANDS = {
+    "diagnose": "uftrace report",
+    "summary": "uftrace report",
+    "memory": "uftrace report",
+    "show": "babeltrace2",
+    "show --json": "babeltrace2",
+    "show --stacks": "babeltrace2",
+}
+
+
+@functools.cache
+def allocator():
+    """Against a stand-in for the driver that never gives an address twice, which is hardest."""
+    programs = BENCH.parent / "programs"
+    driver = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", "libcuda.so.1"]
+    timed("gcc", "-O2", programs / "fake_driver.c", *driver)
+    links = ["libcuda.so.1", "-Wl,--disable-new-dtags,-rpath,$ORIGIN"]
+    timed("gcc", "-O2", BENCH / "allocations.c", f"-I{BENCH.parents[1]}", *links, "-o", "allocations")
+    return "./allocations"
+
+
+def typical(*command, repeats=3):
+    runs = [timed(*command, statuses=(0, 1), stderr=subprocess.DEVNULL) for _ in range(repeats)]
+    return median(run.seconds for run in runs), runs[0].peak_mib
+
+
+def peers(setting):
+    """Calls a second."""
+    rates = {}
+    if has("uftrace"):
+        timed(*uftrace_recorder(), cudnn_loop(), 5 * PEER_CALLS, 1)
+        rates["uftrace report"] = 5 * PEER_CALLS / typical("uftrace", "report", "-d", "peer")[0]
+    if has("babeltrace2"):
+        timed(*setting.recorder(), cudnn_loop(), PEER_CALLS, 1)
+        shutil.rmtree("ctf", ignore_errors=True)
+        timed(setting.cutrace, "export", "--format", "ctf", "-o", "ctf", "trace")
+        rates["babeltrace2"] = PEER_CALLS / typical("babeltrace2", "ctf")[0]
+    for name, rate in rates.items():
+        say(f"{name}: {rate / 1e6:.2f} M calls/s")
+    return rates
+
+
+def inputs(setting):
+    processes = "for i in $(seq 64); do {} {} 1 & done; wait"
+    for scale in (1, 10):
+        programs = {
+            "descriptor loop": [cudnn_loop(), scale * 1_000_000, 1],
+            "allocating and freeing": [allocator(), scale * 250_000, 1000],
+            "live allocations": [allocator(), scale * 100_000, scale * 100_000],
+            "64 processes": ["sh", "-c", processes.format(cudnn_loop(), scale * 20_000)],
+        }
+        for name, command in programs.items():
+            timed(*setting.recorder(), *command)
+            yield name, "trace"
+    for trace in sorted(setting.traces.glob("*")):
+        yield trace.name, trace
+
+
+def rates(setting):
+    """M calls/s (and times its peer's), and the most memory that a command took"""
+    peer = peers(setting)
+    say(f"{'':24}{'calls':>11}", *(f"{command:>14}" for command in COMMANDS))
+    for name, trace in inputs(setting):
+        calls = setting.recorded_calls(trace)
+        cells, peak = [], 0
+        for command, rival in COMMANDS.items():
+            seconds, mib = typical(setting.cutrace, *command.split(), trace)
+            ratio = f" ({calls / seconds / peer[rival]:.1f}x)" if rival in peer else ""
+            cells.append(f"{calls / seconds / 1e6:.1f}{ratio}")
+            peak = max(peak, mib)
+        say(f"{name:24}{calls:11,}", *(f"{cell:>14}" for cell in cells), f"{peak:4.0f} MiB")
+    seconds, _ = typical(setting.cutrace, "check", "--arch", "sm_90", cudnn_loop())
+    say(f"check, of a program that loads cuDNN: {seconds * 1e3:.0f} ms")
+
+
+def huge_trace(setting):
+    """100 million calls, one of which fails"""
+    timed(*setting.recorder(), cudnn_loop(), 100_000_000, 1, 60_000_000)
+    commands = ["show --errors", "show --around 1.50000000", "libs", "diagnose", "summary"]
+    for command in [*commands, "repro --call 1.60000002 -o bug.c"]:
+        seconds, mib = typical(setting.cutrace, *command.split(), "trace", repeats=1)
+        say(f"{command:36}{seconds:6.2f} s {mib:4.0f} MiB")

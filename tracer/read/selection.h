@@ -1,0 +1,14 @@
+// Has cursors pass over the chunks of a long trace that cannot hold the calls that are wanted.
+//
+// Some chunks before each are read too, for the descriptors that decide how a call is shown. A
+// short trace is read whole.
+#pragma once
+
+#include "tracer/read/trace.h"
+
+// Calls that failed or never returned.
+void select_failures(struct trace *trace);
+// A call, and those that follow it in its stream.
+void select_from_call(struct trace *trace, unsigned stream, uint64_t number);
+// Only the calls after this one, however short the stream is.
+void select_after(struct stream *stream, uint64_t number);

@@ -1,0 +1,91 @@
+#include "tracer/record/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+static int open_file(const char *path, int flags) {
+    return (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0600);
+}
+
+// Growing a file past the limit would kill the program with SIGXFSZ.
+static bool may_grow(int file, uint64_t by) {
+    struct rlimit limit;
+    struct stat status;
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY ||
+        fstat(file, &status) != 0 || (uint64_t)status.st_size + by <= limit.rlim_cur)
+        return true;
+    errno = EFBIG;
+    return false;
+}
+
+// A store to a hole on a full disk would raise SIGBUS, so there must be none.
+static bool allocate(int file, off_t offset, size_t size) {
+    static const char zeros[4096];
+    long result;
+    while ((result = syscall(SYS_fallocate, file, 0, offset, size)) != 0 && errno == EINTR)
+        ;
+    if (result == 0 || errno != EOPNOTSUPP)
+        return result == 0;
+    errno = ENOSPC; // the reason for a short write
+    for (size_t done = 0; done < size; done += sizeof zeros)
+        if (syscall(SYS_pwrite64, file, zeros, sizeof zeros, offset + (off_t)done) != sizeof zeros)
+            return false;
+    return true;
+}
+
+void *file_map_more(const char *path, int flags, off_t offset, size_t size) {
+    void *memory = MAP_FAILED;
+    int file = open_file(path, O_RDWR | flags);
+    if (file >= 0 && may_grow(file, size) && allocate(file, offset, size))
+        memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
+    int error = errno;
+    if (file >= 0)
+        syscall(SYS_close, file);
+    errno = error;
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+int file_append(const char *path, const struct iovec *parts, int count, unsigned writers) {
+    size_t size = 0;
+    for (int i = 0; i < count; i++)
+        size += parts[i].iov_len;
+    int file = open_file(path, O_WRONLY | O_CREAT | O_APPEND);
+    if (file < 0)
+        return errno;
+    errno = ENOSPC; // the reason for a short write
+    bool is_whole =
+        may_grow(file, size * writers) && syscall(SYS_writev, file, parts, count) == (long)size;
+    int error = is_whole ? 0 : errno;
+    syscall(SYS_close, file);
+    return error;
+}
+
+// If nobody reads stderr any more, or it is a file at its limit, the signal must not reach the
+// program.
+void say(const char *format, ...) {
+    char line[320] = "cutrace: ";
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line + strlen(line), sizeof line - strlen(line) - 1, format, arguments);
+    va_end(arguments);
+    size_t length = strlen(line);
+    line[length++] = '\n';
+    uint64_t held = UINT64_C(1) << (SIGPIPE - 1) | UINT64_C(1) << (SIGXFSZ - 1);
+    uint64_t before;
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &held, &before, sizeof held);
+    held &= ~before;
+    if (syscall(SYS_write, STDERR_FILENO, line, length) < 0 && (errno == EPIPE || errno == EFBIG))
+        syscall(SYS_rt_sigtimedwait, &held, NULL, &(struct timespec){0}, sizeof held);
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof before);
+}

@@ -1,0 +1,15 @@
+// File operations that are safe inside another's program: bare system calls, because libc's are
+// cancellation points, and no descriptor kept, because programs close those that are not theirs.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+#include <sys/uio.h>
+
+// Allocates a part of the file, and maps it shared. Returns NULL with errno set.
+void *file_map_more(const char *path, int flags, off_t offset, size_t size);
+// Appends the parts; `writers` may be doing so at once. Returns zero or an errno.
+int file_append(const char *path, const struct iovec *parts, int count, unsigned writers);
+// One line on stderr, after "cutrace: ".
+void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
