@@ -9,26 +9,31 @@ _Static_assert(sizeof(struct binding) == BINDING_BYTES, "the thunks compute a bi
 enum {
     // A release that is not described may have added arguments, so more of the stack is passed on.
     SPARE_STACK_WORDS = 12,
+    // The bindings of frequent functions lie together, on few pages.
+    FREQUENT_END = 128,
     INDEX_ENTRIES = 2 * MAX_BINDINGS,
 };
 
-extern char thunks[MAX_BINDINGS][THUNK_BYTES];
-__attribute__((used, aligned(BINDING_BYTES))) struct binding bindings[MAX_BINDINGS];
-static uint32_t binding_count;
+extern char thunks[MAX_BINDINGS][THUNK_BYTES], long_thunks[LONG_THUNKS][LONG_THUNK_BYTES];
+__attribute__((used, aligned(PAGE_BYTES))) struct binding bindings[MAX_BINDINGS];
+static uint32_t binding_count = FREQUENT_END;
 static uint16_t index_by_address[INDEX_ENTRIES]; // one more than the binding's index
 
 void *binding_thunk(const struct binding *binding) {
-    return thunks[binding - bindings];
+    ptrdiff_t index = binding - bindings;
+    return index < LONG_THUNKS ? long_thunks[index] : thunks[index];
 }
 
 const struct binding *binding_of_thunk(const void *address) {
     size_t index = ((uintptr_t)address - (uintptr_t)thunks) / THUNK_BYTES;
-    return index < binding_count ? &bindings[index] : NULL;
+    if ((uintptr_t)address - (uintptr_t)long_thunks < sizeof long_thunks)
+        index = ((uintptr_t)address - (uintptr_t)long_thunks) / LONG_THUNK_BYTES;
+    return index < binding_count && bindings[index].object ? &bindings[index] : NULL;
 }
 
 const struct binding *binding_containing(const void *address) {
     for (const struct binding *each = bindings; each < bindings + binding_count; each++)
-        if (each->symbol && each->object->map &&
+        if (each->has_symbol && each->object->map &&
             (uintptr_t)address - (uintptr_t)each->real < each->symbol->st_size)
             return each;
     return NULL;
@@ -40,8 +45,8 @@ void *real_function(const struct object *object, const char *name) {
     return binding ? binding->real : address;
 }
 
-static struct binding describe(struct object *object, void *real, int function, const char *name) {
-    struct binding binding = {.real = real, .object = object, .name = name};
+static struct binding describe(struct object *object, void *real, int function) {
+    struct binding binding = {.real = real, .object = object};
     if (function < 0)
         return binding;
     binding.signature = signature_of((uint32_t)function);
@@ -74,18 +79,24 @@ void binding_make_plain(struct binding *binding) {
 
 // An unloaded library's bindings are reused only when no other is left, because the loader also
 // reports unloading at exit, while other threads still call.
-static struct binding *take_binding(void) {
+static struct binding *take_binding(int function) {
+    static uint32_t long_count, frequent_count = LONG_THUNKS;
+    unsigned flags = function < 0 ? 0 : api_function(api_built_in, (size_t)function)->flags;
+    if (flags & FUNCTION_FREQUENT && flags & FUNCTION_QUERY && long_count < LONG_THUNKS)
+        return &bindings[long_count++];
+    if (flags & FUNCTION_FREQUENT && frequent_count < FREQUENT_END)
+        return &bindings[frequent_count++];
     if (binding_count < MAX_BINDINGS)
         return &bindings[binding_count++];
     static size_t hand;
     for (size_t i = 0; i < MAX_BINDINGS; i++)
-        if (!bindings[++hand % MAX_BINDINGS].object->map)
+        if (bindings[++hand % MAX_BINDINGS].object && !bindings[hand % MAX_BINDINGS].object->map)
             return &bindings[hand % MAX_BINDINGS];
     return NULL;
 }
 
 // The same function always gets the same thunk, since programs compare such pointers.
-static struct binding *bind(struct object *object, void *real, int function, const char *name) {
+static struct binding *bind(struct object *object, void *real, int function) {
     size_t at = (uintptr_t)real * UINT64_C(0x9e3779b97f4a7c15) >> 40;
     uint16_t *entry = &index_by_address[at % INDEX_ENTRIES];
     while (*entry && bindings[*entry - 1].object->map) {
@@ -95,9 +106,9 @@ static struct binding *bind(struct object *object, void *real, int function, con
             return known;
         entry = &index_by_address[++at % INDEX_ENTRIES];
     }
-    struct binding *binding = take_binding();
+    struct binding *binding = take_binding(function);
     if (binding) {
-        *binding = describe(object, real, function, name);
+        *binding = describe(object, real, function);
         *entry = (uint16_t)(binding - bindings + 1);
     }
     return binding;
@@ -118,7 +129,7 @@ void *binding_wrap(struct object *object, void *real, int function, const char *
                    bool is_described_release) {
     if (binding_of_thunk(real) || !process_lock())
         return real;
-    struct binding *binding = bind(object, real, function, NULL);
+    struct binding *binding = bind(object, real, function);
     if (binding && !binding->name && function < 0)
         binding->name = keep_name(name);
     if (binding && binding_is_described(binding) && !is_described_release)
@@ -143,10 +154,11 @@ void bindings_wrap_library(struct object *object) {
             continue;
         int function = api_find_function(api_built_in, name, object->library, object->major);
         void *real = (void *)(object->map->l_addr + symbol->st_value);
-        struct binding *binding = bind(object, real, function, name);
+        struct binding *binding = bind(object, real, function);
         ran_out |= !binding;
         if (binding) {
             binding->symbol = symbol;
+            binding->has_symbol = true;
             object_redirect(object, symbol, binding_thunk(binding));
         }
     }

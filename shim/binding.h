@@ -13,13 +13,20 @@ struct binding {
     uint8_t stack_words;
     uint8_t kernel_param, parameters_param; // of a launch
     bool returns_status : 1, is_launch : 1, is_simulated : 1, is_inspected : 1;
+    bool has_symbol : 1;
     bool is_cudas_own : 1; // of the driver or the runtime
     bool is_plain; // a call that succeeds needs no hook
     bool was_called;
     struct object *object;
-    const char *name;
-    const Elf64_Sym *symbol; // NULL if cuGetProcAddress gave the function out
+    union {
+        const Elf64_Sym *symbol;
+        const char *name; // if cuGetProcAddress gave the function out
+    };
 };
+
+static inline const char *binding_name(const struct binding *binding) {
+    return binding->has_symbol ? binding->object->names + binding->symbol->st_name : binding->name;
+}
 
 extern struct binding bindings[MAX_BINDINGS];
 

@@ -21,9 +21,10 @@ ASSERT_OFFSET(binding, signature.index, BINDING_INDEX);
 ASSERT_OFFSET(binding, shortcuts, BINDING_SHORTCUTS);
 ASSERT_OFFSET(thread, depth, THREAD_DEPTH);
 ASSERT_OFFSET(thread, counted, THREAD_COUNTED);
-ASSERT_OFFSET(thread, stream.depth, THREAD_RECORDED_DEPTH);
-ASSERT_OFFSET(thread, callees, THREAD_CALLEES);
-ASSERT_OFFSET(thread, calls, THREAD_CALLS);
+ASSERT_OFFSET(thread, open, THREAD_OPEN);
+ASSERT_OFFSET(open_call, function, OPEN_CALL_FUNCTION);
+ASSERT_OFFSET(open_call, is_recorded, OPEN_CALL_IS_RECORDED);
+_Static_assert(sizeof(struct open_call) == 1 << OPEN_CALL_SHIFT, "the thunks rely on it");
 _Static_assert(THREAD_MAX_DEPTH == MAX_DEPTH, "the thunks rely on it");
 
 enum { STEP_ASIDE = -1 };
@@ -40,18 +41,18 @@ static uint64_t stack_if_wanted(struct thread *thread, unsigned flags) {
     if (!(flags & (FUNCTION_STACK | FUNCTION_CALL_SITE)) || thread->outermost_has_stack)
         return 0;
     thread->outermost_has_stack = true;
-    return stack_record(&thread->calls[0]->return_address,
+    return stack_record(&thread->open[0].call->return_address,
                         flags & FUNCTION_STACK ? STACK_WHOLE : STACK_CALL_SITE);
 }
 
-// Records the innermost call's entry, after those of the calls around it that were so far only
-// counted.
-static inline void record_open_calls(struct thread *thread, uint64_t stack) {
-    uint64_t now = clock_ticks();
-    while (thread->stream.depth < thread->depth) {
-        const struct call_registers *call = thread->calls[thread->stream.depth];
-        record_enter(&thread->stream, &call->binding->signature, call, now, stack);
-        stack = 0;
+// Records the entries of the open calls that were so far only counted.
+__attribute__((noinline)) static void record_counted_calls(struct thread *thread, uint64_t now,
+                                                           uint64_t stack) {
+    for (; thread->stream.depth < thread->depth; stack = 0) {
+        struct open_call *open = &thread->open[thread->stream.depth];
+        open->is_recorded = true;
+        record_enter(&thread->stream, &open->call->binding->signature, open->call, now, stack);
+        thread->counted[open->function]--;
     }
 }
 
@@ -65,7 +66,7 @@ __attribute__((noinline)) static long enter_undescribed(const struct thread *thr
     // Libraries have private entry points for each other; those are not the program's calls.
     if (!binding->was_called && thread->depth == 0) {
         binding->was_called = true;
-        CATALOG(EVENT_UNRECORDED, NUMBERS(binding->object->library), TEXTS(binding->name));
+        CATALOG(EVENT_UNRECORDED, NUMBERS(binding->object->library), TEXTS(binding_name(binding)));
     }
     return STEP_ASIDE;
 }
@@ -78,7 +79,7 @@ long call_enter(struct call_registers *call) {
     struct binding *binding = call->binding;
     uint32_t depth = thread->depth;
     // Calls that longjmp left lie at or below this one on the stack.
-    while (depth && UNLIKELY(thread->calls[depth - 1] <= call))
+    while (depth && UNLIKELY(thread->open[depth - 1].call <= call))
         abandon_calls(thread, --depth);
     if (UNLIKELY(!binding_is_described(binding)))
         return enter_undescribed(thread, binding);
@@ -89,11 +90,17 @@ long call_enter(struct call_registers *call) {
         simulation_before(thread, call);
     if (UNLIKELY(binding->is_inspected))
         inspection_before(thread, call);
-    thread->calls[depth] = call;
-    thread->callees[depth] = binding->signature.index;
+    is_recorded |= records_all_calls;
+    bool is_direct = is_recorded && thread->stream.depth == depth;
+    thread->open[depth] = (struct open_call){call, binding->signature.index, is_direct};
     thread->depth = depth + 1;
-    if (is_recorded || records_all_calls)
-        record_open_calls(thread, stack_if_wanted(thread, binding->flags));
+    if (!is_direct)
+        thread->counted[binding->signature.index]++;
+    uint64_t stack = is_recorded ? stack_if_wanted(thread, binding->flags) : 0;
+    if (is_direct)
+        record_enter(&thread->stream, &binding->signature, call, clock_ticks(), stack);
+    else if (is_recorded)
+        record_counted_calls(thread, clock_ticks(), stack);
     return binding->stack_words;
 }
 
@@ -101,22 +108,19 @@ static inline void finish(struct thread *thread, struct call_registers *call, bo
     const struct signature *signature = &call->binding->signature;
     if (thread->stream.depth == thread->depth)
         record_leave(&thread->stream, signature, call, clock_ticks(), succeeded, &thread->readable);
-    else
-        thread->counted[signature->index]++;
     thread->depth--;
 }
 
 __attribute__((noinline)) static void leave_with_care(struct thread *thread,
                                                       struct call_registers *call, int status) {
-    if (status) {
+    bool has_failed = status && !status_is_routine(call->binding->object->library, status);
+    if (has_failed)
         readable_forget(&thread->readable);
-        if (thread->stream.depth < thread->depth)
-            record_open_calls(thread, stack_if_wanted(thread, 0));
-    }
+    if (status && thread->stream.depth < thread->depth)
+        record_counted_calls(thread, clock_ticks(), stack_if_wanted(thread, 0));
     thread_begin_quiet();
     if (call->binding->is_simulated)
         simulation_after(call, status);
-    bool has_failed = status && !status_is_routine(call->binding->object->library, status);
     finish(thread, call, status == 0);
     stream_count_failure(&thread->stream, has_failed);
     simulation_note(thread, call);
@@ -130,10 +134,10 @@ __attribute__((noinline)) static void leave_with_care(struct thread *thread,
 
 void call_leave(struct call_registers *call) {
     struct thread *thread = current_thread;
-    if (UNLIKELY(!thread || !thread->depth || thread->calls[thread->depth - 1] != call)) {
+    if (UNLIKELY(!thread || !thread->depth || thread->open[thread->depth - 1].call != call)) {
         // A call inside this one was left by longjmp, or this is now the child of a fork.
         uint32_t depth = thread ? thread->depth : 0;
-        while (depth && thread->calls[depth - 1] != call)
+        while (depth && thread->open[depth - 1].call != call)
             depth--;
         if (!depth)
             return;

@@ -111,7 +111,7 @@ static void find_library_windows(struct thread *thread, const struct call_regist
 // Any aligned word of a parameter that lies in device memory is taken for a pointer.
 static bool find_launch_windows(struct thread *thread, const struct call_registers *call) {
     struct inspection *inspection = &thread->inspection;
-    const struct binding *outer = thread->depth ? thread->calls[0]->binding : call->binding;
+    const struct binding *outer = thread->depth ? thread->open[0].call->binding : call->binding;
     void *kernel = pointer_argument(call, call->binding->kernel_param);
     void *const *parameters = pointer_argument(call, call->binding->parameters_param);
     const char *name = "";
@@ -239,7 +239,7 @@ static void note_image(struct thread *thread, const struct call_registers *call)
     uint64_t start = (uintptr_t)pointer_argument(
         call, signature_function(&call->binding->signature)->hook_params[0]);
     bool is_programs =
-        thread->depth == 0 || thread->calls[0]->binding->object->library <= API_RUNTIME;
+        thread->depth == 0 || thread->open[0].call->binding->object->library <= API_RUNTIME;
     uint64_t size = is_programs ? device_code_extent(readable_read, &thread->readable, &start) : 0;
     uint64_t blob = size && is_readable(&thread->readable, (void *)start, size)
                         ? device_memory_store((void *)start, size)

@@ -12,7 +12,7 @@ enum { MAX_PARAMETERS = 32, KNOWN_KERNELS = 1 << 13, WAYS = 4 };
 enum parameter_class { NO_MORE, FOUR_BYTES, EIGHT_BYTES, OTHER_SIZE };
 
 // `check` is the key xor the layout, so a read that races with a write finds no match.
-static struct known_kernel { uint64_t check, layout; } known[KNOWN_KERNELS];
+static struct known_kernel known[KNOWN_KERNELS];
 static uint64_t generation;
 
 void kernels_forget(void) {
@@ -62,8 +62,7 @@ __attribute__((noinline)) static uint64_t describe(struct thread *thread, void *
     return layout;
 }
 
-static uint64_t layout_of(struct thread *thread, void *kernel) {
-    uint64_t key = hash_mix(generation << 48, (uintptr_t)kernel) | 1;
+__attribute__((noinline)) static uint64_t shared_layout(struct thread *thread, void *kernel, uint64_t key) {
     struct known_kernel *set = &known[(key >> 20) % (KNOWN_KERNELS / WAYS) * WAYS];
     for (size_t way = 0; way < WAYS; way++) {
         uint64_t layout = __atomic_load_n(&set[way].layout, __ATOMIC_RELAXED);
@@ -74,6 +73,14 @@ static uint64_t layout_of(struct thread *thread, void *kernel) {
     memmove(set + 1, set, (WAYS - 1) * sizeof *set);
     set[0] = (struct known_kernel){key ^ layout, layout};
     return layout;
+}
+
+static uint64_t layout_of(struct thread *thread, void *kernel) {
+    uint64_t key = hash_mix(generation << 48, (uintptr_t)kernel) | 1;
+    struct known_kernel *recent = &thread->recent_kernels[(key >> 8) % RECENT_KERNELS];
+    if (recent->check != key)
+        *recent = (struct known_kernel){key, shared_layout(thread, kernel, key)};
+    return recent->layout;
 }
 
 static void note_parameters(struct thread *thread, uint64_t layout, void *const *parameters) {
@@ -123,7 +130,7 @@ void kernel_note_launch(struct thread *thread, void *kernel, void *const *parame
     if (status == 0) {
         uint64_t layout = layout_of(thread, kernel);
         // What a library gives its own kernels says nothing that its arguments do not.
-        if (!thread->depth || thread->calls[0]->binding->is_cudas_own)
+        if (!thread->depth || thread->open[0].call->binding->is_cudas_own)
             note_parameters(thread, layout, parameters);
     } else if (status == STATUS_INVALID_VALUE || status == STATUS_OUT_OF_RESOURCES ||
                status == STATUS_OUT_OF_MEMORY) {

@@ -54,8 +54,8 @@ static int hooked_dladdr1(const void *address, Dl_info *info, void **extra, int 
     int found = extra ? libc.dladdr1(real, info, extra, flags) : libc.dladdr(real, info);
     const struct binding *named =
         found && !info->dli_sname && !binding ? binding_containing(real) : binding;
-    if (found && named && named->symbol) {
-        info->dli_sname = named->object->names + named->symbol->st_name;
+    if (found && named && named->has_symbol) {
+        info->dli_sname = binding_name(named);
         info->dli_saddr = binding ? binding_thunk(binding) : named->real;
         if (extra && flags == RTLD_DL_SYMENT)
             *extra = (void *)named->symbol;

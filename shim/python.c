@@ -18,17 +18,18 @@ struct layout {
     uint8_t index_scale;
     uint8_t file, name, first_line;
     uint8_t ascii_data, other_data;
+    bool may_lack_code; // a frame may run something other than a code object
 };
 
 enum { FIRST_MINOR = 9, LAST_MINOR = 14 };
 
 static const struct layout layouts[LAST_MINOR - FIRST_MINOR + 1] = {
-    {24, -1, 24, 32, 104, 0, 0, 1, 104, 112, 40, 48, 72},
-    {24, -1, 24, 32, 96, 0, 0, 2, 104, 112, 40, 48, 72},
-    {56, 8, 48, 32, 56, 69, 184, 0, 112, 120, 72, 48, 72},
-    {56, 0, 8, 0, 56, 70, 192, 0, 112, 120, 68, 40, 56},
-    {72, -1, 8, 0, 56, 70, 200, 0, 112, 120, 68, 40, 56},
-    {72, -1, 8, 0, 56, 74, 208, 0, 112, 120, 68, 40, 56},
+    {24, -1, 24, 32, 104, 0, 0, 1, 104, 112, 40, 48, 72, false},
+    {24, -1, 24, 32, 96, 0, 0, 2, 104, 112, 40, 48, 72, false},
+    {56, 8, 48, 32, 56, 69, 184, 0, 112, 120, 72, 48, 72, false},
+    {56, 0, 8, 0, 56, 70, 192, 0, 112, 120, 68, 40, 56, false},
+    {72, -1, 8, 0, 56, 70, 200, 0, 112, 120, 68, 40, 56, true},
+    {72, -1, 8, 0, 56, 74, 208, 0, 112, 120, 68, 40, 56, true},
 };
 
 enum {
@@ -120,7 +121,7 @@ size_t python_frames(struct python_frame *frames) {
             continue;
         const char *code =
             (const char *)((uintptr_t)pointer_at(frame, layout->code) & ~(uintptr_t)REFERENCE_TAG);
-        if (!code || pointer_at(code, OBJECT_TYPE) != python.code_type)
+        if (!code || (layout->may_lack_code && pointer_at(code, OBJECT_TYPE) != python.code_type))
             continue;
         intptr_t offset =
             layout->instructions

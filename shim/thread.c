@@ -45,6 +45,7 @@ struct thread *thread_attach(void) {
     stream_abandon_calls(&thread->stream, 0);
     thread->counted = thread->stream.slot->counted;
     thread->held_error_text[0] = '\0';
+    thread->readable.more = thread->more_readable;
     readable_forget(&thread->readable);
     stream_set_thread(&thread->stream, (uint32_t)syscall(SYS_gettid), clock_ticks());
     program_libc_watch_thread(thread);

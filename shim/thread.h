@@ -13,18 +13,28 @@ struct call_registers {
     uint64_t stack[];
 };
 
-enum { ERROR_TEXT_BYTES = 8192, SCRATCH_WORDS = 4096, RECENT_STACKS = 512 };
+enum { ERROR_TEXT_BYTES = 8192, SCRATCH_WORDS = 4096, RECENT_STACKS = 512, RECENT_KERNELS = 256 };
+
+struct known_kernel {
+    uint64_t check, layout;
+};
 
 struct thread {
     // Calls under way, outermost first. The first `stream.depth` of them have been recorded.
     uint32_t depth;
     bool outermost_has_stack;
     uint64_t *counted; // the stream's
-    uint16_t callees[MAX_DEPTH]; // their functions
-    struct call_registers *calls[MAX_DEPTH];
+    struct open_call {
+        struct call_registers *call;
+        uint16_t function;
+        bool is_recorded; // or else it has been counted
+    } open[MAX_DEPTH];
     struct readable readable;
     struct stream stream;
-    uint64_t recent_stacks[RECENT_STACKS]; // the process's table of them is large, and so is cold
+    // The process's tables of these are large, and so are cold.
+    uint64_t recent_stacks[RECENT_STACKS];
+    struct known_kernel recent_kernels[RECENT_KERNELS];
+    uintptr_t more_readable[READABLE_SETS][READABLE_WAYS];
     uint64_t memory_noted_ns;
     struct binding injected; // stands in for that of a call which is to fail
     int injected_status;

@@ -3,10 +3,12 @@
 
 #define MAX_BINDINGS 16384
 #define THUNK_BYTES 16
+#define LONG_THUNKS 24 // for the first bindings
+#define LONG_THUNK_BYTES 320
 
 #define BINDING_BYTES 64
-#define BINDING_INDEX 24
-#define BINDING_SHORTCUTS 32
+#define BINDING_INDEX 32
+#define BINDING_SHORTCUTS 40
 
 // The bits of a binding's `shortcuts`.
 #define SHORTCUT_DESCRIBED 1
@@ -16,7 +18,9 @@
 
 #define THREAD_DEPTH 0
 #define THREAD_COUNTED 8
-#define THREAD_RECORDED_DEPTH 2384
-#define THREAD_CALLEES 16
-#define THREAD_CALLS 80
+#define THREAD_OPEN 16
 #define THREAD_MAX_DEPTH 32
+
+#define OPEN_CALL_SHIFT 4
+#define OPEN_CALL_FUNCTION 8
+#define OPEN_CALL_IS_RECORDED 10

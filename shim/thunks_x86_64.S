@@ -60,49 +60,30 @@
 1:
 .endm
 
-    .text
-    .globl thunks
-    .hidden thunks
-    .type thunks, @function
-    .balign THUNK_BYTES
-thunks:
-    .cfi_startproc
-    .set index, 0
-    .rept MAX_BINDINGS
-    endbr64
-    lea bindings+index*BINDING_BYTES(%rip), %r11
-    jmp intercept
-    .balign THUNK_BYTES
-    .set index, index+1
-    .endr
-    .cfi_endproc
-    .size thunks, .-thunks
-
-    .type intercept, @function
-intercept:
-    .cfi_startproc
-    .cfi_personality 0x1b, call_unwound
+// Most calls of a framework are queries. This is what call_enter and call_leave would do for one.
+// It goes on at .Lrecord or .Lpass if the call needs more, or less.
+.macro count_or_go_on
     load_thread
     test %r10, %r10
     jz .Lrecord
     testb $SHORTCUT_DESCRIBED, BINDING_SHORTCUTS(%r11)
     jz .Lrecord
     mov THREAD_DEPTH(%r10), %eax // free, since no described function is variadic
-    test %eax, %eax
-    jnz .Linner
+    shl $OPEN_CALL_SHIFT, %eax
+    jnz 3f
     testb $SHORTCUT_COUNT_OUTER, BINDING_SHORTCUTS(%r11)
     jz .Lrecord
-
-// Most calls of a framework are queries. This is what call_enter and call_leave would do for one.
-.Lcount:
+2:
     .cfi_remember_state
     open_frame
-    mov %rsp, THREAD_CALLS(%r10,%rax,8)
-    inc %eax
-    mov %eax, THREAD_DEPTH(%r10)
-    lea THREAD_CALLEES-2(%r10,%rax,2), %r10
-    movzwl BINDING_INDEX(%r11), %eax
-    mov %ax, (%r10)
+    incl THREAD_DEPTH(%r10)
+    mov %rsp, THREAD_OPEN(%r10,%rax)
+    lea THREAD_OPEN+OPEN_CALL_FUNCTION(%r10,%rax), %rax
+    mov THREAD_COUNTED(%r10), %r10
+    movzwl BINDING_INDEX(%r11), %r11d
+    mov %r11d, (%rax) // and so it is not recorded
+    incq (%r10,%r11,8)
+    mov BINDING(%rbp), %r11
     call *(%r11)
     load_thread
     test %eax, %eax
@@ -110,31 +91,60 @@ intercept:
     test %r10, %r10
     jz .Lleave
     mov THREAD_DEPTH(%r10), %ecx
-    cmp THREAD_RECORDED_DEPTH(%r10), %ecx
-    jbe .Lleave
-    dec %ecx
-    cmp %rsp, THREAD_CALLS(%r10,%rcx,8)
+    sub $1, %ecx
+    jc .Lleave
+    mov %ecx, %esi
+    shl $OPEN_CALL_SHIFT, %esi
+    cmp %rsp, THREAD_OPEN(%r10,%rsi)
+    jne .Lleave
+    cmpb $0, THREAD_OPEN+OPEN_CALL_IS_RECORDED(%r10,%rsi)
     jne .Lleave
     mov %ecx, THREAD_DEPTH(%r10)
-    movzwl THREAD_CALLEES(%r10,%rcx,2), %ecx
-    mov THREAD_COUNTED(%r10), %r10
-    incq (%r10,%rcx,8)
     close_frame ret
     .cfi_restore_state
-
-.Linner:
-    cmp %rsp, THREAD_CALLS-8(%r10,%rax,8)
+3:
+    cmp %rsp, THREAD_OPEN-(1<<OPEN_CALL_SHIFT)(%r10,%rax)
     jbe .Lrecord // longjmp has left that call
-    cmp $THREAD_MAX_DEPTH, %eax
+    cmp $THREAD_MAX_DEPTH<<OPEN_CALL_SHIFT, %eax
     je .Lpass
     // cuDNN's front library passes each call on to a function of the same name.
-    movzwl THREAD_CALLEES-2(%r10,%rax,2), %eax
+    movzwl THREAD_OPEN+OPEN_CALL_FUNCTION-(1<<OPEN_CALL_SHIFT)(%r10,%rax), %eax
     cmp BINDING_INDEX(%r11), %ax
     je .Lpass
     mov THREAD_DEPTH(%r10), %eax
+    shl $OPEN_CALL_SHIFT, %eax
     testb $SHORTCUT_COUNT_INNER, BINDING_SHORTCUTS(%r11)
-    jnz .Lcount
+    jnz 2b
     jmp .Lrecord
+.endm
+
+    .text
+    .globl long_thunks, thunks
+    .hidden long_thunks, thunks
+
+// The most frequent queries have their own copies of that. In shared code the processor would
+// mispredict the branches and the call, since the program has long pushed their history out.
+    .type long_thunks, @function
+    .balign 4096
+long_thunks:
+    .set index, 0
+    .rept LONG_THUNKS
+    .cfi_startproc
+    .cfi_personality 0x1b, call_unwound
+    endbr64
+    lea bindings+index*BINDING_BYTES(%rip), %r11
+    count_or_go_on
+    .cfi_endproc
+    .set index, index+1
+    .org long_thunks+index*LONG_THUNK_BYTES
+    .endr
+    .size long_thunks, .-long_thunks
+
+    .type intercept, @function
+intercept:
+    .cfi_startproc
+    .cfi_personality 0x1b, call_unwound
+    count_or_go_on
 .Lpass:
     jmp *(%r11)
 
@@ -179,5 +189,20 @@ intercept:
     close_frame jmp *(%r11)
     .cfi_endproc
     .size intercept, .-intercept
+
+    .type thunks, @function
+    .balign THUNK_BYTES
+thunks:
+    .cfi_startproc
+    .set index, 0
+    .rept MAX_BINDINGS
+    endbr64
+    lea bindings+index*BINDING_BYTES(%rip), %r11
+    jmp intercept
+    .balign THUNK_BYTES
+    .set index, index+1
+    .endr
+    .cfi_endproc
+    .size thunks, .-thunks
 
     .section .note.GNU-stack, "", @progbits

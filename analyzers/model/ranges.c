@@ -2,7 +2,9 @@
 
 #include "analyzers/model/sorted.h"
 
-enum { MAX_FREED = 16384, RECENT = 4096, SLAB = 256 };
+#include <sys/mman.h>
+
+enum { MAX_FREED = 16384, RECENT = 4096, SMALL_SLABS = 32, SMALL_SLAB_BYTES = 32 << 10, HUGE_PAGE_BYTES = 2 << 20 };
 
 // Programs use the same addresses over and over, so `sorted` is seldom searched. Allocations come
 // from slabs that are never freed, and so a stale pointer in `recent` or `freed` can be checked.
@@ -17,7 +19,7 @@ struct ranges {
 struct ranges *ranges_new(void) {
     struct ranges *ranges = g_new0(struct ranges, 1);
     sorted_init(&ranges->sorted);
-    ranges->slabs = g_ptr_array_new_with_free_func(g_free);
+    ranges->slabs = g_ptr_array_new_with_free_func(g_aligned_free);
     ranges->unused = g_ptr_array_new();
     return ranges;
 }
@@ -57,9 +59,13 @@ static void forget(struct ranges *ranges, struct allocation *allocation) {
 
 static struct allocation *take_unused(struct ranges *ranges) {
     if (!ranges->unused->len) {
-        struct allocation *slab = g_new(struct allocation, SLAB);
+        // With many allocations, page faults would be most of the time.
+        size_t bytes = ranges->slabs->len < SMALL_SLABS ? SMALL_SLAB_BYTES : HUGE_PAGE_BYTES;
+        struct allocation *slab = g_aligned_alloc(1, bytes, bytes);
+        if (bytes == HUGE_PAGE_BYTES)
+            madvise(slab, bytes, MADV_HUGEPAGE);
         g_ptr_array_add(ranges->slabs, slab);
-        for (size_t i = SLAB; i-- > 0;)
+        for (size_t i = bytes / sizeof *slab; i-- > 0;)
             g_ptr_array_add(ranges->unused, &slab[i]);
     }
     return g_ptr_array_steal_index_fast(ranges->unused, ranges->unused->len - 1);

@@ -3,16 +3,41 @@
 #include <sys/param.h>
 
 enum {
-    SMALL_BYTES = 64,
     CAPTURE_MAX_BYTES = 4096,
     CAPTURES_MAX_BYTES = RECORD_MAX_BYTES - 1024, // leaves room for the sizes and the result
 };
+
+static uint64_t word_sizes_of(const struct api_function *function) {
+    enum { MOST_WORDS = 31 };
+    uint64_t sizes = 0;
+    size_t word = 0;
+    for (unsigned i = 0; i < function->param_count; i++) {
+        const struct api_param *param = api_param(api_built_in, function->first_param + i);
+        for (size_t done = 0; done < param->size; done += 8, word++) {
+            size_t slot = word < INTEGER_WORDS ? INTEGER_SLOT + 8 * word
+                                               : STACK_SLOT + 8 * (word - INTEGER_WORDS);
+            if (param->size % 4 || param->slot + done != slot || word == MOST_WORDS)
+                return BY_TABLE;
+            sizes |= (uint64_t)MIN(param->size - done, 8) / 4 << 2 * word;
+        }
+    }
+    return sizes;
+}
+
+uint8_t *record_by_table(uint8_t *at, const struct signature *signature, const void *registers) {
+    const struct api_param *end = signature->params + signature->param_count;
+    for (const struct api_param *param = signature->params; param < end; at += param++->size)
+        for (size_t done = 0; done < param->size; done += 8)
+            memcpy(at + done, (const uint8_t *)registers + param->slot + done, 8);
+    return at;
+}
 
 struct signature signature_of(uint32_t function) {
     const struct api_function *described = api_function(api_built_in, function);
     return (struct signature){
         api_param(api_built_in, described->first_param),
         api_capture(api_built_in, described->first_capture),
+        word_sizes_of(described),
         (uint16_t)function,
         described->param_count,
         described->capture_count,
@@ -37,13 +62,16 @@ static inline bool fetch(const struct source *source, uint64_t address, void *va
     const char *from = (const char *)address;
     if (!from || !is_readable(source->known, from, size))
         return false;
-    if (size > SMALL_BYTES || size % 4)
-        memcpy(value, from, size);
-    else
-        for (size_t at = 0; at < size; at += 4) {
-            memcpy((char *)value + at, from + at, 4);
-            __asm__(""); // or the compiler makes this loop a call again
-        }
+    char *to = value;
+    if (size < 8 || size > 32) {
+        memcpy(to, from, size);
+    } else {
+        size_t middle = MIN(size - 8, 8);
+        memcpy(to, from, 8);
+        memcpy(to + middle, from + middle, 8);
+        memcpy(to + size - 8 - middle, from + size - 8 - middle, 8);
+        memcpy(to + size - 8, from + size - 8, 8);
+    }
     return true;
 }
 

@@ -9,10 +9,17 @@
 
 #include <string.h>
 
+// Offsets among the saved registers; see the generator's abi.py.
+enum { INTEGER_SLOT = 32, INTEGER_WORDS = 6, STACK_SLOT = 176 };
+#define BY_TABLE UINT64_MAX
+
 // A function of the built-in description, with its tables at hand.
 struct signature {
     const struct api_param *params;
     const struct api_capture *captures;
+    // If the arguments lie in order in the integer registers and on the stack: for each word, in two
+    // bits, how many times four of its bytes are recorded. Otherwise BY_TABLE.
+    uint64_t word_sizes;
     uint16_t index;
     uint8_t param_count, capture_count, result_size, result_slot;
 };
@@ -30,6 +37,7 @@ static inline uint64_t argument_word(const struct signature *signature, const vo
     return word;
 }
 
+uint8_t *record_by_table(uint8_t *at, const struct signature *signature, const void *registers);
 uint8_t *record_captures(uint8_t *at, const struct signature *signature, const void *registers,
                          bool succeeded, struct readable *known);
 
@@ -48,15 +56,16 @@ static inline void record_enter(struct stream *stream, const struct signature *s
     struct enter_record *record = (struct enter_record *)record_begin(stream, ticks);
     record->function = signature->index;
     uint8_t *at = (uint8_t *)(record + 1);
-    const struct api_param *end = signature->params + signature->param_count;
-    for (const struct api_param *param = signature->params; param < end; param++) {
-        // A whole word is stored whatever the size; the next argument overwrites the excess.
-        size_t size = param->size;
-        const uint8_t *value = (const uint8_t *)registers + param->slot;
-        memcpy(at, value, 8);
-        for (size_t done = 8; __builtin_expect(done < size, 0); done += 8)
-            memcpy(at + done, value + done, 8);
-        at += size;
+    uint64_t sizes = signature->word_sizes;
+    if (__builtin_expect(sizes == BY_TABLE, 0)) {
+        at = record_by_table(at, signature, registers);
+    } else {
+        // A whole word is stored whatever its size; the next overwrites the excess.
+#pragma GCC unroll 6
+        for (size_t i = 0; i < INTEGER_WORDS; i++, at += (sizes & 3) * 4, sizes >>= 2)
+            memcpy(at, (const uint8_t *)registers + INTEGER_SLOT + 8 * i, 8);
+        for (size_t i = 0; sizes; i++, at += (sizes & 3) * 4, sizes >>= 2)
+            memcpy(at, (const uint8_t *)registers + STACK_SLOT + 8 * i, 8);
     }
     memcpy(at, &stack, sizeof stack);
     stream->calls++;

@@ -13,6 +13,19 @@ static bool kernel_can_read(uintptr_t address) {
            errno == EINVAL;
 }
 
+static uintptr_t entry_of(struct readable *known, uintptr_t page) {
+    uintptr_t *set = known->more ? known->more[page % READABLE_SETS] : NULL;
+    for (size_t way = 0; set && way < READABLE_WAYS; way++)
+        if (set[way] / 2 == page)
+            return set[way];
+    uintptr_t entry = page * 2 + kernel_can_read(page << READABLE_PAGE_SHIFT);
+    if (set) {
+        memmove(set + 1, set, (READABLE_WAYS - 1) * sizeof *set);
+        set[0] = entry;
+    }
+    return entry;
+}
+
 bool readable_ask(struct readable *known, uintptr_t address, size_t size) {
     uintptr_t first = address >> READABLE_PAGE_SHIFT;
     if (first == 0 || address + size < address)
@@ -21,7 +34,7 @@ bool readable_ask(struct readable *known, uintptr_t address, size_t size) {
          page++) {
         uintptr_t *entry = &known->pages[page % READABLE_ENTRIES];
         if (*entry / 2 != page)
-            *entry = page * 2 + kernel_can_read(page << READABLE_PAGE_SHIFT);
+            *entry = entry_of(known, page);
         if (*entry % 2 == 0)
             return false;
     }
@@ -29,7 +42,9 @@ bool readable_ask(struct readable *known, uintptr_t address, size_t size) {
 }
 
 void readable_forget(struct readable *known) {
-    memset(known, 0, sizeof *known);
+    memset(known->pages, 0, sizeof known->pages);
+    if (known->more)
+        memset(known->more, 0, READABLE_SETS * sizeof *known->more);
 }
 
 size_t readable_copy_text(struct readable *known, char *to, const char *from, size_t size) {

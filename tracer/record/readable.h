@@ -9,10 +9,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { READABLE_PAGE_SHIFT = 12, READABLE_ENTRIES = 256 };
+enum { READABLE_PAGE_SHIFT = 12, READABLE_ENTRIES = 128, READABLE_SETS = 256, READABLE_WAYS = 4 };
 
 struct readable {
     uintptr_t pages[READABLE_ENTRIES]; // the page's number, doubled, plus one if it can be read
+    uintptr_t (*more)[READABLE_WAYS]; // READABLE_SETS of them behind those; or NULL
 };
 
 bool readable_ask(struct readable *known, uintptr_t address, size_t size);

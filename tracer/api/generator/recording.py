@@ -16,6 +16,7 @@ LABEL = re.compile(r"(?i).*(name|path|file|name_expression|pciBusId)$|symbol$")
 FLAGS_OF_CLAUSE = {
     "query": {"QUERY"},
     "inner": {"INNER"},
+    "frequent": {"FREQUENT"},
     "stack": {"STACK"},
     "allocates": {"INNER", "STACK", "ALLOCATES"},
     "frees": {"INNER", "STACK"},
@@ -28,7 +29,7 @@ FLAGS_OF_CLAUSE = {
     "captures": {"STACK"},
     "resets": {"STACK"},
 }
-RECORDING_CLAUSES = {"query", "inner", "stack", "call_site", "record", "hide", "flags", "hook"}
+RECORDING_CLAUSES = {"query", "frequent", "inner", "stack", "call_site", "record", "hide", "flags", "hook"}
 
 
 @dataclass(frozen=True)
