@@ -28,7 +28,7 @@ set(evaluators ${PROJECT_BINARY_DIR}/tracer/evaluators.c)
 set_source_files_properties(${evaluators} PROPERTIES GENERATED ON
   COMPILE_OPTIONS "-include;analyzers/model/operations.h;-fno-lto;-g1")
 
-file(GLOB sources CONFIGURE_DEPENDS text/*.c machine/*.c model/*.c rules/*.c replay/*.c views/*.c)
+file(GLOB sources CONFIGURE_DEPENDS text/*.c machine/*.c model/*.c rules/*.c replay/*.c compact/*.c views/*.c)
 add_library(analyzers STATIC ${sources} ${evaluators} embedded_pages.c embedded_helpers.c)
 target_link_libraries(analyzers PUBLIC read kernels ${libdw} ${static_iberty} m)
 

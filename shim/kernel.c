@@ -29,7 +29,9 @@ static bool failed_queries_are_seen(void) {
 }
 
 int kernel_identify(void *kernel, const char **name) {
-    if (!kernel || failed_queries_are_seen())
+    // The driver would follow a wild handle, where the launch had refused another argument first.
+    if (!readable_ask(&(struct readable){0}, (uintptr_t)kernel, sizeof kernel) ||
+        failed_queries_are_seen())
         return -1;
     for (int kind = 1; kind >= 0; kind--)
         if (driver.kernel_name[kind] && driver.kernel_name[kind](name, kernel) == 0 && *name)

@@ -4,6 +4,7 @@
 #include "tracer/record/clock.h"
 #include "tracer/record/files.h"
 #include "tracer/record/privacy.h"
+#include "tracer/record/unattended.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
@@ -30,7 +32,7 @@ static struct {
 
 static struct {
     pid_t pid, parent;
-    bool was_forked, has_begun, is_recording, has_api, is_kept, is_exiting, has_seen;
+    bool was_forked, has_begun, is_recording, has_api, is_kept, is_exiting, has_seen, is_full;
     struct stream catalog;
 } process;
 
@@ -54,6 +56,15 @@ void process_unlock(void) {
 
 static void write_event(enum event_kind kind, struct event_parts parts) {
     struct clock_pair now = clock_read_both();
+    // The catalog is never cut, so it must not outgrow --max-size.
+    uint64_t limit = MIN(settings.max_bytes / 8, MAX_CATALOG_BYTES / 2);
+    if (process.catalog.slot->current * CHUNK_BYTES > limit * (kind == EVENT_EXCEPTION ? 2 : 1) &&
+        kind != EVENT_EXIT) {
+        if (!process.is_full)
+            event_write(&process.catalog, EVENT_CATALOG_FULL, &now, (struct event_parts){0});
+        process.is_full = true;
+        return;
+    }
     event_write(&process.catalog, kind, &now, parts);
 }
 #define WRITE(kind, ...) write_event(kind, (struct event_parts){__VA_ARGS__})
@@ -162,6 +173,7 @@ bool process_configure(void) {
         strncpy(settings.program, program_invocation_name, PATH_MAX - 1);
     else if (readlink("/proc/self/exe", settings.program, PATH_MAX - 1) < 0)
         strcpy(settings.program, "?");
+    unattended_configure(getenv("LD_AUDIT"));
     clock_choose();
     process.pid = getpid();
     process.parent = getppid();

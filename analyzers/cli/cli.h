@@ -15,6 +15,7 @@ int command_libs(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_explain(int argc, char **argv);
 int command_replay(int argc, char **argv);
+int command_packer(int argc, char **argv);
 int command_repro(int argc, char **argv);
 
 // For --help.

@@ -40,6 +40,8 @@ const char *command_list(void) {
 
 int main(int argc, char **argv) {
     setlocale(LC_CTYPE, "");
+    if (argc && strcmp(argv[0], PACKER_NAME) == 0)
+        return command_packer(argc, argv);
     const struct command *command = argc > 1 ? find_command(argv[1]) : NULL;
     if (command)
         return command->run(argc - 1, argv + 1);

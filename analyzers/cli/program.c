@@ -1,6 +1,7 @@
 #include "analyzers/cli/program.h"
 
 #include "analyzers/cli/cli.h"
+#include "analyzers/compact/compact.h"
 #include "analyzers/machine/core_dump.h"
 #include "analyzers/text/text.h"
 #include "tracer/format/directory.h"
@@ -12,6 +13,7 @@
 #include <limits.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
@@ -19,8 +21,6 @@
 
 enum {
     MAX_AUDIT_PATH = 254, // the loader silently ignores a longer one
-    SHORTEST_PAUSE_US = 100,
-    LONGEST_PAUSE_US = 20 * 1000,
 };
 
 static const int passed_on[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
@@ -41,13 +41,14 @@ static const char *find_shim(void) {
     return NULL;
 }
 
-// Shared mappings of network files are slow, and are not coherent when a client dies.
-static bool is_on_network(const char *path) {
+// Shared mappings of network files are slow, and are not coherent when a client dies. Where every
+// store needs a new block, a full disk would kill the program with SIGBUS.
+static bool is_unfit_for_rings(const char *path) {
     static const uint32_t kinds[] = {
         0x6969 /* NFS */,        0x0bd00bd0 /* Lustre */, 0x47504653 /* GPFS */,
         0x19830326 /* BeeGFS */, 0x00c36400 /* Ceph */,   0xff534d42 /* CIFS */,
         0xfe534d42 /* SMB2 */,   0x65735546 /* FUSE */,   0xaad7aaea /* PanFS */,
-        0x18031977 /* Weka */,   0x01021997 /* 9P */,
+        0x18031977 /* Weka */,   0x01021997 /* 9P */, 0x2fc12fc1 /* ZFS */, 0xca451a4e /* bcachefs */,
     };
     struct statfs system;
     if (statfs(path, &system) != 0)
@@ -60,10 +61,10 @@ static bool is_on_network(const char *path) {
 
 static const char *choose_ring_directory(const char *trace) {
     const char *local = g_getenv("CUTRACE_LOCAL_DIR");
-    if (!local && !is_on_network(trace))
+    if (!local && !is_unfit_for_rings(trace))
         return trace;
     if (!local)
-        local = is_on_network(g_get_tmp_dir()) ? "/dev/shm" : g_get_tmp_dir();
+        local = is_unfit_for_rings(g_get_tmp_dir()) ? "/dev/shm" : g_get_tmp_dir();
     g_autofree char *absolute = g_canonicalize_filename(local, NULL);
     char *rings = (char *)text_format("%s/cutrace-rings-XXXXXX", absolute);
     return g_mkdtemp_full(rings, 0700) ? rings : trace;
@@ -130,7 +131,7 @@ static int start(struct program *program, char **environment, const sigset_t *wa
 }
 
 static void supervise(struct program *program, struct packer *packer, const sigset_t *watched) {
-    long pause_us = LONGEST_PAUSE_US;
+    long pause_us = 0;
     int status = 0;
     while (waitpid(program->pid, &status, WNOHANG) == 0) {
         siginfo_t info;
@@ -141,9 +142,7 @@ static void supervise(struct program *program, struct packer *packer, const sigs
                                             (number == SIGHUP && getsid(0) == getpid()));
         if (is_ours_alone && number != SIGCHLD && info.si_pid != program->pid)
             kill(program->pid, number);
-        unsigned waiting = packer_poll(packer);
-        pause_us = waiting > RING_CHUNKS / 2 - 1 ? pause_us / 4 : waiting ? pause_us : pause_us * 2;
-        pause_us = CLAMP(pause_us, SHORTEST_PAUSE_US, LONGEST_PAUSE_US);
+        pause_us = packer_poll(packer);
     }
     program->end_unix_ns = g_get_real_time() * 1000;
     program->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
@@ -163,10 +162,18 @@ static bool was_traced(const struct program *program, const char *rings) {
     return false;
 }
 
+// The driver writes them with the program's umask.
+static void protect_core_dumps(const char *trace) {
+    g_autoptr(GHashTable) dumps = files_by_stem(trace, ".core");
+    FOR_EACH_VALUE (const GPtrArray, paths, dumps)
+        FOR_EACH (const char, path, paths)
+            chmod(path, S_IRUSR | S_IWUSR);
+}
+
 void program_remove_trace(const char *trace) {
     static const char *const ours[] = {RUN_FILE,       API_PREFIX "*",  "*" RING_SUFFIX,
                                        "*" RAW_SUFFIX, "*" PACK_SUFFIX, "*" LAUNCH_SUFFIX,
-                                       "*" DATA_SUFFIX};
+                                       "*" DATA_SUFFIX, "*" KEPT_SUFFIX};
     g_autoptr(GDir) directory = g_dir_open(trace, 0, NULL);
     for (const char *name; directory && (name = g_dir_read_name(directory));)
         for (size_t i = 0; i < G_N_ELEMENTS(ours); i++)
@@ -206,13 +213,15 @@ int program_run(struct program *program) {
         if (!existed)
             rmdir(trace);
     } else {
-        struct packer *packer = packer_new(trace, rings);
+        struct packer *packer = packer_new(trace, rings, compact_packs);
         supervise(program, packer, &watched);
         program_record_end(program, NULL);
         program->was_traced = was_traced(program, rings);
-        int packing_error = packer_finish(packer);
-        if (packing_error)
+        int packing_error = packer_finish(packer, &program->trouble_was_said);
+        if (packing_error && !program->trouble_was_said)
             complain("cannot write to %s: %s", trace, strerror(packing_error));
+        program->trouble_was_said |= packing_error != 0;
+        protect_core_dumps(trace);
     }
     if (rings != program->trace)
         rmdir(rings);

@@ -16,7 +16,7 @@ struct program {
 
     char *trace;
     pid_t pid;
-    bool was_traced;
+    bool was_traced, trouble_was_said;
     int status, signal; // as a shell would give them; the signal is zero after an exit
     int64_t end_unix_ns;
 };

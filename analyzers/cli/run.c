@@ -46,10 +46,11 @@ static void conclude(const struct program *program, bool is_quiet) {
     prepare_for_reading();
     struct trace *trace = trace_open(program->trace, &error);
     if (!trace) {
-        complain("%s", error);
+        if (!program->trouble_was_said)
+            complain("%s", error);
         return;
     }
-    if (!program->was_traced)
+    if (!program->was_traced && !program->trouble_was_said && !trace->problems->len)
         complain("%s was not traced: the loader takes no part in a static or setuid program",
                  program->arguments[0]);
     struct model *model = model_build(trace);

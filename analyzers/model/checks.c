@@ -202,7 +202,6 @@ static void check_stream(const struct check_context *context, const struct claus
 
 void check_call(const struct check_context *context) {
     const struct call *call = context->call;
-    context->checks->of_call->len = 0;
     if (call->status && !call_failed(call))
         return;
     FOR_CLAUSES (clause, call, PART_USES, PART_SETTINGS) {

@@ -77,6 +77,7 @@ static void snapshot_memory(const struct state *state, struct failure *failure) 
         }
         ran_out |= is_refusal;
     }
+    snapshot->may_hold_more = state->has_gap;
     snapshot->held = state->memory.device_bytes[snapshot->device];
     if (ran_out || snapshot->free < snapshot->total / 2) {
         snapshot->holders = memory_holders(&state->memory);
@@ -310,4 +311,32 @@ void failures_after_success(struct state *state, struct thread_state *thread,
     // A later allocation from the same place makes up for the one that failed.
     if (allocates && thread->failed_allocation && call->stack == thread->failed_allocation->stack)
         replace(&thread->failed_allocation, NULL);
+}
+
+bool failures_await(const struct state *state, const struct call *call) {
+    const struct thread_state *thread = g_hash_table_lookup(state->threads, KEY(call->tid));
+    bool allocates = call->function->flags & FUNCTION_ALLOCATES;
+    if (thread && allocates && thread->failed_allocation &&
+        call->stack == thread->failed_allocation->stack)
+        return true;
+    // A stale error is one with work after it.
+    return thread && (call_is_work(call) || allocates) &&
+           (thread->open_failures->len ||
+            (call_is_work(call) && thread->last_runtime_failure &&
+             thread->last_runtime_failure->work_before == thread->work));
+}
+
+void failures_close_settled(struct state *state) {
+    for (guint i = state->unretried->len; i-- > 0;) {
+        const struct failure *failure = state->unretried->pdata[i];
+        if (failure->was_retried || failure->outcome_is_lost)
+            g_ptr_array_remove_index_fast(state->unretried, i);
+    }
+    FOR_EACH_VALUE (struct thread_state, thread, state->threads) {
+        for (guint i = thread->open_failures->len; i-- > 0;) {
+            const struct failure *failure = thread->open_failures->pdata[i];
+            if (failure->was_overtaken || failure->outcome_is_lost)
+                g_ptr_array_remove_index_fast(thread->open_failures, i);
+        }
+    }
 }

@@ -9,6 +9,11 @@ void failures_before(struct state *state, struct thread_state *thread, const str
 void failures_after_success(struct state *state, struct thread_state *thread,
                             const struct call *call, const struct kernel *kernel);
 
+// Whether failures_after_success might settle something for this call.
+bool failures_await(const struct state *state, const struct call *call);
+// Stops waiting for the failures whose outcome has been set by other means.
+void failures_close_settled(struct state *state);
+
 // Of struct descriptor_use.
 GPtrArray *descriptors_of(const struct state *state, const struct call *call);
 

@@ -16,6 +16,15 @@ void memory_clear(struct memory *memory) {
     g_hash_table_unref(memory->holders.all);
 }
 
+// Before the holder changes.
+static void note_peak(const struct memory *memory, struct holder *holder) {
+    if (holder->peak != memory->peaks) {
+        holder->peak = memory->peaks;
+        holder->bytes_at_peak = holder->bytes;
+        holder->count_at_peak = holder->count;
+    }
+}
+
 const struct allocation *memory_find(const struct memory *memory, uint64_t address) {
     return ranges_find(memory->ranges, address);
 }
@@ -23,6 +32,33 @@ const struct allocation *memory_find(const struct memory *memory, uint64_t addre
 static struct allocation *held_at(const struct memory *memory, uint64_t address) {
     struct allocation *found = ranges_find(memory->ranges, address);
     return found && !found->freed.stream ? found : NULL;
+}
+
+bool memory_holds_any(const struct memory *memory, uint64_t address, uint64_t size) {
+    const struct allocation *found;
+    for (uint64_t last = address + MAX(size, 1) - 1;
+         address && last >= address && (found = ranges_last(memory->ranges, address, last));
+         last = found->address - 1)
+        if (!found->freed.stream)
+            return true;
+    return g_hash_table_contains(memory->by_handle, KEY(address));
+}
+
+void memory_forget(struct memory *memory) {
+    ranges_free(memory->ranges);
+    memory->ranges = ranges_new();
+    g_hash_table_remove_all(memory->by_handle);
+    FOR_EACH_VALUE (struct holder, holder, memory->holders.all) {
+        note_peak(memory, holder);
+        *holder = (struct holder){holder->site,
+                                  holder->kind,
+                                  holder->device,
+                                  .peak = holder->peak,
+                                  .bytes_at_peak = holder->bytes_at_peak,
+                                  .count_at_peak = holder->count_at_peak};
+    }
+    memset(memory->device_bytes, 0, sizeof memory->device_bytes);
+    memory->total_bytes = 0;
 }
 
 uint64_t memory_room(const struct memory *memory, const struct allocation *allocation,
@@ -38,11 +74,7 @@ uint64_t memory_room(const struct memory *memory, const struct allocation *alloc
 static void account(struct memory *memory, const struct allocation *allocation, int64_t sign) {
     struct holder *holder = allocation->holder;
     uint64_t change = (uint64_t)sign * allocation->size;
-    if (holder->peak != memory->peaks) {
-        holder->peak = memory->peaks;
-        holder->bytes_at_peak = holder->bytes;
-        holder->count_at_peak = holder->count;
-    }
+    note_peak(memory, holder);
     holder->bytes += change;
     holder->count += (uint64_t)sign;
     holder->freed += sign < 0;

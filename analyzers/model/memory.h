@@ -60,6 +60,11 @@ void memory_free(struct memory *memory, const struct objects *objects, const str
                  const struct clause *clause);
 void memory_reset(struct memory *memory, const struct call *call, int device);
 
+// No allocation is known any more; their holders stay, empty.
+void memory_forget(struct memory *memory);
+
+// Whether any of these addresses, or a handle of this value, is held.
+bool memory_holds_any(const struct memory *memory, uint64_t address, uint64_t size);
 // The allocation that holds the address, or that held it until lately; or NULL.
 const struct allocation *memory_find(const struct memory *memory, uint64_t address);
 // The bytes from the address to the end of its allocation, and of the mappings that adjoin it.

@@ -1,6 +1,8 @@
 #include "analyzers/model/model.h"
 
 #include "analyzers/model/failures.h"
+#include "analyzers/model/gaps.h"
+#include "analyzers/model/tallies.h"
 #include "analyzers/model/tensors.h"
 #include "tracer/read/cursor.h"
 #include "tracer/read/workers.h"
@@ -44,6 +46,9 @@ struct state *state_new(const struct process *process) {
     streams_init(&state->streams);
     checks_init(&state->checks);
     state->threads = g_hash_table_new_full(hash_number, NULL, NULL, free_thread);
+    state->streams_in_gap = g_ptr_array_new();
+    state->judged = tallies_judged(process->tallies);
+    state->has_gap = process->removed_calls && !process->tallies;
     state->symbols = g_hash_table_new(hash_number, NULL);
     state->failures = g_ptr_array_new_with_free_func(failure_free);
     state->failures_by_site = g_hash_table_new(hash_number, NULL);
@@ -56,11 +61,12 @@ struct state *state_new(const struct process *process) {
 
 void state_free(struct state *state) {
     GPtrArray *arrays[] = {state->failures, state->unretried, state->unfinished,
-                           state->reduced_precision, state->kept};
+                           state->reduced_precision, state->kept, state->streams_in_gap};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_ptr_array_unref(arrays[i]);
     g_hash_table_unref(state->threads);
     g_hash_table_unref(state->symbols);
+    g_hash_table_unref(state->judged);
     g_hash_table_unref(state->failures_by_site);
     call_release(state->asked_nvml);
     g_clear_pointer(&state->non_finite.descriptors, g_ptr_array_unref);
@@ -144,7 +150,7 @@ static void follow_launch(struct step *step, const struct stream_call *at) {
     step->launched = kernel;
     state->activity.launches++;
     // A library's kernels are its own business, and its arguments have been checked.
-    if (launch && step->root->function->library <= API_RUNTIME)
+    if (launch && state->was_judged && step->root->function->library <= API_RUNTIME)
         check_launch(&step->checking, launch);
 }
 
@@ -243,7 +249,7 @@ static void follow_clause(struct step *step, const struct call *call, const stru
         break;
     case CLAUSE_TF32:
     case CLAUSE_BACKEND:
-        if (is_top && clause_allows_tf32(objects, call, clause))
+        if (is_top && state->was_judged && clause_allows_tf32(objects, call, clause))
             note_reduced_precision(state, call);
         break;
     default:
@@ -262,14 +268,16 @@ static inline void follow(struct step *step, const struct call *call) {
         objects_apply(state->objects, call, step->thread->place);
 }
 
-void state_follow(struct state *state, const struct call *call) {
+static inline void follow_tree(struct state *state, const struct call *call) {
     struct step step = {.state = state, .thread = thread_of(state, call->tid), .root = call};
     step.checking = context_of(&step);
     state->calls += call->size;
     step.thread->last_call = call->number;
     if (!(call->contract->kinds & RELEASES) && call->status != STATUS_DEINITIALIZED)
         state->last_attempt_ns = call_time_ns(call);
-    check_call(&step.checking);
+    state->checks.of_call->len = 0;
+    if (state->was_judged)
+        check_call(&step.checking);
     // What a failing call loaded or described on its way is part of its explanation.
     bool is_flawless = call_succeeded(call);
     for (const struct call *inner = call + 1; inner < call + call->size; inner++) {
@@ -278,7 +286,7 @@ void state_follow(struct state *state, const struct call *call) {
     }
     if (call_has_clause(call, CLAUSE_BACKEND))
         backend_apply(state->objects, call, call_clause(call, CLAUSE_BACKEND));
-    if (call_is_work(call) && call->function->library > API_RUNTIME)
+    if (call_is_work(call) && call->function->library > API_RUNTIME && state->was_judged)
         note_non_finite(state, call);
     if (!is_flawless)
         failures_before(state, step.thread, call);
@@ -287,12 +295,44 @@ void state_follow(struct state *state, const struct call *call) {
         failures_after_success(state, step.thread, call, step.launched);
 }
 
+void state_replay(struct state *state, const struct call *call) {
+    state->was_judged = false;
+    follow_tree(state, call);
+}
+
+// A kept call lacks the calls that set up its arguments, unless they were kept for its sake.
+static void follow_kept(struct state *state, const struct call *call) {
+    uint64_t key = call_key(call->stream, call->number);
+    state->was_judged = g_hash_table_contains(state->judged, KEY(key));
+    follow_tree(state, call);
+    if (key == tallies_peak(state->process->tallies))
+        state->kept_peak = call_mark(call);
+    if (++state->kept_calls == state->process->kept_calls && !state->has_gap)
+        tallies_apply(state, state->process->tallies);
+}
+
+void state_follow(struct state *state, const struct call *call) {
+    if (G_UNLIKELY(call->follows_gap))
+        gap_end(state, call);
+    if (G_UNLIKELY(call->number <= call->stream->cut)) {
+        follow_kept(state, call);
+    } else {
+        state->was_judged = !state->streams_in_gap->len;
+        follow_tree(state, call);
+    }
+    if (G_UNLIKELY(call->precedes_gap))
+        gap_begin(state, call);
+}
+
 static void follow_process(void *process, void *model) {
     struct state *state = model_state(model, process);
     struct cursor *cursor = cursor_new(state->process->call_streams, ORDER_OF_EFFECT);
     for (const struct call *call; (call = cursor_next(cursor));)
         state_follow(state, call);
     cursor_free(cursor);
+    // How the process ended, and with which exception, may be among what is missing.
+    if (state->process->has_partial_catalog)
+        gap_lose_outcomes(state);
 }
 
 struct model *model_build(struct trace *trace) {
@@ -303,6 +343,6 @@ struct model *model_build(struct trace *trace) {
         g_hash_table_insert(model->states, (void *)process, state_new(process));
     workers_share(trace->processes, follow_process, model);
     FOR_EACH_VALUE (const struct state, state, model->states)
-        model->calls += state->calls;
+        model->calls += state->calls + state->process->removed_calls;
     return model;
 }

@@ -11,6 +11,7 @@ struct memory_snapshot {
     int device;
     uint64_t free, total; // `total` is zero if they are not known
     uint64_t held;        // by this process's recorded allocations
+    bool may_hold_more;   // some of its calls are missing
     GArray *holders;
     const struct call *asked_nvml; // has the latest NOTE_PROCESSES; or NULL
 };
@@ -38,6 +39,7 @@ struct failure {
     bool was_noticed;   // the program fetched the error at once
     bool was_retried;   // the same thing later succeeded
     bool was_overtaken; // its thread later did other work or got memory
+    bool outcome_is_lost; // the calls after it are missing
     uint64_t output;    // the buffer that it would have written, or zero
     uint64_t work_before;
 };
@@ -103,6 +105,12 @@ struct state {
 
     struct call_mark initialised; // the call in which cuInit first succeeded
     const struct call *failed_init, *asked_nvml;
+    bool has_gap;              // calls are missing, so it knows only of what came after
+    GPtrArray *streams_in_gap; // whose calls of just this time are missing
+    GHashTable *judged;        // the keys of the kept calls that can be checked
+    uint64_t kept_calls;       // how many of those have been followed
+    struct call_mark kept_peak;
+    bool was_judged; // the last call was checked
     bool has_peer_access;
     int64_t last_attempt_ns; // when the last call began that was not a release
     struct call_mark context_made, context_ended, last_work; // the latest of each
@@ -117,6 +125,8 @@ struct model {
 struct state *state_new(const struct process *process);
 // Follows one top-level call of the process.
 void state_follow(struct state *state, const struct call *call);
+// Likewise, but the call is neither checked nor taken for one that --max-size has kept.
+void state_replay(struct state *state, const struct call *call);
 void state_free(struct state *state);
 
 // A model that has followed all of the trace.

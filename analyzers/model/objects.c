@@ -11,12 +11,12 @@ struct well_known well_known;
 
 __attribute__((constructor)) static void find_well_known(void) {
     well_known = (struct well_known){object_kind_named("CUstream_st"), object_kind_named("CUevent_st"),
-                                     object_kind_named("CUctx_st"), property_named("device"),
+                                     object_kind_named("CUctx_st"), object_kind_named("CUgraph_st"), property_named("device"),
                                      property_named("factor_bytes")};
 }
 
-static uint64_t key_of(int64_t kind, uint64_t handle) {
-    return handle ^ (uint64_t)kind << 55;
+GHashTable *objects_all(const struct objects *objects) {
+    return objects->by_handle.all;
 }
 
 static inline void hold(const struct call **place, const struct call *kept) {
@@ -59,7 +59,7 @@ void objects_forget_all(struct objects *objects) {
 }
 
 inline struct object *objects_find(const struct objects *objects, int64_t kind, uint64_t handle) {
-    return objects && handle ? index_find(&objects->by_handle, key_of(kind, handle)) : NULL;
+    return objects && handle ? index_find(&objects->by_handle, object_key(kind, handle)) : NULL;
 }
 
 struct object *objects_of_clause(const struct objects *objects, const struct call *call,
@@ -77,7 +77,7 @@ struct object *objects_create(struct objects *objects, int64_t kind, uint64_t ha
     object = g_new0(struct object, 1);
     object->kind = kind;
     object->handle = handle;
-    index_set(&objects->by_handle, key_of(kind, handle), object);
+    index_set(&objects->by_handle, object_key(kind, handle), object);
     return object;
 }
 

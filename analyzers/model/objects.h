@@ -25,6 +25,12 @@ struct objects *objects_new(void);
 void objects_free(struct objects *objects);
 void objects_forget_all(struct objects *objects);
 
+static inline uint64_t object_key(int64_t kind, uint64_t handle) {
+    return handle ^ (uint64_t)kind << 55;
+}
+
+// By object_key.
+GHashTable *objects_all(const struct objects *objects);
 struct object *objects_find(const struct objects *objects, int64_t kind, uint64_t handle);
 // The one that the clause's first operand names, or NULL.
 struct object *objects_of_clause(const struct objects *objects, const struct call *call,
@@ -47,7 +53,7 @@ void object_forget_properties(struct object *object);
 
 // Kinds of object, and keys of properties, that the model itself knows of.
 extern struct well_known {
-    int64_t stream, event, context;
+    int64_t stream, event, context, graph;
     int64_t device, factor_bytes;
 } well_known;
 

@@ -91,11 +91,16 @@ unsigned step_life(const struct step *step, uint64_t handle) {
     return 0;
 }
 
+uint64_t setting_attribute(const struct call *call) {
+    return strstr(call_name(call), "Attribute") && call->function->param_count > 1
+               ? (uint64_t)call_integer(call, 1)
+               : 0;
+}
+
 // A setting replaces the last one by the same function, and of the same attribute if it has one.
 static bool replaces(const struct call *later, const struct call *earlier) {
     return later->index == earlier->index && strstr(call_name(later), "Set") &&
-           (!strstr(call_name(later), "Attribute") ||
-            call_integer(later, 1) == call_integer(earlier, 1));
+           setting_attribute(later) == setting_attribute(earlier);
 }
 
 // Lists are never changed, since earlier steps hold them.
@@ -120,7 +125,7 @@ static void forget_past(struct step *step, uint64_t handle) {
     }
 }
 
-static bool is_setting(const struct call *call) {
+bool call_is_setting(const struct call *call) {
     const char *name = call_name(call);
     return !call_is_work(call) && !g_str_has_suffix(name, "SetStream") &&
            (strstr(name, "Set") || strstr(name, "Finalize") || strstr(name, "MakePlan"));
@@ -135,7 +140,7 @@ void histories_follow(struct histories *histories, const struct call *call) {
     bool is_fetch = !creates && changed->len && call_has_clause(call, CLAUSE_BACKEND);
     if (destroys)
         g_hash_table_remove(histories->living, KEY(operand_word(NULL, call, destroys, 0)));
-    if (!creates && !is_fetch && !is_setting(call))
+    if (!creates && !is_fetch && !call_is_setting(call))
         return;
     struct step *step = step_new(histories, call);
     for (unsigned i = 0; creates && i < changed->len; i++) {

@@ -32,3 +32,7 @@ unsigned step_life(const struct step *step, uint64_t handle);
 
 // Replays use the default stream for all.
 bool is_stream_type(const struct api *api, const struct api_type *type);
+
+// Whether it changes the first handle that it is given; and which attribute of it, or zero.
+bool call_is_setting(const struct call *call);
+uint64_t setting_attribute(const struct call *call);

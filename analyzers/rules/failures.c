@@ -152,6 +152,7 @@ static struct finding *judge_survived(const struct model *model, const struct fa
         failure->was_overtaken || failure->was_retried || is_setup_rule(finding->rule);
     finding_add(finding, "%s",
                 failure->was_retried     ? "a later attempt succeeded"
+                : failure->outcome_is_lost ? "what the program did next is missing from the trace"
                 : failure->was_overtaken ? "the program carried on"
                 : ended_badly(finding->process)
                     ? "this is not what ended the program"
@@ -172,7 +173,7 @@ void examine_failures(const struct model *model, const struct state *state, GPtr
             finding = judge_fatal(model, failure);
         else if (follows_fatal)
             continue;
-        else if (call_is_work(failure->call) &&
+        else if (call_is_work(failure->call) && !failure->outcome_is_lost &&
                  (!failure->was_retried || was_out_of_sight(failure)) &&
                  !statuses_are_checked(failure))
             finding = judge_lost_work(model, failure);

@@ -47,7 +47,7 @@ static size_t find_own_entry(const struct shortage *shortage, const struct event
     for (size_t i = 3; i + 1 < list->number_count; i += 2) {
         if (event_number(list, i) == (uint64_t)call_process(shortage->failure->call)->pid)
             return i;
-        if (memory->total && event_number(list, i + 1) >= memory->held &&
+        if (memory->total && !memory->may_hold_more && event_number(list, i + 1) >= memory->held &&
             (!own || event_number(list, i + 1) < event_number(list, own + 1)))
             own = i;
     }
@@ -62,6 +62,9 @@ static void read_process_list(struct shortage *shortage, const struct event *lis
         shortage->total = event_number(list, 2);
         shortage->free = shortage->total - MIN(event_number(list, 1), shortage->total);
     }
+    // Any of those listed could then be this process.
+    if (!own && memory->may_hold_more)
+        return;
     for (size_t i = 3; i + 1 < list->number_count; i += 2) {
         const char *name = event_text(list, (i - 3) / 2);
         if (i == own)
@@ -137,6 +140,8 @@ static const struct framework *add_holders(struct finding *finding,
         if (largest->len < MOST_HOLDERS && holder->bytes >= total / 100)
             g_ptr_array_add(largest, (void *)holder);
     }
+    if (shortage->failure->memory.may_hold_more)
+        finding_add(finding, "calls are missing from the trace, so this process may hold more than it shows");
     if (!top)
         return NULL;
     finding_add(finding, "this process holds %s; %s of it came from %s", text_bytes(total),
@@ -316,7 +321,7 @@ void examine_pools(const struct model *model, const struct state *state, GPtrArr
     FOR_EACH (const struct event, event, process->events)
         if (event->kind == EVENT_EXCEPTION && event_number(event, 1) & TOPIC_OUT_OF_MEMORY)
             exception = event;
-    if (!exception || !failure_mattered(model, process) || fatal_failure(state) ||
+    if (!exception || state->streams_in_gap->len || !failure_mattered(model, process) || fatal_failure(state) ||
         state->fault.call)
         return;
     // The pool may have given its memory back on the way out.

@@ -52,6 +52,8 @@ bool failure_mattered(const struct model *model, const struct process *process) 
 const char *ending_text(const struct process *process) {
     if (process->is_running)
         return "is still running";
+    if (process->status < 0 && process->has_partial_catalog)
+        return "ended in a way that is not recorded";
     if (process->signal)
         return text_format("was killed by %s", text_signal(process->signal));
     return process->status < 0 ? "was killed or crashed"
@@ -130,7 +132,7 @@ static int weight_of(const struct state *state, const struct failure *failure) {
     enum { NOT_FATAL, CLEAN_UP, LAST_ATTEMPT, RAISED };
     const struct call *call = failure->call;
     enum agreement agreement = exception_agreement(state->process, call_stack(call), TOPIC_GPU);
-    if (failure->was_retried || agreement == EXCEPTION_UNRELATED)
+    if (failure->was_retried || failure->outcome_is_lost || agreement == EXCEPTION_UNRELATED)
         return NOT_FATAL;
     FOR_EACH (const struct failure, unfinished, state->unfinished)
         if (unfinished->call->tid == call->tid && is_last_call(state, unfinished->call) &&

@@ -137,9 +137,9 @@ static void add_process(json_t *summary, json_t *unrecorded, const struct proces
 }
 
 json_t *summary_gather(struct trace *trace) {
-    json_t *summary = json_pack("{si si si si si s[] s[] s[] s[] s[]}", "recorded", 0, "counted", 0,
+    json_t *summary = json_pack("{si si si si si si s[] s[] s[] s[] s[] s[]}", "recorded", 0, "counted", 0, "removed", 0,
                                 "errors", 0, "launches", 0, "graph_launches", 0, "unrecorded",
-                                "lost", "processes", "functions", "kernels");
+                                "lost", "remarks", "processes", "functions", "kernels");
     json_auto_t *functions = json_object();
     json_auto_t *kernels = json_object();
     json_auto_t *unrecorded = json_object();
@@ -148,11 +148,14 @@ json_t *summary_gather(struct trace *trace) {
         const struct process_tally *tally = g_hash_table_lookup(tallies, process);
         if (process->description || !process->was_replaced)
             add_process(summary, unrecorded, process);
+        table_add(summary, "removed", process->removed_calls);
         if (process->description)
             add_functions(summary, functions, process, tally);
         if (tally)
             add_kernels(summary, kernels, tally);
     }
+    FOR_EACH (const char, remark, trace->remarks)
+        json_array_append_new(json_object_get(summary, "remarks"), json_text(remark));
     FOR_EACH (const char, problem, trace->problems)
         json_array_append_new(json_object_get(summary, "lost"), json_text(problem));
     table_sort(json_object_get(summary, "functions"), "time_ns");
@@ -193,6 +196,11 @@ void summary_print(const json_t *summary) {
            json_array_size(json_object_get(summary, "lost")) ? "some lost" : "none lost",
            text_plural((uint64_t)member_number(summary, "launches"), "kernel launch"),
            text_plural((uint64_t)member_number(summary, "graph_launches"), "graph launch"));
+    for (size_t i = 0; i < json_array_size(json_object_get(summary, "remarks")); i++)
+        puts(json_string_value(json_array_get(json_object_get(summary, "remarks"), i)));
+    if (member_number(summary, "removed"))
+        printf("%s removed to stay within --max-size, and not counted here\n",
+               text_plural((uint64_t)member_number(summary, "removed"), "older call"));
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
         if (json_array_size(json_object_get(summary, tables[i].key)))
             putchar('\n');

@@ -1,6 +1,7 @@
 // The layout of a trace's files. docs/trace-format.md describes it in prose.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define PACKED __attribute__((packed))
@@ -19,6 +20,8 @@ enum { TRACE_VERSION = 1 };
 #define DATA_SUFFIX ".data"     // blobs from --capture
 #define LAUNCH_SUFFIX ".launch" // JSON: how the program ended, and facts about the machine
 
+#define PACKER_NAME "cutrace-packer" // under this name the command packs one ring
+
 // A process's files share a stem. A raw file's goes on with +STREAM+NUMBER, and that of each pack
 // file after the first with +NUMBER.
 #define PART_MARK "+"
@@ -31,6 +34,7 @@ enum {
     MAX_FUNCTIONS = 6144,
     MAX_DEPTH = 32,
     MAX_STREAMS = 16384,
+    MAX_CATALOG_BYTES = 64 << 20,
     CATALOG_STREAM = 0, // events of the process; every other stream has one thread's calls
 };
 
@@ -46,7 +50,7 @@ struct chunk_header {
     uint32_t tid;
     uint32_t used;     // bytes of whole records; written last
     uint32_t failures; // calls in it that failed, or that longjmp or an exception left
-    uint32_t depth;    // calls that were open at its start
+    uint32_t began_back; // how many chunks earlier the call began that is open at its start; or zero
 };
 
 struct chunk {
@@ -55,6 +59,8 @@ struct chunk {
 };
 
 enum { CHUNK_CAPACITY = CHUNK_BYTES - sizeof(struct chunk_header) };
+
+enum packer_trouble { PACKER_IS_FINE, PACKER_WAS_KILLED, PACKER_WAS_STOPPED };
 
 // A ring file is one page with this header, then a slot for each stream.
 struct ring_header {
@@ -66,6 +72,7 @@ struct ring_header {
     char boot_id[40];
     uint64_t max_bytes;                // --max-size
     uint64_t raw_bytes, packed_bytes;  // in the raw files; in the pack and kept files
+    uint32_t packer_trouble;
 };
 
 struct ring_slot {
@@ -77,15 +84,28 @@ struct ring_slot {
     struct chunk chunks[RING_CHUNKS];
 };
 
-// What of --max-size is not for blocks: the ring, the API description and the launcher's notes.
-static inline uint64_t ring_fixed_bytes(uint32_t streams) {
-    return (3 << 20) + streams * sizeof(struct ring_slot);
+// What --max-size leaves for blocks, after the ring, the API description and the launcher's notes.
+static inline uint64_t block_budget(const struct ring_header *header) {
+    uint64_t streams = __atomic_load_n(&header->streams, __ATOMIC_RELAXED);
+    uint64_t fixed = (2 << 20) + streams * sizeof(struct ring_slot);
+    return fixed < header->max_bytes / 4 * 3 ? header->max_bytes - fixed : header->max_bytes / 4;
+}
+
+// A new kept file may take this much of that, beside the files that it replaces.
+static inline uint64_t kept_budget(const struct ring_header *header) {
+    return block_budget(header) / 5;
+}
+
+static inline bool blocks_fit(const struct ring_header *header, uint64_t more) {
+    return __atomic_load_n(&header->raw_bytes, __ATOMIC_RELAXED) +
+               __atomic_load_n(&header->packed_bytes, __ATOMIC_RELAXED) + more <=
+           block_budget(header) - kept_budget(header);
 }
 
 enum block_kind {
     BLOCK_CHUNK,
     BLOCK_COUNTED, // the sum of the slots' `counted`
-    BLOCK_END,     // the process is over, and this file has all of it; `stream` is stop_errno
+    BLOCK_END,     // all of the process is packed; `stream` is stop_errno, `failures` packer_trouble
     BLOCK_KEPT,    // records of the old calls that still matter
     BLOCK_CUT,     // JSON: where each stream was cut, and the counts that went with the rest
 };
@@ -177,6 +197,7 @@ enum event_kind {
     EVENT_CUDA_WANTED,  // the newest major version that cuGetProcAddress was asked for
     EVENT_MEMORY_LIMIT, // device, the bytes that --limit-memory left it
     EVENT_CAPTURE_FULL, // the budget of --capture, which has been spent
+    EVENT_CATALOG_FULL, // later stacks and loads are not described
 
     // Notes follow the leave record of the call that they are about.
     NOTE_STACK = 64,    // stack

@@ -19,17 +19,16 @@ bool read_small_file(const char *path, char *text, size_t size) {
 }
 
 // Zero for a process that is gone, or has nothing left but its exit status.
-static uint64_t start_ticks(uint64_t pid) {
+static uint64_t start_ticks(uint64_t pid, int *state) {
     enum { STATE_FIELD = 3, THREADS_FIELD = 20, START_FIELD = 22 };
     char path[32];
     char text[1024];
     snprintf(path, sizeof path, "/proc/%" PRIu64 "/stat", pid);
     const char *at = read_small_file(path, text, sizeof text) ? strrchr(text, ')') : NULL;
-    bool is_zombie = false;
     for (int field = STATE_FIELD; at && (at = strchr(at + 1, ' ')); field++) {
         if (field == STATE_FIELD)
-            is_zombie = at[1] == 'Z';
-        if (field == THREADS_FIELD && is_zombie && strtoul(at, NULL, 10) <= 1)
+            *state = (unsigned char)at[1];
+        if (field == THREADS_FIELD && *state == 'Z' && strtoul(at, NULL, 10) <= 1)
             return 0;
         if (field == START_FIELD)
             return strtoull(at, NULL, 10) + 1;
@@ -37,10 +36,15 @@ static uint64_t start_ticks(uint64_t pid) {
     return 0;
 }
 
+int process_state(uint64_t pid) {
+    int state = 0;
+    return start_ticks(pid, &state) ? state : 0;
+}
+
 void liveness_identify(struct ring_header *header) {
     struct stat status;
     header->pid = (uint64_t)getpid();
-    header->start_ticks = start_ticks(header->pid);
+    header->start_ticks = start_ticks(header->pid, &(int){0});
     header->pid_namespace = stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
     read_small_file("/proc/sys/kernel/random/boot_id", header->boot_id, sizeof header->boot_id);
 }
@@ -52,5 +56,5 @@ enum liveness liveness_of(const struct ring_header *header) {
     if (!header->start_ticks || header->pid_namespace != self.pid_namespace ||
         strncmp(header->boot_id, self.boot_id, sizeof self.boot_id) != 0)
         return PROCESS_OUT_OF_SIGHT;
-    return start_ticks(header->pid) == header->start_ticks ? PROCESS_RUNS : PROCESS_OVER;
+    return start_ticks(header->pid, &(int){0}) == header->start_ticks ? PROCESS_RUNS : PROCESS_OVER;
 }

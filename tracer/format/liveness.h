@@ -16,5 +16,8 @@ enum liveness {
 void liveness_identify(struct ring_header *header);
 enum liveness liveness_of(const struct ring_header *header);
 
+// The letter that ps shows, such as T for stopped; zero if the process is gone.
+int process_state(uint64_t pid);
+
 // Reads the start of a small file as text, without stdio or a cancellation point.
 bool read_small_file(const char *path, char *text, size_t size);

@@ -55,7 +55,7 @@ static inline bool parse_enter(struct parse *parse, const struct record *record)
     call->status = 0;
     call->index = enter->function;
     call->depth = (uint8_t)depth;
-    call->follows_gap = false;
+    call->follows_gap = call->precedes_gap = false;
     parse->open[parse->depth++] = call;
     return true;
 }
@@ -156,6 +156,7 @@ static void parse_calls(struct batch *batch, struct parser *parser, size_t limit
     if (batch->count) {
         batch->calls->follows_gap = parser->follows_gap;
         parser->follows_gap = false;
+        ((struct call *)call_root(parse.next - 1))->precedes_gap = ending == BREAKS_OFF;
     }
     parser->follows_gap |= ending == BREAKS_OFF;
 }
@@ -198,7 +199,7 @@ static enum ending read_chunks(struct batch *batch, struct parser *parser, unsig
             return BREAKS_OFF;
         batch->size += place->block.chunk.used;
         if (!next_chunk(parser))
-            return parser->stream->process->lacks_end ? BREAKS_OFF : ENDS_STREAM;
+            return process_breaks_off(parser->stream->process) ? BREAKS_OFF : ENDS_STREAM;
         if (place[1].follows_gap)
             return BREAKS_OFF;
         if (place[1].block.kind != place->block.kind)

@@ -151,7 +151,7 @@ static const uint8_t *moved(const uint8_t *pointer, const uint8_t *from, const u
 }
 
 struct call *call_keep(const struct call *call) {
-    const uint8_t *from = call->args;
+    const uint8_t *from = call->args - sizeof(struct enter_record);
     size_t size = (size_t)(call->notes_end - from);
     struct kept *kept = g_malloc(sizeof *kept + call->size * sizeof *call + size);
     const uint8_t *to = memcpy(kept->calls + call->size, from, size);

@@ -20,7 +20,7 @@ struct call {
     int32_t status;  // zero for a function that returns none
     uint16_t index;  // of the function
     uint8_t depth;
-    bool follows_gap; // calls of its stream just before it are lost
+    bool follows_gap, precedes_gap; // calls of its stream just before or after it are lost
 };
 
 // `name` is the call itself, then each call inside it.
@@ -64,6 +64,12 @@ static inline int64_t call_time_ns(const struct call *call) {
 static inline int64_t call_end_ns(const struct call *call) {
     return call->end_ns;
 }
+// A call that may return a new address or handle counts from its end: while it ran, another thread
+// may have freed the very one that it then returned.
+static inline int64_t call_effect_ns(const struct call *call) {
+    return call->function->capture_count ? call->end_ns : call->start_ns;
+}
+
 static inline bool call_succeeded(const struct call *call) {
     return call->result && call->status == 0;
 }

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <link.h>
+#include <sys/stat.h>
 
 // Until the process's start is known, an event's `time_ns` holds the monotonic clock.
 static void add_event(struct process *process, const struct record *record) {
@@ -34,31 +35,74 @@ static void calibrate_clock(struct process *process) {
     process->ns_per_tick = ticks ? MIN((double)ns / (double)ticks, LONGEST_TICK_NS) : 1;
 }
 
-bool catalog_read(struct process *process) {
-    process->events = g_ptr_array_new_with_free_func(g_free);
-    if (process->streams->len == 0)
-        return false;
-    const GArray *chunks = ((struct stream *)process->streams->pdata[CATALOG_STREAM])->chunks;
-    for (unsigned i = 0; i < chunks->len; i++) {
-        const struct chunk_place *place = &g_array_index(chunks, struct chunk_place, i);
+static void read_events(struct process *process) {
+    const struct stream *catalog = process->streams->pdata[CATALOG_STREAM];
+    size_t bytes = 0;
+    for (unsigned i = 0; i < catalog->chunks->len; i++) {
+        const struct chunk_place *place = stream_chunk(catalog, i);
+        if ((bytes += place->block.chunk.used) > (size_t)2 * MAX_CATALOG_BYTES) {
+            process_add_damage(process);
+            process->has_partial_catalog = true;
+            return;
+        }
         uint8_t *at = g_malloc(place->block.chunk.used + 1);
         const uint8_t *end = at + place->block.chunk.used;
         g_ptr_array_add(process->storage, at);
-        if (!chunk_read(process, place, at))
-            continue;
-        for (const struct record *record; (record = record_at(at, end)); at += record->size)
+        bool is_read = chunk_read(process, place, at);
+        for (const struct record *record; is_read && (record = record_at(at, end)); at += record->size)
             add_event(process, record);
+        if (is_read && at != end)
+            process_add_damage(process);
+        process->has_partial_catalog |= at != end || place->follows_gap;
     }
-    const struct event *first = process->events->len ? process->events->pdata[0] : NULL;
-    if (!first || first->kind != EVENT_PROCESS)
+}
+
+// The files' name has the host and the pid, and the chunks have the clock.
+static bool guess_identity(struct process *process) {
+    char *host = g_strdup(base_name(process->stem));
+    g_ptr_array_add(process->storage, host);
+    char *dash = strrchr(host, '-');
+    if (dash && (*dash = '\0', dash = strrchr(host, '-'))) {
+        *dash = '\0';
+        process->pid = (pid_t)strtol(dash + 1, NULL, 10);
+    }
+    process->host = host;
+    process->program = process->directory = "";
+    process->first_clock.ticks = UINT64_MAX;
+    FOR_EACH (const struct stream, stream, process->streams)
+        if (stream->chunks->len &&
+            stream_chunk(stream, 0)->block.chunk.opened.ticks < process->first_clock.ticks)
+            process->first_clock = stream_chunk(stream, 0)->block.chunk.opened;
+    if (!process->events->len)
+        process->last_clock = process->first_clock;
+    g_autofree char *run = g_build_filename(process->trace->path, RUN_FILE, NULL);
+    struct stat status = {0};
+    stat(run, &status);
+    process->unix_ns = (int64_t)(uint32_t)status.st_mtime * 1000000000;
+    process->has_partial_catalog = true;
+    return process->streams->len > 1;
+}
+
+bool catalog_read(struct process *process) {
+    process->events = g_ptr_array_new_with_free_func(g_free);
+    process->has_partial_catalog = process_breaks_off(process);
+    if (process->streams->len == 0)
         return false;
-    process->pid = (pid_t)event_number(first, 0);
-    process->parent_pid = (pid_t)event_number(first, 1);
-    process->unix_ns = (int64_t)(event_number(first, 2) & INT64_MAX / 2);
-    process->was_forked = event_number(first, 3);
-    process->host = event_text(first, 0);
-    process->program = event_text(first, 1);
-    process->directory = event_text(first, 2);
+    read_events(process);
+    const struct event *first = process->events->len ? process->events->pdata[0] : NULL;
+    if (first && first->kind == EVENT_PROCESS) {
+        process->pid = (pid_t)event_number(first, 0);
+        process->parent_pid = (pid_t)event_number(first, 1);
+        process->unix_ns = (int64_t)(event_number(first, 2) & INT64_MAX / 2);
+        process->was_forked = event_number(first, 3);
+        process->host = event_text(first, 0);
+        process->program = event_text(first, 1);
+        process->directory = event_text(first, 2);
+    } else if (guess_identity(process)) {
+        trace_add_problem(process->trace, "the start of %s is missing", base_name(process->stem));
+    } else {
+        return false;
+    }
     calibrate_clock(process);
     return true;
 }
@@ -134,6 +178,23 @@ static void load_description(struct process *process, uint64_t hash) {
                           base_name(path));
 }
 
+// Unless releases of cutrace are mixed, a trace has just one.
+static void guess_description(struct process *process) {
+    g_autoptr(GDir) directory = g_dir_open(process->trace->path, 0, NULL);
+    uint64_t hash = 0;
+    unsigned count = 0;
+    for (const char *name; directory && (name = g_dir_read_name(directory));) {
+        if (g_str_has_prefix(name, API_PREFIX)) {
+            hash = strtoull(name + strlen(API_PREFIX), NULL, 16);
+            count++;
+        }
+    }
+    if (count == 1)
+        load_description(process, hash);
+    else
+        trace_add_problem(process->trace, "the calls of %s cannot be read", base_name(process->stem));
+}
+
 static void interpret(struct process *process, struct event *event) {
     switch (event->kind) {
     case EVENT_ARGUMENTS:
@@ -166,6 +227,9 @@ static void interpret(struct process *process, struct event *event) {
         g_hash_table_insert(event->kind == EVENT_STACK ? process->stacks : process->codes,
                             KEY(event_number(event, 0)), event);
         break;
+    case EVENT_CATALOG_FULL:
+        trace_add_problem(process->trace, "process %d had too many stacks and library loads, and the later ones are not described", process->pid);
+        break;
     case EVENT_EXIT:
         process->called_exit = true;
         process->status = (int)(event_number(event, 0) & 0xff);
@@ -191,11 +255,13 @@ void catalog_interpret(struct process *process) {
     process->devices = g_ptr_array_new();
     process->stacks = g_hash_table_new(hash_number, NULL);
     process->codes = g_hash_table_new(hash_number, NULL);
-    process->reached_main = process->was_forked;
+    process->reached_main = process->was_forked || process->has_partial_catalog;
     FOR_EACH (struct event, event, process->events) {
         uint64_t elapsed = (uint64_t)event->time_ns - process->first_clock.monotonic_ns;
         event->time_ns = process->start_ns + (int64_t)(elapsed & INT64_MAX / 4);
         process->end_ns = event->time_ns;
         interpret(process, event);
     }
+    if (!process->description && process->streams->len > 1)
+        guess_description(process);
 }

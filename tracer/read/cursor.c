@@ -27,9 +27,7 @@ static bool next_batch(struct cursor *cursor, struct reader *reader) {
 }
 
 static void set_key(struct reader *reader, enum call_order order) {
-    const struct call *call = reader->call;
-    bool counts_from_end = order == ORDER_OF_EFFECT && call->function->capture_count;
-    reader->key = counts_from_end ? call->end_ns : call->start_ns;
+    reader->key = order == ORDER_OF_EFFECT ? call_effect_ns(reader->call) : reader->call->start_ns;
 }
 
 static void sift_down(struct cursor *cursor, size_t at) {

@@ -3,12 +3,7 @@
 
 #include "tracer/read/call.h"
 
-enum call_order {
-    ORDER_OF_ENTRY,
-    // A call that may return a new address or handle counts from its end: while it ran, another
-    // thread may have freed the very one that it then returned.
-    ORDER_OF_EFFECT,
-};
+enum call_order { ORDER_OF_ENTRY, ORDER_OF_EFFECT };
 
 struct cursor;
 

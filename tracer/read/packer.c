@@ -12,82 +12,80 @@
 #include <unistd.h>
 #include <zstd.h>
 
-enum { API_LEVEL = 3, PACKS_IN_MAX_SIZE = 16, SURVEY_INTERVAL_US = 50 * 1000 };
+enum {
+    API_LEVEL = 3,
+    SURVEY_INTERVAL_US = 50 * 1000,
+    SHORTEST_PAUSE_US = 100,
+    LONGEST_PAUSE_US = 20 * 1000,
+};
 
 struct source {
     char *ring_path, *stem; // the stem is the path in the trace, less its suffix
     struct ring_file ring;
-    int file;                // the pack, while it is being appended to; or -1
-    unsigned pack;           // its number
-    uint64_t pack_bytes;
-    bool is_foreign;
+    struct packs *packs; // NULL if it is another packer's
+    bool is_over;
 };
 
 struct packer {
     char *trace_directory, *ring_directory;
+    compactor *compact;
     GHashTable *sources; // by file name
     gint64 surveyed_us;
+    long pause_us;
     int error;
+    bool looks_for_rings, was_said;
     struct chunk chunk;
 };
 
 static void free_source(void *data) {
     struct source *source = data;
+    g_clear_pointer(&source->packs, packs_free);
     ring_file_unmap(&source->ring);
     g_free(source->ring_path);
     g_free(source->stem);
     g_free(source);
 }
 
-struct packer *packer_new(const char *trace_directory, const char *ring_directory) {
+struct packer *packer_new(const char *trace_directory, const char *ring_directory,
+                          compactor *compact) {
     struct packer *packer = g_new0(struct packer, 1);
     packer->trace_directory = g_strdup(trace_directory);
     packer->ring_directory = g_strdup(ring_directory);
+    packer->compact = compact;
+    packer->looks_for_rings = true;
     packer->sources = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_source);
+    packer->pause_us = LONGEST_PAUSE_US;
     return packer;
 }
 
-static void close_pack(struct packer *packer, struct source *source) {
-    if (source->file >= 0 && close(source->file) != 0 && !packer->error)
-        packer->error = errno;
-    source->file = -1;
+static bool has_room(struct source *source) {
+    return packs_have_room(source->packs, source->ring.header, source->is_over);
 }
 
-static char *pack_path(const struct source *source, unsigned number) {
-    return number ? g_strdup_printf("%s" PART_MARK "%u" PACK_SUFFIX, source->stem, number)
-                  : g_strconcat(source->stem, PACK_SUFFIX, NULL);
-}
-
-// Appends `packer->chunk`. After one failure nothing more is written, and so nothing is deleted.
+// Appends `packer->chunk`.
 static bool append(struct packer *packer, struct source *source, enum block_kind kind,
                    uint32_t stream) {
-    if (source->pack_bytes >= source->ring.header->max_bytes / PACKS_IN_MAX_SIZE) {
-        close_pack(packer, source);
-        source->pack++;
-        source->pack_bytes = 0;
-    }
-    if (packer->error)
-        return false;
-    if (source->file < 0) {
-        g_autofree char *path = pack_path(source, source->pack);
-        source->file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    }
-    size_t size = source->file < 0 ? 0 : block_append(source->file, kind, stream, &packer->chunk);
-    if (!size)
-        packer->error = errno;
-    source->pack_bytes += size;
-    __atomic_add_fetch(&source->ring.header->packed_bytes, size, __ATOMIC_RELAXED);
-    return size;
+    return packs_append(source->packs, source->ring.header, kind, stream, &packer->chunk);
 }
 
-static unsigned pack_ring(struct packer *packer, struct source *source, bool is_over) {
+// Returns whether all has been written.
+static bool flush(struct packer *packer, struct source *source) {
+    int error = packs_flush(source->packs);
+    packer->error = packer->error ? packer->error : error;
+    uint32_t stop_errno = __atomic_load_n(&source->ring.header->stop_errno, __ATOMIC_RELAXED);
+    packer->was_said |= stop_errno && stop_errno != ECANCELED;
+    return !error;
+}
+
+// Returns how many chunks were waiting in the fullest stream.
+static unsigned pack_ring(struct packer *packer, struct source *source) {
     unsigned most_waiting = 0;
     for (uint32_t stream = 0; stream < source->ring.streams; stream++) {
         struct ring_slot *slot = ring_file_slot(&source->ring, stream);
-        uint64_t end = __atomic_load_n(&slot->current, __ATOMIC_ACQUIRE) + is_over;
+        uint64_t end = __atomic_load_n(&slot->current, __ATOMIC_ACQUIRE) + source->is_over;
         unsigned waiting = 0;
         for (uint64_t next; (next = __atomic_load_n(&slot->saved, __ATOMIC_ACQUIRE)) < end &&
-                            waiting < RING_CHUNKS;
+                            waiting < RING_CHUNKS && has_room(source);
              waiting++) {
             // If the copy fails, the thread has saved the chunk itself.
             if (ring_file_copy(slot, next, &packer->chunk) &&
@@ -97,7 +95,7 @@ static unsigned pack_ring(struct packer *packer, struct source *source, bool is_
         }
         most_waiting = MAX(most_waiting, waiting);
     }
-    return packer->error ? 0 : most_waiting;
+    return most_waiting;
 }
 
 // Returns whether all that is whole in the file is packed.
@@ -118,23 +116,22 @@ static bool pack_raw(struct packer *packer, struct source *source, const char *p
             result = BLOCK_DAMAGED;
     }
     close(file);
-    close_pack(packer, source);
-    return result != BLOCK_DAMAGED && !packer->error;
+    return flush(packer, source) && result != BLOCK_DAMAGED;
 }
 
 enum raw_progress { RAW_NONE_LEFT, RAW_SOME_LEFT, RAW_STUCK };
 
 // One file of each stream, so that no ring waits long.
-static enum raw_progress pack_raw_files(struct packer *packer, struct source *source, bool is_over) {
+static enum raw_progress pack_raw_files(struct packer *packer, struct source *source) {
     enum raw_progress progress = RAW_NONE_LEFT;
     for (uint32_t stream = 0; stream < source->ring.streams; stream++) {
         struct ring_slot *slot = ring_file_slot(&source->ring, stream);
         uint64_t first = __atomic_load_n(&slot->first_raw, __ATOMIC_ACQUIRE);
         char path[PATH_MAX];
-        if (first >= __atomic_load_n(&slot->current_raw, __ATOMIC_ACQUIRE) + is_over)
+        if (first >= __atomic_load_n(&slot->current_raw, __ATOMIC_ACQUIRE) + source->is_over)
             continue;
         raw_path(path, source->stem, stream, first);
-        if (!pack_raw(packer, source, path))
+        if (!has_room(source) || !pack_raw(packer, source, path))
             return RAW_STUCK;
         raw_remove(source->ring.header, slot, path, first);
         progress = RAW_SOME_LEFT;
@@ -143,59 +140,66 @@ static enum raw_progress pack_raw_files(struct packer *packer, struct source *so
 }
 
 static void finish_source(struct packer *packer, struct source *source) {
+    source->is_over = true;
+    flush(packer, source);
     // A process with nothing to tell deletes its ring.
     if (access(source->ring_path, F_OK) != 0)
         return;
     ring_file_map(&source->ring, source->ring_path, true);
     enum raw_progress progress;
-    while ((progress = pack_raw_files(packer, source, true)) == RAW_SOME_LEFT)
+    while ((progress = pack_raw_files(packer, source)) == RAW_SOME_LEFT)
         ;
-    if (progress == RAW_STUCK)
+    if (!flush(packer, source) || progress == RAW_STUCK)
         return;
-    pack_ring(packer, source, true);
+    pack_ring(packer, source);
     uint64_t counted[MAX_FUNCTIONS] = {0};
     ring_file_count(&source->ring, counted);
     packer->chunk.header = (struct chunk_header){.used = sizeof counted};
     memcpy(packer->chunk.records, counted, sizeof counted);
     if (source->ring.streams > 1)
         append(packer, source, BLOCK_COUNTED, 0);
-    packer->chunk.header.used = 0;
+    packer->chunk.header = (struct chunk_header){.failures = source->ring.header->packer_trouble};
     append(packer, source, BLOCK_END, source->ring.header->stop_errno);
-    close_pack(packer, source);
-    if (packer->error)
+    if (!flush(packer, source))
         return;
     g_autofree char *link = g_strconcat(source->stem, RING_SUFFIX, NULL);
     unlink(link);
     unlink(source->ring_path);
 }
 
+// Returns NULL if it is not, or not yet, a ring.
+static struct source *add_source(struct packer *packer, const char *name) {
+    struct source *source = g_new0(struct source, 1);
+    source->ring_path = g_build_filename(packer->ring_directory, name, NULL);
+    source->stem = g_strdup_printf("%s/%.*s", packer->trace_directory,
+                                   (int)(strlen(name) - strlen(RING_SUFFIX)), name);
+    if (!ring_file_map(&source->ring, source->ring_path, true)) {
+        free_source(source);
+        return NULL;
+    }
+    g_hash_table_insert(packer->sources, g_strdup(name), source);
+    return source;
+}
+
 static void find_rings(struct packer *packer) {
     g_autoptr(GDir) directory = g_dir_open(packer->ring_directory, 0, NULL);
     for (const char *name; directory && (name = g_dir_read_name(directory));) {
-        if (!g_str_has_suffix(name, RING_SUFFIX) || g_hash_table_contains(packer->sources, name))
-            continue;
-        struct source *source = g_new0(struct source, 1);
-        source->file = -1;
-        source->ring_path = g_build_filename(packer->ring_directory, name, NULL);
-        source->stem = g_strdup_printf("%s/%.*s", packer->trace_directory,
-                                       (int)(strlen(name) - strlen(RING_SUFFIX)), name);
-        if (!ring_file_map(&source->ring, source->ring_path, true)) {
-            free_source(source);
-            continue;
-        }
-        const struct ring_header *header = source->ring.header;
-        source->is_foreign =
-            header->launcher != (uint64_t)getpid() || liveness_of(header) == PROCESS_OUT_OF_SIGHT;
-        if (source->is_foreign)
+        struct source *source =
+            g_str_has_suffix(name, RING_SUFFIX) && !g_hash_table_contains(packer->sources, name)
+                ? add_source(packer, name)
+                : NULL;
+        if (source && source->ring.header->launcher == (uint64_t)getpid() &&
+            liveness_of(source->ring.header) != PROCESS_OUT_OF_SIGHT)
+            source->packs = packs_new(source->stem, packer->compact);
+        else if (source)
             ring_file_unmap(&source->ring);
-        g_hash_table_insert(packer->sources, g_strdup(name), source);
     }
 }
 
 static gboolean finish_if_over(void *name, void *value, void *packer) {
     (void)name;
     struct source *source = value;
-    bool is_over = !source->is_foreign && liveness_of(source->ring.header) == PROCESS_OVER;
+    bool is_over = source->packs && liveness_of(source->ring.header) != PROCESS_RUNS;
     if (is_over)
         finish_source(packer, source);
     return is_over;
@@ -203,25 +207,25 @@ static gboolean finish_if_over(void *name, void *value, void *packer) {
 
 static void survey(struct packer *packer) {
     packer->surveyed_us = g_get_monotonic_time();
-    find_rings(packer);
-    if (!packer->error)
-        g_hash_table_foreach_remove(packer->sources, finish_if_over, packer);
+    if (packer->looks_for_rings)
+        find_rings(packer);
+    g_hash_table_foreach_remove(packer->sources, finish_if_over, packer);
 }
 
-unsigned packer_poll(struct packer *packer) {
+long packer_poll(struct packer *packer) {
     if (g_get_monotonic_time() - packer->surveyed_us > SURVEY_INTERVAL_US)
         survey(packer);
-    unsigned most_waiting = 0;
+    unsigned waiting = 0;
     FOR_EACH_VALUE (struct source, source, packer->sources) {
-        if (source->is_foreign || !ring_file_map(&source->ring, source->ring_path, true))
+        if (!source->packs || !ring_file_map(&source->ring, source->ring_path, true))
             continue;
-        unsigned waiting = pack_ring(packer, source, false);
-        if (pack_raw_files(packer, source, false) == RAW_SOME_LEFT)
-            waiting = RING_CHUNKS;
-        close_pack(packer, source);
-        most_waiting = MAX(most_waiting, waiting);
+        unsigned own = pack_ring(packer, source);
+        waiting = pack_raw_files(packer, source) == RAW_SOME_LEFT ? RING_CHUNKS : MAX(waiting, own);
+        flush(packer, source);
     }
-    return most_waiting;
+    long pause_us = packer->pause_us;
+    pause_us = waiting >= RING_CHUNKS / 2 ? pause_us / 4 : waiting ? pause_us : pause_us * 2;
+    return packer->pause_us = CLAMP(pause_us, SHORTEST_PAUSE_US, LONGEST_PAUSE_US);
 }
 
 // Readers take a description whether it is compressed or not.
@@ -241,13 +245,38 @@ static void compress_descriptions(const struct packer *packer) {
     }
 }
 
-int packer_finish(struct packer *packer) {
+int packer_finish(struct packer *packer, bool *was_said) {
     survey(packer);
+    FOR_EACH_VALUE (struct source, source, packer->sources) {
+        if (!source->packs)
+            continue;
+        g_clear_pointer(&source->packs, packs_free);
+        __atomic_store_n(&source->ring.header->launcher, 0, __ATOMIC_RELAXED);
+    }
     compress_descriptions(packer);
     int error = packer->error;
+    *was_said = packer->was_said;
     g_hash_table_destroy(packer->sources);
     g_free(packer->trace_directory);
     g_free(packer->ring_directory);
     g_free(packer);
     return error;
+}
+
+void packer_attend(const char *ring_link, compactor *compact) {
+    char *ring_path = realpath(ring_link, NULL);
+    g_autofree char *trace_directory = g_path_get_dirname(ring_link);
+    g_autofree char *ring_directory = g_path_get_dirname(ring_path ? ring_path : ring_link);
+    g_autofree char *name = g_path_get_basename(ring_link);
+    struct packer *packer = packer_new(trace_directory, ring_directory, compact);
+    struct source *source = g_str_has_suffix(name, RING_SUFFIX) ? add_source(packer, name) : NULL;
+    packer->looks_for_rings = false;
+    if (source) {
+        source->packs = packs_new(source->stem, compact);
+        __atomic_store_n(&source->ring.header->launcher, (uint64_t)getpid(), __ATOMIC_RELAXED);
+    }
+    while (g_hash_table_size(packer->sources))
+        g_usleep((gulong)packer_poll(packer));
+    packer_finish(packer, &(bool){false});
+    free(ring_path);
 }

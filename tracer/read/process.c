@@ -3,11 +3,14 @@
 #include "tracer/format/liveness.h"
 #include "tracer/read/block.h"
 #include "tracer/read/files.h"
+#include "tracer/read/kept.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum { MAX_CUT_BYTES = 256 << 20 };
 
 static void free_stream(void *data) {
     struct stream *stream = data;
@@ -19,6 +22,7 @@ static void add_chunk(struct process *process, struct chunk_place place) {
     while (process->streams->len <= place.block.stream) {
         struct stream *stream = g_new0(struct stream, 1);
         stream->process = process;
+        stream->index = process->streams->len;
         stream->chunks = g_array_new(FALSE, FALSE, sizeof place);
         g_ptr_array_add(process->streams, stream);
     }
@@ -50,6 +54,7 @@ void process_add_ring(struct process *process, const char *path) {
     }
     process->is_running = liveness_of(ring.header) == PROCESS_RUNS;
     process->lacks_end = false;
+    process->packer_trouble = ring.header->packer_trouble;
     process->stop_errno = (int)ring.header->stop_errno;
     if (!process->is_running && ring.streams < ring.header->streams)
         trace_add_problem(process->trace, "%s is cut short", base_name(path));
@@ -78,6 +83,7 @@ void process_add_blocks(struct process *process, const char *path) {
     struct stat status;
     struct chunk_place place = {.file = file};
     enum block_result result;
+    g_autoptr(GByteArray) cut = g_byte_array_new();
     // One that has just gone is in a file that is read later.
     if (file < 0 && errno != ENOENT)
         trace_add_problem(process->trace, "cannot read %s: %s", base_name(path), strerror(errno));
@@ -87,12 +93,17 @@ void process_add_blocks(struct process *process, const char *path) {
         return;
     while ((result = block_read_header(file, place.offset, status.st_size, &place.block)) ==
            BLOCK_FOUND) {
-        if (place.block.kind == BLOCK_CHUNK) {
+        if (place.block.kind == BLOCK_CHUNK || place.block.kind == BLOCK_KEPT) {
             add_chunk(process, place);
+        } else if (place.block.kind == BLOCK_CUT && cut->len < MAX_CUT_BYTES) {
+            g_byte_array_set_size(cut, cut->len + place.block.chunk.used + 1);
+            g_byte_array_set_size(cut, cut->len - 1);
+            chunk_read(process, &place, cut->data + cut->len - place.block.chunk.used);
         } else if (place.block.kind == BLOCK_END) {
             process->lacks_end = false;
             process->stop_errno = (int)place.block.stream;
-        } else if (place.block.chunk.used == MAX_FUNCTIONS * sizeof(uint64_t)) {
+            process->packer_trouble = place.block.chunk.failures;
+        } else if (place.block.kind == BLOCK_COUNTED && place.block.chunk.used == MAX_FUNCTIONS * sizeof(uint64_t)) {
             g_free(process->counted);
             process->counted = g_new0(uint64_t, MAX_FUNCTIONS);
             if (!chunk_read(process, &place, process->counted))
@@ -100,35 +111,59 @@ void process_add_blocks(struct process *process, const char *path) {
         }
         place.offset += (off_t)sizeof place.block + place.block.stored;
     }
+    if (cut->len)
+        kept_read_cut(process, cut);
     // A block that a kill cut short is still in the ring; if not, a gap shows.
     if (result == BLOCK_DAMAGED)
         trace_add_problem(process->trace, "%s is damaged from byte %ld on", base_name(path),
                           (long)place.offset);
 }
 
-// By sequence, and of two copies the longer first.
+// The kept ones first; then by sequence, and of two copies the longer first.
 static int compare_chunks(const void *first, const void *second) {
-    const struct chunk_header *a = &((const struct chunk_place *)first)->block.chunk;
-    const struct chunk_header *b = &((const struct chunk_place *)second)->block.chunk;
-    return a->sequence != b->sequence ? COMPARE(a->sequence, b->sequence)
-                                      : COMPARE(b->used, a->used);
+    const struct block_header *a = &((const struct chunk_place *)first)->block;
+    const struct block_header *b = &((const struct chunk_place *)second)->block;
+    if (a->kind != b->kind)
+        return COMPARE(b->kind, a->kind);
+    return a->chunk.sequence != b->chunk.sequence ? COMPARE(a->chunk.sequence, b->chunk.sequence)
+                                                  : COMPARE(b->chunk.used, a->chunk.used);
 }
 
 static void order_chunks(struct stream *stream) {
     g_array_sort(stream->chunks, compare_chunks);
     struct chunk_place *places = (struct chunk_place *)stream->chunks->data;
-    unsigned kept = 0;
-    for (unsigned i = 0; i < stream->chunks->len; i++) {
-        uint64_t expected = kept ? places[kept - 1].block.chunk.sequence + 1 : 0;
-        if (places[i].block.chunk.sequence < expected)
+    uint64_t next_kept = 0;
+    uint64_t next_chunk = stream->first_sequence;
+    unsigned count = 0;
+    for (struct chunk_place *place = places; place && place < places + stream->chunks->len; place++) {
+        uint64_t *expected = place->block.kind == BLOCK_KEPT ? &next_kept : &next_chunk;
+        if (place->block.chunk.sequence < *expected)
             continue;
-        places[i].follows_gap = places[i].block.chunk.sequence > expected;
-        if (places[i].follows_gap)
+        place->follows_gap = place->block.chunk.sequence > *expected;
+        if (place->follows_gap)
             trace_add_problem(stream->process->trace, "some records of %s are missing",
                               base_name(stream->process->stem));
-        places[kept++] = places[i];
+        *expected = place->block.chunk.sequence + 1;
+        places[count++] = *place;
     }
-    g_array_set_size(stream->chunks, kept);
+    g_array_set_size(stream->chunks, count);
+}
+
+unsigned stream_root_chunk(const struct stream *stream, unsigned index) {
+    for (uint32_t back = stream_chunk(stream, index)->block.chunk.began_back;
+         back && index &&
+         stream_chunk(stream, index)->block.kind == stream_chunk(stream, index - 1)->block.kind;
+         back--)
+        index--;
+    return index;
+}
+
+unsigned stream_chunk_of(const struct stream *stream, uint64_t number) {
+    unsigned index = stream->chunks->len - 1;
+    while (index && (stream_chunk(stream, index)->block.chunk.calls_before >= number ||
+                     (number <= stream->cut && stream_chunk(stream, index)->block.kind != BLOCK_KEPT)))
+        index--;
+    return stream_root_chunk(stream, index);
 }
 
 void process_order_chunks(struct process *process) {
@@ -163,6 +198,7 @@ void process_free(struct process *process) {
     for (unsigned i = 0; i < process->files->len; i++)
         close(g_array_index(process->files, int, i));
     g_array_unref(process->files);
+    json_decref(process->tallies);
     g_free(process->counted);
     g_free(process->stem);
     g_free(process);

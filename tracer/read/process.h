@@ -15,7 +15,7 @@ void process_add_damage(const struct process *process);
 // Reads a chunk's records. If that fails, says so among the trace's problems.
 bool chunk_read(const struct process *process, const struct chunk_place *place, void *bytes);
 
-// Returns false if the catalog does not even say which process this is.
+// Returns false if nothing of the process can be read.
 bool catalog_read(struct process *process);
 // Once `start_ns` is known: gives the events their times and builds the tables.
 void catalog_interpret(struct process *process);

@@ -22,21 +22,6 @@ static bool skip_all(struct trace *trace) {
     return count > AFFORDABLE_CHUNKS;
 }
 
-// The chunk with the entry of the top-level call that is open when this one begins.
-static unsigned root_chunk(const struct stream *stream, unsigned index) {
-    while (index && header_of(stream, index)->depth)
-        index--;
-    return index;
-}
-
-// The chunk with the entry of the top-level call around this one.
-static unsigned chunk_of(const struct stream *stream, uint64_t number) {
-    unsigned index = stream->chunks->len - 1;
-    while (index && header_of(stream, index)->calls_before >= number)
-        index--;
-    return root_chunk(stream, index);
-}
-
 static bool may_have_failure(const struct stream *stream, unsigned index) {
     return header_of(stream, index)->failures || index + 1 == stream->chunks->len;
 }
@@ -51,7 +36,7 @@ void select_failures(struct trace *trace) {
     unsigned before = AFFORDABLE_CHUNKS / MAX(count, 1);
     FOR_EACH (struct stream, stream, trace->streams) {
         for (unsigned i = 0; i < stream->chunks->len; i++) {
-            unsigned root = may_have_failure(stream, i) ? root_chunk(stream, i) : UINT_MAX;
+            unsigned root = may_have_failure(stream, i) ? stream_root_chunk(stream, i) : UINT_MAX;
             if (root <= i)
                 skip_chunks(stream, root - MIN(root, before), i + 1, false);
         }
@@ -62,10 +47,10 @@ void select_from_call(struct trace *trace, unsigned stream, uint64_t number) {
     if (!skip_all(trace) || stream > trace->streams->len)
         return;
     struct stream *wanted = trace->streams->pdata[stream - 1];
-    unsigned root = chunk_of(wanted, number);
+    unsigned root = stream_chunk_of(wanted, number);
     skip_chunks(wanted, root - MIN(root, AFFORDABLE_CHUNKS), wanted->chunks->len, false);
 }
 
 void select_after(struct stream *stream, uint64_t number) {
-    skip_chunks(stream, 0, chunk_of(stream, number + 1), true);
+    skip_chunks(stream, 0, stream_chunk_of(stream, number + 1), true);
 }

@@ -84,7 +84,7 @@ static int compare_streams(const void *a, const void *b) {
 
 // Records move from the ring to a raw file, to a pack and to the kept file, and each is written
 // before the last is deleted. Listing and opening them in that order misses none.
-static GHashTable *index_files(struct trace *trace) {
+static GHashTable *index_files(struct trace *trace, const char *only) {
     static const char *const suffixes[] = {RING_SUFFIX, RAW_SUFFIX, PACK_SUFFIX, KEPT_SUFFIX};
     GHashTable *processes = g_hash_table_new(g_str_hash, g_str_equal);
     for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
@@ -94,6 +94,8 @@ static GHashTable *index_files(struct trace *trace) {
         const GPtrArray *paths;
         g_hash_table_iter_init(&each, files);
         while (g_hash_table_iter_next(&each, (void **)&stem, (void **)&paths)) {
+            if (only && strcmp(stem, only) != 0)
+                continue;
             struct process *process = g_hash_table_lookup(processes, stem);
             if (!process) {
                 process = process_new(trace, stem);
@@ -106,8 +108,8 @@ static GHashTable *index_files(struct trace *trace) {
     return processes;
 }
 
-static void read_processes(struct trace *trace) {
-    g_autoptr(GHashTable) found = index_files(trace);
+static void read_processes(struct trace *trace, const char *only) {
+    g_autoptr(GHashTable) found = index_files(trace, only);
     FOR_EACH_VALUE (struct process, process, found) {
         process_order_chunks(process);
         if (catalog_read(process)) {
@@ -175,21 +177,19 @@ static void read_launch(struct trace *trace, const char *path, GHashTable *lates
     process->end_ns = MAX(end_unix_ns, trace->unix_ns) - trace->unix_ns;
 }
 
-struct trace *trace_open(const char *path, char **error) {
-    *error = check_version(path);
-    if (*error)
-        return NULL;
+static struct trace *open_processes(const char *path, const char *only) {
     struct trace *trace = g_new0(struct trace, 1);
     trace->path = g_strdup(path);
     trace->processes = g_ptr_array_new_with_free_func((GDestroyNotify)process_free);
     trace->streams = g_ptr_array_new();
     trace->problems = g_ptr_array_new_with_free_func(g_free);
+    trace->remarks = g_ptr_array_new_with_free_func(g_free);
     trace->descriptions =
         g_hash_table_new_full(hash_number, NULL, NULL, (GDestroyNotify)description_free);
     trace->facts = json_object();
     // First, so that a run which is seen to have ended is seen whole.
     g_autoptr(GHashTable) launches = files_by_stem(path, LAUNCH_SUFFIX);
-    read_processes(trace);
+    read_processes(trace, only);
     if (trace->processes->len)
         trace->unix_ns = ((struct process *)trace->processes->pdata[0])->unix_ns;
     FOR_EACH (struct process, process, trace->processes) {
@@ -200,6 +200,10 @@ struct trace *trace_open(const char *path, char **error) {
         if (process->stop_errno && process->stop_errno != ECANCELED)
             trace_add_problem(trace, "recording of process %d stopped early: %s", process->pid,
                               strerror(process->stop_errno));
+        if (process->packer_trouble)
+            g_ptr_array_add(trace->remarks,
+                            g_strdup_printf("the launcher was %s while process %d ran, which went on recording by itself",
+                                            process->packer_trouble == PACKER_WAS_STOPPED ? "stopped" : "killed", process->pid));
         for (unsigned i = CATALOG_STREAM + 1; process->description && i < process->streams->len;
              i++)
             if (((struct stream *)process->streams->pdata[i])->chunks->len)
@@ -216,10 +220,21 @@ struct trace *trace_open(const char *path, char **error) {
     return trace;
 }
 
+struct trace *trace_open(const char *path, char **error) {
+    *error = check_version(path);
+    return *error ? NULL : open_processes(path, NULL);
+}
+
+struct trace *trace_open_process(const char *stem) {
+    g_autofree char *path = g_strndup(stem, (size_t)(base_name(stem) - 1 - stem));
+    return open_processes(path, stem);
+}
+
 void trace_close(struct trace *trace) {
     g_ptr_array_unref(trace->processes);
     g_ptr_array_unref(trace->streams);
     g_ptr_array_unref(trace->problems);
+    g_ptr_array_unref(trace->remarks);
     g_hash_table_unref(trace->descriptions);
     json_decref(trace->facts);
     g_free(trace->path);

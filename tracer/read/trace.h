@@ -21,12 +21,19 @@ struct stream {
     struct process *process;
     unsigned number; // in the trace; the first half of a call's id
     GArray *chunks;  // of struct chunk_place, in order
+    unsigned index;  // in its process's files
+    uint64_t first_sequence; // of the chunks after the cut
     uint64_t cut;    // of the calls up to this one, --max-size has left only the kept ones
 };
 
 static inline struct chunk_place *stream_chunk(const struct stream *stream, unsigned index) {
     return &g_array_index(stream->chunks, struct chunk_place, index);
 }
+
+// The chunk with the entry of the top-level call that is open when this one begins; and with that
+// of the one around this call.
+unsigned stream_root_chunk(const struct stream *stream, unsigned index);
+unsigned stream_chunk_of(const struct stream *stream, uint64_t number);
 
 // One attempt of the loader to find a library.
 struct search {
@@ -64,6 +71,10 @@ struct process {
     int status, signal; // -1 and 0 where unknown
     int64_t end_ns;     // the last moment at which it is known to have run
     int stop_errno;
+    enum packer_trouble packer_trouble;
+    uint64_t removed_calls, kept_calls; // by --max-size; the kept are counted at the top level
+    json_t *tallies;                    // see analyzers/model/tallies.h; or NULL
+    bool has_partial_catalog;
     bool lacks_end; // its last records are lost
 
     const struct description *description; // NULL if it made no call
@@ -86,6 +97,7 @@ struct trace {
     GPtrArray *processes; // in order of their start
     GPtrArray *streams;   // those with calls, by number less one
     GPtrArray *problems;  // what is missing or damaged, as sentences
+    GPtrArray *remarks;   // what befell the recording without loss
     GHashTable *descriptions;
     json_t *facts;              // about the recording machine; see analyzers/machine/facts.h
     bool has_ended, has_failed; // as a launcher saw it
@@ -94,6 +106,8 @@ struct trace {
 
 // Returns NULL and sets `error` if this is no trace that can be read.
 struct trace *trace_open(const char *path, char **error);
+// Only the process whose files have this stem.
+struct trace *trace_open_process(const char *stem);
 void trace_close(struct trace *trace);
 
 // The newest trace in a directory, or NULL.
@@ -104,6 +118,11 @@ void trace_add_problem(struct trace *trace, const char *format, ...) G_GNUC_PRIN
 static inline int64_t process_time_ns(const struct process *process, uint64_t ticks) {
     return process->start_ns +
            (int64_t)((double)(int64_t)(ticks - process->first_clock.ticks) * process->ns_per_tick);
+}
+
+// Whether it went on after the last of its records.
+static inline bool process_breaks_off(const struct process *process) {
+    return process->lacks_end || process->stop_errno;
 }
 
 // The value of a recorded environment variable, or NULL.

@@ -1,5 +1,7 @@
 #include "tracer/record/call.h"
 
+#include "tracer/record/privacy.h"
+
 #include <sys/param.h>
 
 enum {
@@ -92,7 +94,16 @@ __attribute__((noinline)) static size_t copy_texts(const struct source *source,
             return CAPTURE_ABSENT;
         if (size + 1 >= room)
             return size | CAPTURE_TRUNCATED;
-        size += readable_copy_text(source->known, to + size, (const char *)text, room - size - 1);
+        size_t most = room - size - 1;
+        if (capture->length_kind != LENGTH_TEXTS) {
+            size += readable_copy_text(source->known, to + size, (const char *)text, most);
+        } else {
+            // A compiler's options may hold secrets as a command line's do.
+            size_t length = readable_copy_text(source->known, NULL, (const char *)text, most);
+            if (length + sizeof "***" > most || !is_readable(source->known, (const char *)text + length, 1))
+                return size | CAPTURE_TRUNCATED;
+            size += copy_masked(to + size, most, (const char *)text, NULL);
+        }
         to[size++] = '\0';
     }
     return size == room ? size | CAPTURE_TRUNCATED : size;

@@ -69,6 +69,7 @@ static inline void record_enter(struct stream *stream, const struct signature *s
     }
     memcpy(at, &stack, sizeof stack);
     stream->calls++;
+    stream->chunks_in_call *= stream->depth != 0;
     stream_commit(stream, RECORD_ENTER, (uint8_t)stream->depth++, at + (stack ? sizeof stack : 0));
 }
 

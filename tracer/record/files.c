@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdint.h>
@@ -10,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -47,6 +50,10 @@ static bool allocate(int file, off_t offset, size_t size) {
 void *file_map_more(const char *path, int flags, off_t offset, size_t size) {
     void *memory = MAP_FAILED;
     int file = open_file(path, O_RDWR | flags);
+    // Or on Btrfs each store could need a new block, and so meet a full disk.
+    struct statfs system;
+    if (file >= 0 && flags & O_CREAT && fstatfs(file, &system) == 0 && system.f_type == BTRFS_SUPER_MAGIC)
+        syscall(SYS_ioctl, file, FS_IOC_SETFLAGS, &(int){FS_NOCOW_FL});
     if (file >= 0 && may_grow(file, size) && allocate(file, offset, size))
         memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
     int error = errno;

@@ -54,7 +54,8 @@ size_t readable_copy_text(struct readable *known, char *to, const char *from, si
         size_t room = page - (uintptr_t)(from + length) % page;
         room = room < size - length ? room : size - length;
         size_t part = strnlen(from + length, room);
-        memcpy(to + length, from + length, part);
+        if (to)
+            memcpy(to + length, from + length, part);
         length += part;
         if (part < room)
             break;

@@ -27,7 +27,7 @@ static inline bool is_readable(struct readable *known, const void *pointer, size
     return readable_ask(known, (uintptr_t)pointer, size);
 }
 
-// Copies at most `size` bytes of text, and not its NUL. Returns how many.
+// Copies at most `size` bytes of text, and not its NUL, unless `to` is NULL. Returns how many.
 size_t readable_copy_text(struct readable *known, char *to, const char *from, size_t size);
 
 // A code_reader; `known` is a struct readable.

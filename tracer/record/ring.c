@@ -4,6 +4,7 @@
 #include "tracer/format/raw.h"
 #include "tracer/record/clock.h"
 #include "tracer/record/files.h"
+#include "tracer/record/unattended.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -62,7 +63,7 @@ bool ring_create(const char *trace_directory, const char *ring_directory, uint64
         stop(errno);
     liveness_identify(ring.header);
     ring.header->version = TRACE_VERSION;
-    ring.header->launcher = launcher;
+    ring.header->launcher = launcher && process_state(launcher) ? launcher : 0;
     ring.header->max_bytes = max_bytes;
     __atomic_store_n(&ring.header->magic, RING_MAGIC, __ATOMIC_RELEASE);
     return true;
@@ -116,7 +117,7 @@ static void open_chunk(struct stream *stream, struct chunk *chunk, uint64_t sequ
     __atomic_store_n(&chunk->header.sequence, UINT64_MAX, __ATOMIC_SEQ_CST);
     struct clock_pair now = clock_read_both();
     chunk->header = (struct chunk_header){UINT64_MAX, now, stream->calls, .tid = stream->tid,
-                                          .depth = stream->depth};
+                                          .began_back = stream->depth ? ++stream->chunks_in_call : 0};
     __atomic_store_n(&chunk->header.sequence, sequence, __ATOMIC_RELEASE);
     stream->chunk = chunk;
     stream->cursor = chunk->records;
@@ -162,8 +163,7 @@ static void begin_raw_file(struct stream *stream) {
 static bool make_room(struct stream *stream) {
     struct ring_header *header = ring.header;
     uint32_t streams = __atomic_load_n(&header->streams, __ATOMIC_ACQUIRE);
-    uint64_t fixed = ring_fixed_bytes(streams);
-    while (load(&header->raw_bytes) + load(&header->packed_bytes) + fixed > header->max_bytes) {
+    while (!blocks_fit(header, 0)) {
         uint32_t fullest = CATALOG_STREAM;
         uint64_t most = 0;
         for (uint32_t i = CATALOG_STREAM + 1; i < streams; i++) {
@@ -216,6 +216,8 @@ static bool save_oldest(struct stream *stream, uint64_t sequence) {
         stop(error);
         return false;
     }
+    if (stream->raw_bytes <= size)
+        unattended_check(ring.header, ring.link);
     if (stream->raw_bytes >= MIN(MOST_RAW_FILE_BYTES, ring.header->max_bytes / 64))
         begin_raw_file(stream);
     for (uint64_t end = saved + CHUNKS_A_WRITE;

@@ -21,6 +21,7 @@ struct stream {
     uint64_t ticks; // of the last record with a time
     uint64_t calls;
     uint32_t index;
+    uint32_t chunks_in_call; // opened since the last top-level call began
     uint64_t raw_bytes;  // in its current raw file
     char path[PATH_MAX]; // here, since the program's stack may be small
 };

@@ -1,0 +1,94 @@
+// The calls before the cut are read twice: to see which of them the state rests on, and then to
+// write those, with whatever ends the things that they begin.
+
+#include "analyzers/compact/compact.h"
+
+#include "analyzers/compact/choice.h"
+#include "tracer/read/cursor.h"
+#include "tracer/read/kept.h"
+
+#include <errno.h>
+
+// A call that has not returned may still, so the cut passes it only if another follows.
+static const struct call *next_before(struct cursor *cursor, int64_t until_ns) {
+    const struct call *call;
+    while ((call = cursor_next(cursor)) && !call->result)
+        ;
+    bool is_kept = call && call->number <= call->stream->cut;
+    return call && (is_kept || call_effect_ns(call) < until_ns) ? call : NULL;
+}
+
+static json_t *choose(const struct process *process, int64_t until_ns, GHashTable *keys,
+                      uint64_t *cuts) {
+    struct choice *choice = choice_new(process);
+    struct cursor *cursor = cursor_new(process->call_streams, ORDER_OF_EFFECT);
+    for (const struct call *call; (call = next_before(cursor, until_ns));) {
+        choice_follow(choice, call);
+        cuts[call->stream->index] = call->number + call->size - 1;
+    }
+    json_t *tallies = choice_finish(choice, keys);
+    cursor_free(cursor);
+    choice_free(choice);
+    return tallies;
+}
+
+static bool is_chosen(GHashTable *keys, const struct call *root) {
+    FOR_EACH_CALL (call, root)
+        if (g_hash_table_contains(keys, KEY(call_key(call->stream, call->number))))
+            return true;
+    return false;
+}
+
+static void keep(struct kept_file *file, struct state *state, const struct call *call) {
+    state_replay(state, call);
+    kept_add_call(file, call);
+}
+
+static void write_calls(struct kept_file *file, const struct process *process, int64_t until_ns,
+                        GHashTable *keys) {
+    struct state *state = state_new(process);
+    struct cursor *cursor = cursor_new(process->call_streams, ORDER_OF_EFFECT);
+    // The call that chose each stream's device, until another of its calls is kept.
+    g_autofree const struct call **selections = g_new0(const struct call *, process->streams->len);
+    for (const struct call *call; (call = next_before(cursor, until_ns));) {
+        const struct call **selection = &selections[call->stream->index];
+        bool selects = call_succeeded(call) && call_has_clause(call, CLAUSE_SELECTS);
+        bool is_kept = is_chosen(keys, call) || call_undoes(state, call);
+        if (is_kept && *selection && !selects)
+            keep(file, state, *selection);
+        if (is_kept || selects)
+            call_release(g_steal_pointer(selection));
+        if (is_kept)
+            keep(file, state, call);
+        else if (selects)
+            *selection = call_keep(call);
+    }
+    for (unsigned i = 0; i < process->streams->len; i++)
+        call_release(selections[i]);
+    cursor_free(cursor);
+    state_free(state);
+}
+
+int compact_process(const struct process *process, int64_t until_ns, const GPtrArray *packs,
+                    uint64_t most_bytes) {
+    g_autoptr(GHashTable) keys = keys_new();
+    g_autofree uint64_t *cuts = g_new0(uint64_t, process->streams->len);
+    json_auto_t *tallies = choose(process, until_ns, keys, cuts);
+    struct kept_file *file = kept_begin(process, most_bytes);
+    write_calls(file, process, until_ns, keys);
+    int error = kept_commit(file, cuts, tallies, packs);
+    // What is left then is the catalog, which the recorder bounds.
+    return error == EFBIG ? kept_commit(kept_begin(process, UINT64_MAX), cuts, NULL, packs) : error;
+}
+
+int compact_packs(const char *stem, const GPtrArray *packs, uint64_t last_ticks,
+                  uint64_t most_bytes) {
+    struct trace *trace = trace_open_process(stem);
+    const struct process *process =
+        trace->processes->len ? trace->processes->pdata[0] : NULL;
+    int error = process ? compact_process(process, process_time_ns(process, last_ticks), packs,
+                                          most_bytes)
+                        : ENOENT;
+    trace_close(trace);
+    return error;
+}
