@@ -11,6 +11,7 @@ else()
   pkg_check_modules(shared_libdw REQUIRED IMPORTED_TARGET libdw libelf)
   set(libdw PkgConfig::shared_libdw)
 endif()
+find_static_libraries(zlib zlib)
 find_library(static_iberty libiberty.a REQUIRED)
 
 function(embed table pattern)
@@ -30,7 +31,7 @@ set_source_files_properties(${evaluators} PROPERTIES GENERATED ON
 
 file(GLOB sources CONFIGURE_DEPENDS text/*.c machine/*.c model/*.c rules/*.c replay/*.c compact/*.c views/*.c)
 add_library(analyzers STATIC ${sources} ${evaluators} embedded_pages.c embedded_helpers.c)
-target_link_libraries(analyzers PUBLIC read kernels ${libdw} ${static_iberty} m)
+target_link_libraries(analyzers PUBLIC read kernels ${libdw} zlib ${static_iberty} m)
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.c)
 add_executable(cutrace ${commands})

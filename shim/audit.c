@@ -10,11 +10,12 @@
 #include "shim/program_libc.h"
 #include "shim/python.h"
 #include "shim/simulation.h"
+#include "shim/static_tls.h"
 #include "shim/thread.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 
-static bool is_on;
+static bool is_on, has_started;
 
 // The loader sets a cookie to the link map; la_objopen replaces it.
 static struct object *object_of(uintptr_t cookie) {
@@ -24,6 +25,7 @@ static struct object *object_of(uintptr_t cookie) {
 EXPORTED unsigned la_version(unsigned version) {
     is_on = process_configure();
     if (is_on) {
+        static_tls_configure();
         simulation_configure();
         inspection_configure();
     }
@@ -60,6 +62,8 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cooki
     if (!thread_is_quiet())
         process_record_load(object);
     if (lmid == LM_ID_BASE) {
+        if (!has_started)
+            static_tls_loaded(object);
         program_libc_loaded(object);
         python_loaded(object);
     }
@@ -67,10 +71,16 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cooki
     return 0;
 }
 
+// The first time, the program's own libraries are all there, and none of its code has run.
+EXPORTED void la_activity(uintptr_t *cookie, unsigned flag) {
+    has_started |= flag == LA_ACT_CONSISTENT && object_count && object_of(*cookie) == objects;
+}
+
 EXPORTED void la_preinit(uintptr_t *cookie) {
     (void)cookie;
     if (!is_on)
         return;
+    has_started = true;
     program_libc_register();
     CATALOG(EVENT_MAIN, NUMBERS(0));
 }

@@ -21,6 +21,7 @@ ASSERT_OFFSET(binding, signature.index, BINDING_INDEX);
 ASSERT_OFFSET(binding, shortcuts, BINDING_SHORTCUTS);
 ASSERT_OFFSET(thread, depth, THREAD_DEPTH);
 ASSERT_OFFSET(thread, counted, THREAD_COUNTED);
+ASSERT_OFFSET(thread, busy, THREAD_BUSY);
 ASSERT_OFFSET(thread, open, THREAD_OPEN);
 ASSERT_OFFSET(open_call, function, OPEN_CALL_FUNCTION);
 ASSERT_OFFSET(open_call, is_recorded, OPEN_CALL_IS_RECORDED);
@@ -71,11 +72,7 @@ __attribute__((noinline)) static long enter_undescribed(const struct thread *thr
     return STEP_ASIDE;
 }
 
-// Returns how many words of stack arguments to pass on, or STEP_ASIDE.
-long call_enter(struct call_registers *call) {
-    struct thread *thread = current_thread;
-    if (UNLIKELY(!thread) && !(thread = thread_attach()))
-        return STEP_ASIDE;
+static inline long enter(struct thread *thread, struct call_registers *call) {
     struct binding *binding = call->binding;
     uint32_t depth = thread->depth;
     // Calls that longjmp left lie at or below this one on the stack.
@@ -102,6 +99,28 @@ long call_enter(struct call_registers *call) {
     else if (is_recorded)
         record_counted_calls(thread, clock_ticks(), stack);
     return binding->stack_words;
+}
+
+static inline void set_busy(struct thread *thread, struct call_registers *call) {
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    thread->busy = call;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+}
+
+// Returns how many words of stack arguments to pass on, or STEP_ASIDE.
+long call_enter(struct call_registers *call) {
+    struct thread *thread = current_thread;
+    if (UNLIKELY(!thread) && !(thread = thread_attach()))
+        return STEP_ASIDE;
+    // A signal handler has interrupted the writing of a record, so this call can only be counted.
+    if (UNLIKELY(thread->busy > call)) {
+        thread->counted[call->binding->signature.index] += binding_is_described(call->binding);
+        return STEP_ASIDE;
+    }
+    set_busy(thread, call);
+    long words = enter(thread, call);
+    set_busy(thread, NULL);
+    return words;
 }
 
 static inline void finish(struct thread *thread, struct call_registers *call, bool succeeded) {
@@ -132,11 +151,10 @@ __attribute__((noinline)) static void leave_with_care(struct thread *thread,
     thread_end_quiet(thread);
 }
 
-void call_leave(struct call_registers *call) {
-    struct thread *thread = current_thread;
-    if (UNLIKELY(!thread || !thread->depth || thread->open[thread->depth - 1].call != call)) {
+static inline void leave(struct thread *thread, struct call_registers *call) {
+    if (UNLIKELY(!thread->depth || thread->open[thread->depth - 1].call != call)) {
         // A call inside this one was left by longjmp, or this is now the child of a fork.
-        uint32_t depth = thread ? thread->depth : 0;
+        uint32_t depth = thread->depth;
         while (depth && thread->open[depth - 1].call != call)
             depth--;
         if (!depth)
@@ -153,6 +171,15 @@ void call_leave(struct call_registers *call) {
     if (binding->is_launch)
         kernel_note_launch(thread, pointer_argument(call, binding->kernel_param),
                            pointer_argument(call, binding->parameters_param), 0);
+}
+
+void call_leave(struct call_registers *call) {
+    struct thread *thread = current_thread;
+    if (UNLIKELY(!thread))
+        return;
+    set_busy(thread, call);
+    leave(thread, call);
+    set_busy(thread, NULL);
 }
 
 // The thunks' personality routine: an exception is passing through the innermost call.

@@ -49,6 +49,8 @@ static void read_dynamic_section(struct object *object) {
             object->gnu_hash = address;
         else if (entry->d_tag == DT_HASH)
             object->hash = address;
+        else if (entry->d_tag == DT_FLAGS)
+            object->has_static_tls = entry->d_un.d_val & DF_STATIC_TLS;
         else if (entry->d_tag == DT_SONAME)
             soname = entry;
     }
@@ -65,7 +67,7 @@ struct object *object_add(struct link_map *map) {
     if (at == MAX_OBJECTS)
         return NULL;
     struct object *object = &objects[at];
-    *object = (struct object){.map = map, .id = ++last_id};
+    *object = (struct object){.map = map, .id = ++last_id, .bias = map->l_addr};
     object_count = MAX(object_count, at + 1);
     find_segments(object);
     read_dynamic_section(object);

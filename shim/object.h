@@ -8,14 +8,14 @@
 struct object {
     struct link_map *map; // NULL once it is unloaded
     uint64_t id;
-    uintptr_t start, end;
+    uintptr_t bias, start, end;
     const Elf64_Phdr *segments;
     size_t segment_count;
     Elf64_Sym *symbols;
     const char *names, *soname;
     const uint32_t *gnu_hash, *hash;
 
-    bool is_gpu_library, is_described_release, version_was_asked;
+    bool has_static_tls, is_gpu_library, is_described_release, version_was_asked;
     enum api_library library;
     unsigned major; // of the description that is used for it
 };

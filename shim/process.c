@@ -243,6 +243,11 @@ void process_keep(void) {
     process.is_kept = true;
 }
 
+void process_discard(void) {
+    if (process.is_recording)
+        ring_discard();
+}
+
 void process_record_exit(int status) {
     if (!process_lock())
         return;

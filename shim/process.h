@@ -30,6 +30,8 @@ void process_record_load(const struct object *object);
 void process_record_environment(char *const *environment);
 // The process has something to tell, so its files stay even if it ends well.
 void process_keep(void);
+// Deletes its files, before a restart.
+void process_discard(void);
 void process_record_exit(int status);
 bool process_is_exiting(void);
 void process_after_fork(void);

@@ -11,11 +11,12 @@
 #include <stdio.h>
 
 static struct {
-    const struct object *object;
+    const struct object *object, *threads; // before glibc 2.34, threads have their own library
     char *(*dlerror)(void);
     int (*dladdr)(const void *, Dl_info *);
     int (*dladdr1)(const void *, Dl_info *, void **, int);
     void (*exit_at_once)(int);
+    pid_t (*fork_at_once)(void);
     void *(*dlmopen)(Lmid_t, const char *, int);
     void *(*dlsym)(void *, const char *);
     int *(*errno_location)(void);
@@ -72,6 +73,21 @@ static void hooked_exit_at_once(int status) {
     libc.exit_at_once(status);
 }
 
+static void after_fork(void) {
+    process_after_fork();
+    thread_after_fork();
+    if (libc.set_specific)
+        libc.set_specific(libc.thread_key, NULL);
+}
+
+// _Fork runs no handlers, and its child would write into this process's ring.
+static pid_t hooked_fork_at_once(void) {
+    pid_t child = libc.fork_at_once();
+    if (child == 0)
+        after_fork();
+    return child;
+}
+
 // Returns the real function. Only those that do not look at their caller can be hooked.
 static void *hook(const struct object *object, const char *name, void *replacement, void *known) {
     void *real = object_address(object, name);
@@ -83,6 +99,8 @@ static void *hook(const struct object *object, const char *name, void *replaceme
 }
 
 void program_libc_loaded(struct object *object) {
+    if (strcmp(object->soname, "libc.so.6") == 0 || strcmp(object->soname, "libpthread.so.0") == 0)
+        libc.threads = object_address(object, "pthread_key_create") ? object : libc.threads;
     if (strcmp(object->soname, "libc.so.6") == 0)
         libc.object = object;
     else if (strcmp(object->soname, "libdl.so.2") != 0)
@@ -97,15 +115,9 @@ void program_libc_loaded(struct object *object) {
     libc.dladdr = hook(object, "dladdr", hooked_dladdr, libc.dladdr);
     libc.dladdr1 = hook(object, "dladdr1", hooked_dladdr1, libc.dladdr1);
     libc.exit_at_once = hook(object, "_exit", hooked_exit_at_once, libc.exit_at_once);
+    libc.fork_at_once = hook(object, "_Fork", hooked_fork_at_once, libc.fork_at_once);
     hook(object, "_Exit", hooked_exit_at_once, NULL);
     object_unlock_symbols(object, false);
-}
-
-static void after_fork(void) {
-    process_after_fork();
-    thread_after_fork();
-    if (libc.set_specific)
-        libc.set_specific(libc.thread_key, NULL);
 }
 
 static void at_exit(int status, void *unused) {
@@ -119,16 +131,19 @@ void program_libc_register(void) {
     int (*register_atfork)(void *, void *, void (*)(void), void *) =
         object_address(libc.object, "__register_atfork");
     int (*register_exit)(void (*)(int, void *), void *) = object_address(libc.object, "on_exit");
-    int (*create_key)(pthread_key_t *, void (*)(void *)) =
-        object_address(libc.object, "pthread_key_create");
     libc.errno_location = object_address(libc.object, "__errno_location");
     register_atfork(NULL, NULL, after_fork, NULL);
     register_exit(at_exit, NULL);
-    if (create_key && create_key(&libc.thread_key, thread_release) == 0)
-        libc.set_specific = object_address(libc.object, "pthread_setspecific");
 }
 
 void program_libc_watch_thread(void *thread) {
+    int (*create_key)(pthread_key_t *, void (*)(void *)) =
+        libc.set_specific ? NULL : object_address(libc.threads, "pthread_key_create");
+    if (create_key && process_lock()) {
+        if (!libc.set_specific && create_key(&libc.thread_key, thread_release) == 0)
+            libc.set_specific = object_address(libc.threads, "pthread_setspecific");
+        process_unlock();
+    }
     if (libc.set_specific)
         libc.set_specific(libc.thread_key, thread);
 }

@@ -42,6 +42,7 @@ struct thread *thread_attach(void) {
     if (!thread)
         return NULL;
     thread->depth = 0;
+    thread->busy = NULL;
     stream_abandon_calls(&thread->stream, 0);
     thread->counted = thread->stream.slot->counted;
     thread->held_error_text[0] = '\0';

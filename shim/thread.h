@@ -24,6 +24,7 @@ struct thread {
     uint32_t depth;
     bool outermost_has_stack;
     uint64_t *counted; // the stream's
+    struct call_registers *busy; // the call that the shim is working on, if a signal comes now
     struct open_call {
         struct call_registers *call;
         uint16_t function;

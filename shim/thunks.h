@@ -4,7 +4,7 @@
 #define MAX_BINDINGS 16384
 #define THUNK_BYTES 16
 #define LONG_THUNKS 24 // for the first bindings
-#define LONG_THUNK_BYTES 320
+#define LONG_THUNK_BYTES 384
 
 #define BINDING_BYTES 64
 #define BINDING_INDEX 32
@@ -18,7 +18,8 @@
 
 #define THREAD_DEPTH 0
 #define THREAD_COUNTED 8
-#define THREAD_OPEN 16
+#define THREAD_BUSY 16
+#define THREAD_OPEN 24
 #define THREAD_MAX_DEPTH 32
 
 #define OPEN_CALL_SHIFT 4

@@ -68,6 +68,8 @@
     jz .Lrecord
     testb $SHORTCUT_DESCRIBED, BINDING_SHORTCUTS(%r11)
     jz .Lrecord
+    cmpq $0, THREAD_BUSY(%r10)
+    jne .Lrecord
     mov THREAD_DEPTH(%r10), %eax // free, since no described function is variadic
     shl $OPEN_CALL_SHIFT, %eax
     jnz 3f
@@ -76,13 +78,14 @@
 2:
     .cfi_remember_state
     open_frame
+    mov %rsp, THREAD_BUSY(%r10)
     incl THREAD_DEPTH(%r10)
     mov %rsp, THREAD_OPEN(%r10,%rax)
-    lea THREAD_OPEN+OPEN_CALL_FUNCTION(%r10,%rax), %rax
-    mov THREAD_COUNTED(%r10), %r10
     movzwl BINDING_INDEX(%r11), %r11d
-    mov %r11d, (%rax) // and so it is not recorded
-    incq (%r10,%r11,8)
+    mov %r11d, THREAD_OPEN+OPEN_CALL_FUNCTION(%r10,%rax) // and so it is not recorded
+    mov THREAD_COUNTED(%r10), %rax
+    incq (%rax,%r11,8)
+    movq $0, THREAD_BUSY(%r10)
     mov BINDING(%rbp), %r11
     call *(%r11)
     load_thread
@@ -90,6 +93,7 @@
     jnz .Lleave
     test %r10, %r10
     jz .Lleave
+    mov %rsp, THREAD_BUSY(%r10)
     mov THREAD_DEPTH(%r10), %ecx
     sub $1, %ecx
     jc .Lleave
@@ -100,6 +104,7 @@
     cmpb $0, THREAD_OPEN+OPEN_CALL_IS_RECORDED(%r10,%rsi)
     jne .Lleave
     mov %ecx, THREAD_DEPTH(%r10)
+    movq $0, THREAD_BUSY(%r10)
     close_frame ret
     .cfi_restore_state
 3:
@@ -107,10 +112,16 @@
     jbe .Lrecord // longjmp has left that call
     cmp $THREAD_MAX_DEPTH<<OPEN_CALL_SHIFT, %eax
     je .Lpass
-    // cuDNN's front library passes each call on to a function of the same name.
+    // cuDNN's front library passes each call on to a function of the same name in another.
     movzwl THREAD_OPEN+OPEN_CALL_FUNCTION-(1<<OPEN_CALL_SHIFT)(%r10,%rax), %eax
     cmp BINDING_INDEX(%r11), %ax
-    je .Lpass
+    jne 4f
+    mov THREAD_DEPTH(%r10), %eax
+    shl $OPEN_CALL_SHIFT, %eax
+    mov THREAD_OPEN-(1<<OPEN_CALL_SHIFT)(%r10,%rax), %rax
+    cmp %r11, BINDING+FRAME(%rax)
+    jne .Lpass
+4:
     mov THREAD_DEPTH(%r10), %eax
     shl $OPEN_CALL_SHIFT, %eax
     testb $SHORTCUT_COUNT_INNER, BINDING_SHORTCUTS(%r11)

@@ -44,8 +44,10 @@ void version_record(struct object *object) {
     } else if (ask && question->style == BY_NUMBER) {
         int number = 0;
         status = ((int (*)(int *))ask)(&number);
-        parts[0] = number / question->major_unit;
-        parts[1] = number % question->major_unit / question->minor_unit;
+        // NCCL's numbers had a digit less until 2.9.
+        int major_unit = number < question->major_unit ? 1000 : question->major_unit;
+        parts[0] = number / major_unit;
+        parts[1] = number % major_unit / question->minor_unit;
         parts[2] = object->library == API_NCCL ? number % question->minor_unit : -1;
     } else {
         for (int i = 0; i < 3 && !status; i++)

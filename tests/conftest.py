@@ -1,5 +1,6 @@
 import os
 import signal
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -56,3 +57,40 @@ def nvidia():
     if not (directory / "fetched").exists():
         pytest.skip("needs NVIDIA's libraries: run tests/fetch_libraries.sh")
     return directory.resolve()
+
+
+@pytest.fixture(scope="session")
+def conda():
+    """Finds a folder that tests/fetch_programs.sh has filled from conda-forge."""
+
+    def folder(name):
+        directory = Path(os.environ.get("CONDA_PROGRAMS", TESTS.parent / "build/conda"), name)
+        if not directory.exists():
+            pytest.skip(f"needs {name}: run tests/fetch_programs.sh")
+        return directory.resolve()
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def test_program(prefix):
+    def find(name):
+        if not (prefix / "bin" / name).exists():
+            pytest.skip(f"needs {name}: build the target test_programs")
+        return prefix / "bin" / name
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def traces(tmp_path_factory):
+    """Those that test_gpu.py recorded on a GPU."""
+    directory = tmp_path_factory.mktemp("fixtures")
+    with tarfile.open(TESTS / "fixtures/format-1.tar.xz") as archive:
+        archive.extractall(directory)
+    return directory
+
+
+@pytest.fixture(params=["launcher", "preload"])
+def record(request, cutrace):
+    return cutrace.record if request.param == "launcher" else cutrace.preload

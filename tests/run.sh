@@ -5,5 +5,5 @@ cd "$(dirname "$0")/.."
 [ -e build/venv ] || python3 -m venv --system-site-packages build/venv
 build/venv/bin/python -m pip install --quiet pytest==8.4.2
 PATH="$PWD/build/venv/bin:$PATH" tests/fetch_libraries.sh
-cmake --build build --parallel "$(nproc)"
+cmake --build build --parallel "$(nproc)" --target all test_programs
 build/venv/bin/python -B -m pytest "$@"

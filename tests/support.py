@@ -1,8 +1,12 @@
 """Runs cutrace as a user does, and builds the small programs that tests need."""
 
+import contextlib
 import json
 import os
+import re
+import shutil
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -89,5 +93,30 @@ class Cutrace:
         output = must(self.binary, "show", "--json", *options, trace or self.trace)
         return [json.loads(line) for line in output.splitlines()]
 
+    def frees(self, trace=None):
+        """The addresses given to cuMemFree, which tests use as numbers."""
+        shown = must(self.binary, "show", "--api", "cuMemFree", trace or self.trace)
+        return [int(number, 16) for number in re.findall(r"dptr=(0x\w+)", shown)]
+
     def names(self, *options):
         return [call["name"] for call in self.calls(*options)]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+def needs(*programs):
+    missing = [program for program in programs if not shutil.which(program)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
+
+
+def trace_bytes(trace):
+    total = 0
+    for entry in os.scandir(trace):
+        with contextlib.suppress(FileNotFoundError):
+            total += entry.stat().st_size
+    return total

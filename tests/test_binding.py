@@ -10,22 +10,13 @@ CALL = "return cuMemFree_v2(42);"
 PLUGIN = "int cuMemFree_v2(long); int go(void) { return cuMemFree_v2(42); }"
 
 
-@pytest.fixture(params=["record", "preload"])
-def record(request, cutrace):
-    return getattr(cutrace, request.param)
-
-
-def frees(cutrace):
-    return [int(call["args"]["dptr"], 16) for call in cutrace.calls("--api", "cuMemFree")]
-
-
 @pytest.mark.parametrize(
     "flags",
     ["-Wl,-z,lazy", "-Wl,-z,now", "-fno-plt", "-no-pie -fno-pic", "-O2 -fno-plt -Wl,-z,now"],
 )
 def test_linked(cutrace, record, build, flags):
     assert record(build(CALL, *flags.split())).returncode == 0
-    assert frees(cutrace) == [42]
+    assert cutrace.frees() == [42]
 
 
 @pytest.mark.parametrize("mode", ["RTLD_LOCAL", "RTLD_GLOBAL", "RTLD_LOCAL | RTLD_DEEPBIND"])
@@ -37,7 +28,7 @@ def test_plugin(cutrace, record, fake_driver, mode, flags):
             return ((int (*)(void))dlsym(dlopen("./plugin.so", RTLD_LAZY | {mode}), "go"))();
         }}"""
     assert record(compile_c("host", source, "-D_GNU_SOURCE")).returncode == 0
-    assert frees(cutrace) == [42]
+    assert cutrace.frees() == [42]
 
 
 def test_dlsym_by_handle_and_missing_symbols(cutrace, record, fake_driver):
@@ -48,7 +39,7 @@ def test_dlsym_by_handle_and_missing_symbols(cutrace, record, fake_driver):
         assert not hasattr(driver, "cuMemAllocAsync") and not hasattr(driver, "cudaMalloc")
         assert driver.cuMemFree_v2(42) == 0"""
     assert record(sys.executable, "-c", script).returncode == 0
-    assert frees(cutrace) == [42]
+    assert cutrace.frees() == [42]
     assert cutrace.findings() == []
 
 
@@ -138,7 +129,7 @@ def test_children(cutrace, record, build):
         cuMemFree_v2(5);
         execl(argv[0], argv[0], "6", NULL);""")
     assert record(program).returncode == 0
-    assert frees(cutrace) == [1, 2, 3, 4, 5, 6]
+    assert cutrace.frees() == [1, 2, 3, 4, 5, 6]
     pids = [call["pid"] for call in cutrace.calls()]
     assert pids[0] == pids[4] == pids[5] and len(set(pids)) == 4
 
@@ -186,7 +177,7 @@ def test_constructors_and_destructors(cutrace, record, build):
     before = """__attribute__((constructor)) void first(void) { puts("once"); cuMemFree_v2(1); }
         __attribute__((destructor)) void last(void) { cuMemFree_v2(3); }"""
     assert record(build("cuMemFree_v2(2);", before=before)).stdout == "once\n"
-    assert frees(cutrace) == [1, 2, 3]
+    assert cutrace.frees() == [1, 2, 3]
 
 
 def test_errno_and_wild_pointers(cutrace, build):

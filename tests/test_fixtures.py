@@ -9,14 +9,6 @@ from gpu_cases import CASES, REPRODUCED
 from support import TESTS, must
 
 
-@pytest.fixture(scope="module")
-def traces(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("fixtures")
-    with tarfile.open(TESTS / "fixtures/format-1.tar.xz") as archive:
-        archive.extractall(directory)
-    return directory
-
-
 @pytest.mark.parametrize("case", [c for c in CASES if c.is_fixture], ids=lambda case: case.name)
 def test_diagnosis(cutrace, traces, case):
     case.check(cutrace.findings(traces / case.name))

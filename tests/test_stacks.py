@@ -87,3 +87,11 @@ def test_only_the_failure_behind_the_exception_is_blamed(cutrace, python, ending
     untraced = run(python, "-X", "dev", "-c", script)
     assert (traced.returncode, traced.stderr) == (untraced.returncode, untraced.stderr)
     assert [finding["rule"] for finding in cutrace.findings()] == rules
+
+
+def test_lines_come_from_a_separate_debug_file(cutrace, build):
+    program = build("return cuInit(1);")
+    must("objcopy", "--only-keep-debug", program, "program.debug")
+    must("objcopy", "--strip-debug", "--add-gnu-debuglink=program.debug", program)
+    cutrace.record(program)
+    assert cutrace.findings()[0]["stack"][0]["line"] == 3

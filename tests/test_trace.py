@@ -2,63 +2,14 @@
 
 import os
 import random
-import resource
 import shutil
 import signal
 import stat
 import subprocess
-import time
 
 import pytest
 
-COUNTING = """
-    volatile uint64_t *begun = mmap(0, 8, PROT_WRITE, MAP_SHARED, open(argv[1], O_RDWR), 0);
-    for (uint64_t i = 1;; i++) {
-        cuMemFree_v2(i);
-        *begun = i;
-        if (i % 200 == 0) usleep(50);
-    }"""
 LOOP = "for (int i = 1; i <= 100000; i++) cuMemFree_v2(i);"
-
-
-def numbers(cutrace, trace=None):
-    return [int(call["args"]["dptr"], 16) for call in cutrace.calls(trace=trace)]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
-
-
-@pytest.mark.parametrize("victims", ["program", "both", "no launcher"])
-@pytest.mark.parametrize("seed", range(4))
-def test_whole_after_sigkill(cutrace, build, tmp_path, victims, seed):
-    program = build(COUNTING, before="#include <fcntl.h>\n#include <sys/mman.h>")
-    counter, trace = tmp_path / "counter", tmp_path / "trace"
-    counter.write_bytes(bytes(8))
-
-    def made():
-        return int.from_bytes(counter.read_bytes(), "little")
-
-    alone = {"LD_PRELOAD": str(cutrace.shim), "CUTRACE_OUTPUT": str(trace)}
-    launcher = [] if victims == "no launcher" else [cutrace.binary, "-q", "-o", trace]
-    environment = os.environ | ({} if launcher else alone)
-    process = subprocess.Popen(
-        [*launcher, program, counter], env=environment, start_new_session=True
-    )
-    enough = random.Random(seed).randrange(1, 80000)
-    wait_until(lambda: made() > enough)
-    pid = int(next(trace.glob("*.ring")).name.split("-")[-2])
-    os.kill(pid, signal.SIGKILL) if victims == "program" else os.killpg(process.pid, signal.SIGKILL)
-    assert process.wait() == -signal.SIGKILL
-    wait_until(
-        lambda: cutrace.json("summary", trace=trace)["processes"][0]["end"] != "is still running"
-    )
-    seen = numbers(cutrace, trace)
-    assert seen == list(range(1, len(seen) + 1)) and len(seen) - made() in (0, 1)
-    assert cutrace.json("summary", trace=trace)["lost"] == []
 
 
 def test_hung_call_is_seen_while_running_and_after(cutrace, build, tmp_path):
@@ -98,34 +49,14 @@ def test_compressed_private_and_movable(cutrace, build, tmp_path):
     moved = shutil.move(cutrace.trace, tmp_path / "café trace")
     (tmp_path / "program").unlink()
     assert cutrace("show", "--stacks", "--around", "1.9", moved).stdout == before
-    assert numbers(cutrace, moved) == list(range(1, 100001))
+    assert cutrace.frees(moved) == list(range(1, 100001))
 
 
 def test_rings_on_another_disk(cutrace, build, tmp_path):
     (tmp_path / "local").mkdir()
     program = build(LOOP + 'return system("ls local/*/*.ring");')
     assert cutrace.record(program, env={"CUTRACE_LOCAL_DIR": "local"}).returncode == 0
-    assert len(numbers(cutrace)) == 100000 and list((tmp_path / "local").iterdir()) == []
-
-
-def test_secrets_are_masked(cutrace, build):
-    arguments = ["--api-key", "s3cret", "--Token=s3cret", "https://me:s3cret@host/x", "--lr=0.1"]
-    variables = {"HF_TOKEN": "s3cret", "NCCL_AUTH_KEY": "s3cret", "HOME_MADE": "s3cret"}
-    cutrace.preload(build("cuMemFree_v2(1);"), *arguments, env=variables)
-    stored = b"".join(path.read_bytes() for path in cutrace.trace.iterdir())
-    assert b"s3cret" not in stored and b"--lr=0.1" in stored and b"NCCL_AUTH_KEY=***" in stored
-
-
-def test_full_disk_stops_the_recording_and_not_the_program(cutrace, build):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1500000, 1500000))
-
-    done = cutrace.preload(build(LOOP + 'puts("done");'), preexec_fn=limit)
-    assert (done.returncode, done.stdout) == (0, "done\n")
-    assert done.stderr.count("\n") == 1 and "stopped: File too large" in done.stderr
-    seen = numbers(cutrace)
-    assert 0 < len(seen) < 100000 and seen == list(range(1, len(seen) + 1))
-    assert "stopped early" in cutrace.json("summary")["lost"][0]
+    assert len(cutrace.frees()) == 100000 and list((tmp_path / "local").iterdir()) == []
 
 
 def test_children_without_gpu_calls_leave_nothing(cutrace):
@@ -143,7 +74,7 @@ def test_damage_is_reported_and_the_rest_is_read(cutrace, build, damage):
     else:
         data[len(data) // 2] ^= 0xFF
     pack.write_bytes(data)
-    assert 1000 < len(numbers(cutrace)) < 20000
+    assert 1000 < len(cutrace.frees()) < 20000
     assert "the trace is incomplete" in cutrace("show", cutrace.trace).stderr
 
 

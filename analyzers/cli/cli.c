@@ -45,8 +45,6 @@ void prepare_for_reading(void) {
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    // Or libdw would ask a server for debug information.
-    g_unsetenv("DEBUGINFOD_URLS");
 }
 
 struct trace *open_trace(int argc, char **argv) {

@@ -28,7 +28,7 @@ void complain(const char *format, ...) G_GNUC_PRINTF(1, 2);
 // Takes the options out of `argv`, or exits: after --help, and with status 2 on bad usage.
 void parse_options(int *argc, char **argv, const char *operands, const GOptionEntry *options);
 
-// Changes limits and variables that a traced program must not inherit.
+// Changes limits that a traced program must not inherit.
 void prepare_for_reading(void);
 
 // Opens the trace that the operands name, or the newest here; or exits with status 2.

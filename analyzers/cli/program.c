@@ -1,10 +1,12 @@
 #include "analyzers/cli/program.h"
 
 #include "analyzers/cli/cli.h"
+#include "analyzers/cli/signals.h"
 #include "analyzers/compact/compact.h"
 #include "analyzers/machine/core_dump.h"
 #include "analyzers/text/text.h"
 #include "tracer/format/directory.h"
+#include "tracer/format/settings.h"
 #include "tracer/read/files.h"
 #include "tracer/read/packer.h"
 
@@ -22,9 +24,6 @@
 enum {
     MAX_AUDIT_PATH = 254, // the loader silently ignores a longer one
 };
-
-static const int passed_on[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
-                                SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU};
 
 static const char *find_shim(void) {
     g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
@@ -75,7 +74,12 @@ static char **program_environment(const struct program *program, const char *shi
     const char *auditors = g_getenv("LD_AUDIT");
     if (auditors && *auditors)
         shim = strstr(auditors, "libcutrace") ? auditors : text_format("%s:%s", shim, auditors);
+    const char *tunables = g_getenv("GLIBC_TUNABLES");
+    size_t size = (tunables ? strlen(tunables) : 0) + sizeof TLS_TUNABLE + 32;
+    g_autofree char *more_tls = g_malloc(size);
+    setting_more_tls(tunables, SPARE_TLS_BYTES, more_tls, size);
     const char *settings[][2] = {
+        {"GLIBC_TUNABLES", more_tls},
         {"LD_AUDIT", shim},
         {"CUTRACE_OUTPUT", program->trace},
         {"CUTRACE_RINGS", rings},
@@ -103,18 +107,16 @@ static char **program_environment(const struct program *program, const char *shi
 
 // The program gets the signal mask and the handling of SIGCHLD that cutrace was given.
 // Returns zero, or the errno of the exec.
-static int start(struct program *program, char **environment, const sigset_t *watched) {
-    sigset_t inherited;
+static int start(struct program *program, char **environment, const sigset_t *inherited) {
     int report[2];
     int error = 0;
     if (pipe2(report, O_CLOEXEC) != 0)
         return errno;
-    sigprocmask(SIG_BLOCK, watched, &inherited);
     sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
     program->pid = fork();
     if (program->pid == 0) {
         signal(SIGCHLD, on_child);
-        sigprocmask(SIG_SETMASK, &inherited, NULL);
+        sigprocmask(SIG_SETMASK, inherited, NULL);
         int nowhere = program->only_lists ? open("/dev/null", O_WRONLY | O_CLOEXEC) : -1;
         for (int stream = STDOUT_FILENO; nowhere >= 0 && stream <= STDERR_FILENO; stream++)
             dup2(nowhere, stream);
@@ -130,20 +132,10 @@ static int start(struct program *program, char **environment, const sigset_t *wa
     return error;
 }
 
-static void supervise(struct program *program, struct packer *packer, const sigset_t *watched) {
-    long pause_us = 0;
+static void supervise(struct program *program, struct packer *packer, struct relay *relay) {
     int status = 0;
-    while (waitpid(program->pid, &status, WNOHANG) == 0) {
-        siginfo_t info;
-        int number = sigtimedwait(watched, &info, &(struct timespec){.tv_nsec = pause_us * 1000});
-        // The terminal signals the whole group, so the program has those already. Only a hangup
-        // goes to the leader of the session alone.
-        bool is_ours_alone = number > 0 && (info.si_code != SI_KERNEL ||
-                                            (number == SIGHUP && getsid(0) == getpid()));
-        if (is_ours_alone && number != SIGCHLD && info.si_pid != program->pid)
-            kill(program->pid, number);
-        pause_us = packer_poll(packer);
-    }
+    while (!relay_wait(relay, program->pid, packer_poll(packer), &status))
+        ;
     program->end_unix_ns = g_get_real_time() * 1000;
     program->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     program->status = program->signal ? 128 + program->signal : WEXITSTATUS(status);
@@ -198,13 +190,10 @@ int program_run(struct program *program) {
     }
     program->trace = g_strdup(trace);
     const char *rings = choose_ring_directory(program->trace);
-    sigset_t watched;
-    sigemptyset(&watched);
-    sigaddset(&watched, SIGCHLD);
-    for (size_t i = 0; i < G_N_ELEMENTS(passed_on); i++)
-        sigaddset(&watched, passed_on[i]);
+    struct relay relay;
+    relay_begin(&relay, program->arguments);
     g_auto(GStrv) environment = program_environment(program, shim, rings, run);
-    error = start(program, environment, &watched);
+    error = start(program, environment, &relay.inherited);
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
     if (error) {
@@ -214,7 +203,7 @@ int program_run(struct program *program) {
             rmdir(trace);
     } else {
         struct packer *packer = packer_new(trace, rings, compact_packs);
-        supervise(program, packer, &watched);
+        supervise(program, packer, &relay);
         program_record_end(program, NULL);
         program->was_traced = was_traced(program, rings);
         int packing_error = packer_finish(packer, &program->trouble_was_said);
@@ -225,10 +214,7 @@ int program_run(struct program *program) {
     }
     if (rings != program->trace)
         rmdir(rings);
-    // One that came while the program was ending is not meant for the diagnosis.
-    while (sigtimedwait(&watched, NULL, &(struct timespec){0}) > 0)
-        ;
-    sigprocmask(SIG_UNBLOCK, &watched, NULL);
+    relay_end(&relay);
     return error == ENOENT ? EXIT_NOT_FOUND : error ? EXIT_CANNOT_RUN : 0;
 }
 

@@ -4,7 +4,9 @@
 
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <zlib.h>
 
 static int compare_offsets(const void *a, const void *b) {
     return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
@@ -117,13 +119,28 @@ static const char *offset_key(char key[20], uint64_t offset) {
     return key;
 }
 
+// Only beside the file. libdw's own search would ask a debuginfod server, and the system's debug
+// files are large and compressed, and their lines help nobody.
+static int find_debug_file(Dwfl_Module *module, void **user, const char *name, Dwarf_Addr base,
+                           const char *path, const char *link, GElf_Word crc, char **found) {
+    (void)module, (void)user, (void)name, (void)base, (void)found;
+    static const char *const folders[] = {".", ".debug"};
+    g_autofree char *directory = path && link && !strchr(link, '/') ? g_path_get_dirname(path) : NULL;
+    for (size_t i = 0; directory && i < G_N_ELEMENTS(folders); i++) {
+        g_autofree char *candidate = g_build_filename(directory, folders[i], link, NULL);
+        g_autoptr(GMappedFile) file = g_file_test(candidate, G_FILE_TEST_IS_REGULAR)
+                                          ? g_mapped_file_new(candidate, FALSE, NULL)
+                                          : NULL;
+        if (file && crc32_z(0, (const Bytef *)g_mapped_file_get_contents(file),
+                            g_mapped_file_get_length(file)) == crc)
+            return open(candidate, O_RDONLY | O_CLOEXEC);
+    }
+    return -1;
+}
+
 static json_t *resolve(const struct process *process, const void *question) {
-    // The system's own debug files are large and compressed, and their lines help nobody.
-    static char beside_the_file[] = ":.debug";
-    static char *debug_path = beside_the_file;
-    static const Dwfl_Callbacks callbacks = {.find_debuginfo = dwfl_standard_find_debuginfo,
-                                             .section_address = dwfl_offline_section_address,
-                                             .debuginfo_path = &debug_path};
+    static const Dwfl_Callbacks callbacks = {.find_debuginfo = find_debug_file,
+                                             .section_address = dwfl_offline_section_address};
     const struct library *library = question;
     Dwfl *session = dwfl_begin(&callbacks);
     Dwfl_Module *module = dwfl_report_elf(session, "", library->path, -1, 0, true);

@@ -39,6 +39,11 @@ int cuMemFree_v2(uint64_t address) {
     return address ? 0 : INVALID_VALUE;
 }
 
+int cuMemsetD8_v2(uint64_t address, unsigned char value, size_t count) {
+    (void)address, (void)value, (void)count;
+    return INVALID_VALUE;
+}
+
 // Succeeds only if the arguments on the stack arrived too.
 int cuLaunchKernel(void *kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                    unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,

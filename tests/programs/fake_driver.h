@@ -21,6 +21,7 @@ int cuDeviceGetCount(int *count);
 int cuCtxGetDevice(int *device);
 int cuMemAlloc_v2(uint64_t *address, size_t size);
 int cuMemFree_v2(uint64_t address);
+int cuMemsetD8_v2(uint64_t address, unsigned char value, size_t count); // always fails
 int cuLaunchKernel(void *kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                    unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
                    void *stream, void **parameters, void **extra);

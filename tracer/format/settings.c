@@ -2,6 +2,7 @@
 
 #include "tracer/api/api.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 // The shim's libc has no ctype tables in the program's threads.
@@ -34,6 +35,16 @@ uint64_t setting_size(const char *text) {
 uint64_t setting_max_size(const char *text) {
     uint64_t size = text && *text ? setting_size(text) : 1 << 30;
     return size < LEAST_MAX_SIZE ? 0 : size;
+}
+
+bool setting_more_tls(const char *tunables, size_t more, char *to, size_t size) {
+    enum { GLIBC_DEFAULT = 512 };
+    size_t spare = GLIBC_DEFAULT;
+    tunables = tunables ? tunables : "";
+    for (const char *at = tunables; (at = strstr(at, TLS_TUNABLE "="));)
+        spare = strtoul(at += strlen(TLS_TUNABLE "="), NULL, 0);
+    return (size_t)snprintf(to, size, "%s%s" TLS_TUNABLE "=%zu", tunables, *tunables ? ":" : "",
+                            spare + more) < size;
 }
 
 static const char *take_field(const char *text, char *field, size_t size) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 // 1, yes, true and on, in either case.
@@ -13,6 +14,12 @@ uint64_t setting_size(const char *text);
 enum { LEAST_MAX_SIZE = 16 << 20 };
 // The value of --max-size: 1G if it is not given, and zero if it is no size or is too small.
 uint64_t setting_max_size(const char *text);
+
+#define TLS_TUNABLE "glibc.rtld.optional_static_tls"
+// Under an audit library, libc's and the shim's own TLS come out of what is spare for dlopen.
+enum { SPARE_TLS_BYTES = 512 };
+// Writes a GLIBC_TUNABLES with more spare TLS than `tunables` has. Returns whether it fits.
+bool setting_more_tls(const char *tunables, size_t more, char *to, size_t size);
 
 // FUNCTION:STATUS[:NTH]
 struct injection {

@@ -50,7 +50,10 @@ bool ring_file_copy(const struct ring_slot *slot, uint64_t sequence, struct chun
     if (__atomic_load_n(&chunk->header.sequence, __ATOMIC_ACQUIRE) != sequence)
         return false;
     uint32_t used = __atomic_load_n(&chunk->header.used, __ATOMIC_ACQUIRE);
-    memcpy(copy, chunk, sizeof chunk->header + MIN(used, CHUNK_CAPACITY));
+    memcpy(copy, chunk, offsetof(struct chunk_header, used));
+    memcpy(copy->records, chunk->records, MIN(used, CHUNK_CAPACITY));
+    copy->header.failures = __atomic_load_n(&chunk->header.failures, __ATOMIC_RELAXED);
+    copy->header.began_back = chunk->header.began_back;
     copy->header.used = MIN(used, CHUNK_CAPACITY);
     // The writer changes the sequence before it reuses a chunk, so a copy that raced is seen here.
     __atomic_thread_fence(__ATOMIC_ACQUIRE);

@@ -86,7 +86,8 @@ static inline void record_leave(struct stream *stream, const struct signature *s
 
 // Just after a call's end is recorded. Readers that look for failures skip chunks without any.
 static inline void stream_count_failure(struct stream *stream, bool has_failed) {
-    stream->chunk->header.failures += has_failed;
+    uint32_t *failures = &stream->chunk->header.failures;
+    __atomic_store_n(failures, *failures + has_failed, __ATOMIC_RELAXED);
 }
 
 // The calls beyond this depth will never return.

@@ -30,7 +30,7 @@ static void stop(int error) {
     uint32_t none = 0;
     if (!ring.header || __atomic_compare_exchange_n(&ring.header->stop_errno, &none, error, false,
                                                     __ATOMIC_RELAXED, __ATOMIC_RELAXED))
-        say("recording of process %d stopped: %s", getpid(), strerrordesc_np(error));
+        say("recording of process %d stopped: %s", getpid(), strerror(error));
 }
 
 static bool is_recording(void) {
@@ -116,8 +116,10 @@ static void open_chunk(struct stream *stream, struct chunk *chunk, uint64_t sequ
     // A reader checks the sequence after it has copied a chunk, so that changes before all else.
     __atomic_store_n(&chunk->header.sequence, UINT64_MAX, __ATOMIC_SEQ_CST);
     struct clock_pair now = clock_read_both();
-    chunk->header = (struct chunk_header){UINT64_MAX, now, stream->calls, .tid = stream->tid,
-                                          .began_back = stream->depth ? ++stream->chunks_in_call : 0};
+    struct chunk_header header = {0, now, stream->calls, .tid = stream->tid,
+                                  .began_back = stream->depth ? ++stream->chunks_in_call : 0};
+    memcpy((char *)chunk + sizeof sequence, (char *)&header + sizeof sequence,
+           sizeof header - sizeof sequence);
     __atomic_store_n(&chunk->header.sequence, sequence, __ATOMIC_RELEASE);
     stream->chunk = chunk;
     stream->cursor = chunk->records;
