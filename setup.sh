@@ -4,7 +4,8 @@ set -euo pipefail
 cd "$(dirname "$0")"
 
 packages=(build-essential cmake pkg-config python3 python3-venv libglib2.0-dev libdw-dev libelf-dev
-    libjansson-dev libiberty-dev libzstd-dev liblzma-dev libbz2-dev zlib1g-dev "$@")
+    libjansson-dev libiberty-dev libzstd-dev liblzma-dev libbz2-dev zlib1g-dev
+    libbabeltrace2-dev liblttng-ust-dev "$@")
 missing=()
 for package in "${packages[@]}"; do
     [ "$(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||

@@ -24,13 +24,16 @@ function(embed table pattern)
 endfunction()
 embed(embedded_pages ${PROJECT_SOURCE_DIR}/docs/rules/*.md)
 embed(embedded_helpers replay/helpers/*.inc)
+embed(embedded_report report/page/*)
 
 set(evaluators ${PROJECT_BINARY_DIR}/tracer/evaluators.c)
 set_source_files_properties(${evaluators} PROPERTIES GENERATED ON
   COMPILE_OPTIONS "-include;analyzers/model/operations.h;-fno-lto;-g1")
 
-file(GLOB sources CONFIGURE_DEPENDS text/*.c machine/*.c model/*.c rules/*.c replay/*.c compact/*.c views/*.c)
-add_library(analyzers STATIC ${sources} ${evaluators} embedded_pages.c embedded_helpers.c)
+file(GLOB sources CONFIGURE_DEPENDS text/*.c machine/*.c model/*.c rules/*.c replay/*.c compact/*.c views/*.c
+  report/*.c export/*.c)
+add_library(analyzers STATIC ${sources} ${evaluators} embedded_pages.c embedded_helpers.c
+  embedded_report.c)
 target_link_libraries(analyzers PUBLIC read kernels ${libdw} zlib ${static_iberty} m)
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.c)
@@ -38,3 +41,16 @@ add_executable(cutrace ${commands})
 target_compile_definitions(cutrace PRIVATE CUTRACE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(cutrace PRIVATE analyzers ${CMAKE_DL_LIBS})
 install(TARGETS cutrace RUNTIME DESTINATION bin)
+
+pkg_check_modules(babeltrace IMPORTED_TARGET babeltrace2)
+if(babeltrace_FOUND)
+  file(GLOB exporter CONFIGURE_DEPENDS export/ctf/*.c)
+  add_executable(export-ctf ${exporter})
+  set_target_properties(export-ctf PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/cutrace)
+  target_link_libraries(export-ctf PRIVATE analyzers PkgConfig::babeltrace)
+  # libbabeltrace2 has the system's GLib, and must not find this program's copy.
+  target_link_options(export-ctf PRIVATE LINKER:--exclude-libs,ALL)
+  install(TARGETS export-ctf RUNTIME DESTINATION lib/cutrace)
+else()
+  message(STATUS "export --format ctf will be missing: it needs libbabeltrace2-dev")
+endif()

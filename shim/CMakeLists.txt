@@ -5,3 +5,13 @@ target_link_libraries(shim PRIVATE record kernels ${CMAKE_DL_LIBS})
 target_link_options(shim PRIVATE
   -static-libgcc LINKER:--exclude-libs,ALL LINKER:-z,defs LINKER:-z,now LINKER:-z,initfirst)
 install(TARGETS shim LIBRARY DESTINATION lib)
+
+pkg_check_modules(lttng IMPORTED_TARGET lttng-ust>=2.13)
+if(lttng_FOUND)
+  add_library(lttng MODULE lttng/provider.c)
+  set_target_properties(lttng PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/cutrace)
+  target_link_libraries(lttng PRIVATE api PkgConfig::lttng lttng-ust-tracepoint)
+  install(TARGETS lttng LIBRARY DESTINATION lib/cutrace)
+else()
+  message(STATUS "--lttng will be missing: it needs LTTng-UST 2.13 or later (liblttng-ust-dev)")
+endif()

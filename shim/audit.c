@@ -6,6 +6,7 @@
 
 #include "shim/binding.h"
 #include "shim/native_stack.h"
+#include "shim/nvtx.h"
 #include "shim/process.h"
 #include "shim/program_libc.h"
 #include "shim/python.h"
@@ -67,6 +68,7 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cooki
         program_libc_loaded(object);
         python_loaded(object);
     }
+    nvtx_loaded(object);
     recognise(object);
     return 0;
 }

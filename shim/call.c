@@ -1,8 +1,10 @@
 // What happens before and after each intercepted call. This is the hot path.
 
+#include "shim/cupti.h"
 #include "shim/evidence.h"
 #include "shim/hooks.h"
 #include "shim/kernel.h"
+#include "shim/lttng.h"
 #include "shim/process.h"
 #include "shim/simulation.h"
 #include "shim/stack.h"
@@ -46,13 +48,21 @@ static uint64_t stack_if_wanted(struct thread *thread, unsigned flags) {
                         flags & FUNCTION_STACK ? STACK_WHOLE : STACK_CALL_SITE);
 }
 
+static inline void record_entry(struct thread *thread, const struct call_registers *call,
+                                uint64_t now, uint64_t stack) {
+    const struct signature *signature = &call->binding->signature;
+    const uint8_t *record = record_enter(&thread->stream, signature, call, now, stack);
+    if (UNLIKELY(lttng_is_wanted))
+        lttng_emit(thread, record, signature->index);
+}
+
 // Records the entries of the open calls that were so far only counted.
 __attribute__((noinline)) static void record_counted_calls(struct thread *thread, uint64_t now,
                                                            uint64_t stack) {
     for (; thread->stream.depth < thread->depth; stack = 0) {
         struct open_call *open = &thread->open[thread->stream.depth];
         open->is_recorded = true;
-        record_enter(&thread->stream, &open->call->binding->signature, open->call, now, stack);
+        record_entry(thread, open->call, now, stack);
         thread->counted[open->function]--;
     }
 }
@@ -95,7 +105,7 @@ static inline long enter(struct thread *thread, struct call_registers *call) {
         thread->counted[binding->signature.index]++;
     uint64_t stack = is_recorded ? stack_if_wanted(thread, binding->flags) : 0;
     if (is_direct)
-        record_enter(&thread->stream, &binding->signature, call, clock_ticks(), stack);
+        record_entry(thread, call, clock_ticks(), stack);
     else if (is_recorded)
         record_counted_calls(thread, clock_ticks(), stack);
     return binding->stack_words;
@@ -125,8 +135,12 @@ long call_enter(struct call_registers *call) {
 
 static inline void finish(struct thread *thread, struct call_registers *call, bool succeeded) {
     const struct signature *signature = &call->binding->signature;
-    if (thread->stream.depth == thread->depth)
-        record_leave(&thread->stream, signature, call, clock_ticks(), succeeded, &thread->readable);
+    if (thread->stream.depth == thread->depth) {
+        const uint8_t *record = record_leave(&thread->stream, signature, call, clock_ticks(),
+                                             succeeded, &thread->readable);
+        if (UNLIKELY(lttng_is_wanted))
+            lttng_emit(thread, record, signature->index);
+    }
     thread->depth--;
 }
 
@@ -140,7 +154,11 @@ __attribute__((noinline)) static void leave_with_care(struct thread *thread,
     thread_begin_quiet();
     if (call->binding->is_simulated)
         simulation_after(call, status);
-    finish(thread, call, status == 0);
+    bool is_recorded = thread->stream.depth == thread->depth;
+    // NCCL has written its outputs when it says "in progress".
+    finish(thread, call, status == 0 || (!has_failed && call->binding->object->library == API_NCCL));
+    if (is_recorded)
+        cupti_note_work(thread);
     stream_count_failure(&thread->stream, has_failed);
     simulation_note(thread, call);
     hooks_after_call(thread, call, status);

@@ -1,5 +1,6 @@
 #include "shim/evidence.h"
 
+#include "shim/cupti.h"
 #include "shim/driver.h"
 #include "shim/hooks.h"
 #include "shim/host_memory.h"
@@ -77,6 +78,9 @@ static void note_ranges(struct thread *thread, enum api_library library, int sta
     static bool has_faulted;
     bool is_first_fault = status_is_device_fault(library, status) && !has_faulted;
     has_faulted |= is_first_fault;
+    // The program may well abort now.
+    if (is_first_fault && thread->depth == 0)
+        cupti_flush();
     if (is_first_fault || (thread->depth == 0 && uses_driver_statuses(library) &&
                            status == STATUS_INVALID_VALUE && count++ < MAX_RANGE_NOTES))
         host_memory_note_ranges(thread);

@@ -1,5 +1,6 @@
 #include "shim/hooks.h"
 
+#include "shim/cupti.h"
 #include "shim/driver.h"
 #include "shim/kernel.h"
 #include "shim/process.h"
@@ -10,6 +11,8 @@
 
 #include <stdio.h>
 
+static unsigned wanted; // the newest major release of CUDA that has been asked for
+
 // cuGetProcAddress(symbol, pfn, cudaVersion, flags): what it returns depends on all of them.
 static void wrap_lookup(const struct call_registers *call) {
     enum { PER_THREAD_DEFAULT_STREAM = 2 };
@@ -18,7 +21,6 @@ static void wrap_lookup(const struct call_registers *call) {
     unsigned version = (unsigned)(uintptr_t)pointer_argument(call, 2);
     bool per_thread = (uintptr_t)pointer_argument(call, 3) & PER_THREAD_DEFAULT_STREAM;
     // A statically linked runtime shows its version in no other way.
-    static unsigned wanted;
     if (version / 1000 > wanted) {
         wanted = version / 1000;
         CATALOG(EVENT_CUDA_WANTED, NUMBERS(wanted));
@@ -69,8 +71,10 @@ static void run_hook(struct thread *thread, const struct call_registers *call, i
         // Programs often set CUDA_VISIBLE_DEVICES themselves, just before.
         if (process_is_new((uintptr_t)&driver))
             process_record_environment(program_environment());
-        if (status == 0)
+        if (status == 0) {
             driver_initialised(call->binding->object);
+            cupti_start(wanted ? wanted : api_nearest_major(api_built_in, API_RUNTIME, 0));
+        }
         python_watch_exceptions();
         break;
     case HOOK_LAUNCH:

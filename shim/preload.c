@@ -27,7 +27,7 @@ static const char *own_path(void) {
 
 // Returns only if it fails, with an errno.
 static int restart(const char *program, char **environment) {
-    static char added[4][VARIABLE_BYTES] = {"GLIBC_TUNABLES="};
+    static char added[5][VARIABLE_BYTES] = {"GLIBC_TUNABLES="};
     static char trace[PATH_MAX];
     static char library[PATH_MAX];
     const char *run = environment_value(environment, "CUTRACE_RUN");
@@ -45,7 +45,9 @@ static int restart(const char *program, char **environment) {
              auditors ? auditors : "");
     snprintf(added[2], VARIABLE_BYTES, "CUTRACE_OUTPUT=%s", trace);
     snprintf(added[3], VARIABLE_BYTES, "CUTRACE_RUN=%s", run ? run : id);
-    return restart_program(environment, (char *[]){added[0], added[1], added[2], added[3]}, 4);
+    snprintf(added[4], VARIABLE_BYTES, NVTX_VARIABLE "=%s", library);
+    return restart_program(environment, (char *[]){added[0], added[1], added[2], added[3], added[4]},
+                           environment_value(environment, NVTX_VARIABLE) ? 4 : 5);
 }
 
 __attribute__((constructor)) static void start(int argc, char **argv, char **environment) {

@@ -1,5 +1,8 @@
 #include "shim/process.h"
 
+#include "shim/cupti.h"
+#include "shim/lttng.h"
+#include "tracer/format/liveness.h"
 #include "tracer/format/settings.h"
 #include "tracer/record/clock.h"
 #include "tracer/record/files.h"
@@ -10,6 +13,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -27,13 +31,14 @@ bool records_all_calls;
 // Copied, because programs overwrite their environment to change their title in ps.
 static struct {
     char trace_directory[PATH_MAX], ring_directory[PATH_MAX], program[PATH_MAX];
+    char library_directory[PATH_MAX];
     uint64_t launcher, max_bytes;
 } settings;
 
 static struct {
     pid_t pid, parent;
     bool was_forked, has_begun, is_recording, has_api, is_kept, is_exiting, has_seen, is_full;
-    struct stream catalog;
+    struct stream_writer catalog;
 } process;
 
 static uint64_t seen[SEEN_ENTRIES];
@@ -140,7 +145,7 @@ static bool begin(void) {
     clock_gettime(CLOCK_REALTIME, &now);
     WRITE(EVENT_PROCESS,
           NUMBERS((uint64_t)process.pid, (uint64_t)process.parent,
-                  (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec, process.was_forked),
+                  (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec, process.was_forked, pid_namespace()),
           TEXTS(system.nodename, settings.program, getcwd(directory, PATH_MAX) ? directory : ""));
     if (process.was_forked) {
         for (size_t i = 0; i < object_count; i++)
@@ -151,6 +156,19 @@ static bool begin(void) {
         write_environment(environ);
     }
     return process.is_recording = true;
+}
+
+static void find_library_directory(void) {
+    const char *auditors = getenv("LD_AUDIT");
+    const char *name = auditors ? strstr(auditors, "libcutrace") : NULL;
+    const char *start = name ? memrchr(auditors, ':', (size_t)(name - auditors)) : NULL;
+    start = start ? start + 1 : auditors;
+    if (name)
+        snprintf(settings.library_directory, PATH_MAX, "%.*s", (int)(name - start), start);
+}
+
+const char *process_library_directory(void) {
+    return settings.library_directory;
 }
 
 bool process_configure(void) {
@@ -173,7 +191,10 @@ bool process_configure(void) {
         strncpy(settings.program, program_invocation_name, PATH_MAX - 1);
     else if (readlink("/proc/self/exe", settings.program, PATH_MAX - 1) < 0)
         strcpy(settings.program, "?");
-    unattended_configure(getenv("LD_AUDIT"));
+    find_library_directory();
+    unattended_configure(settings.library_directory);
+    cupti_is_wanted = setting_is_on(getenv("CUTRACE_KERNELS"));
+    lttng_is_wanted = setting_is_on(getenv("CUTRACE_LTTNG"));
     clock_choose();
     process.pid = getpid();
     process.parent = getppid();
@@ -191,7 +212,7 @@ void process_begin(void) {
     process_unlock();
 }
 
-bool process_open_stream(struct stream *stream) {
+bool process_open_stream(struct stream_writer *stream) {
     if (!begin())
         return false;
     if (!process.has_api) {
@@ -200,6 +221,16 @@ bool process_open_stream(struct stream *stream) {
         WRITE(EVENT_API, NUMBERS(api_built_in->hash));
     }
     return stream_open(stream);
+}
+
+bool process_open_work_stream(struct stream_writer *stream) {
+    if (!process_lock())
+        return false;
+    bool is_open = process_open_stream(stream);
+    if (is_open)
+        WRITE(EVENT_WORK_STREAM, NUMBERS(stream->index));
+    process_unlock();
+    return is_open;
 }
 
 void catalog_write(enum event_kind kind, struct event_parts parts) {

@@ -18,7 +18,12 @@ void process_unlock(void);
 void process_begin(void);
 
 // With the lock held. Returns false if recording has stopped.
-bool process_open_stream(struct stream *stream);
+bool process_open_stream(struct stream_writer *stream);
+
+// For the records of --kernels.
+bool process_open_work_stream(struct stream_writer *stream);
+// Where the shim's file is, with its slash.
+const char *process_library_directory(void);
 
 void catalog_write(enum event_kind kind, struct event_parts parts);
 #define CATALOG(kind, ...) catalog_write(kind, (struct event_parts){__VA_ARGS__})

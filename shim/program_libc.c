@@ -125,15 +125,19 @@ static void at_exit(int status, void *unused) {
     process_record_exit(status);
 }
 
+void program_libc_at_exit(void (*function)(int status, void *unused)) {
+    int (*register_exit)(void (*)(int, void *), void *) = object_address(libc.object, "on_exit");
+    register_exit(function, NULL);
+}
+
 void program_libc_register(void) {
     if (!libc.object || __atomic_exchange_n(&libc.is_registered, true, __ATOMIC_ACQ_REL))
         return;
     int (*register_atfork)(void *, void *, void (*)(void), void *) =
         object_address(libc.object, "__register_atfork");
-    int (*register_exit)(void (*)(int, void *), void *) = object_address(libc.object, "on_exit");
     libc.errno_location = object_address(libc.object, "__errno_location");
     register_atfork(NULL, NULL, after_fork, NULL);
-    register_exit(at_exit, NULL);
+    program_libc_at_exit(at_exit);
 }
 
 void program_libc_watch_thread(void *thread) {

@@ -13,6 +13,8 @@ void program_libc_register(void);
 // Has thread_release called with `thread` when the calling thread ends.
 void program_libc_watch_thread(void *thread);
 
+void program_libc_at_exit(void (*function)(int status, void *unused));
+
 // Loads a library among the program's, without making its symbols global.
 void *program_dlopen(const char *name);
 void *program_dlsym(void *library, const char *name);

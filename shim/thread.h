@@ -13,7 +13,7 @@ struct call_registers {
     uint64_t stack[];
 };
 
-enum { ERROR_TEXT_BYTES = 8192, SCRATCH_WORDS = 4096, RECENT_STACKS = 512, RECENT_KERNELS = 256 };
+enum { ERROR_TEXT_BYTES = 8192, SCRATCH_WORDS = 4096, RECENT_STACKS = 512, RECENT_KERNELS = 256, MOST_WORK_IDS = 64 };
 
 struct known_kernel {
     uint64_t check, layout;
@@ -31,11 +31,13 @@ struct thread {
         bool is_recorded; // or else it has been counted
     } open[MAX_DEPTH];
     struct readable readable;
-    struct stream stream;
+    struct stream_writer stream;
     // The process's tables of these are large, and so are cold.
     uint64_t recent_stacks[RECENT_STACKS];
     struct known_kernel recent_kernels[RECENT_KERNELS];
     uintptr_t more_readable[READABLE_SETS][READABLE_WAYS];
+    uint64_t work_ids[MOST_WORK_IDS], last_work_id; // from CUPTI, and not yet noted
+    size_t work_count;
     uint64_t memory_noted_ns;
     struct binding injected; // stands in for that of a call which is to fail
     int injected_status;

@@ -82,13 +82,23 @@ def test_program(prefix):
     return find
 
 
+def unpacked(factory, name):
+    directory = factory.mktemp("fixtures")
+    with tarfile.open(TESTS / "fixtures" / name) as archive:
+        archive.extractall(directory)
+    return directory
+
+
 @pytest.fixture(scope="session")
 def traces(tmp_path_factory):
     """Those that test_gpu.py recorded on a GPU."""
-    directory = tmp_path_factory.mktemp("fixtures")
-    with tarfile.open(TESTS / "fixtures/format-1.tar.xz") as archive:
-        archive.extractall(directory)
-    return directory
+    return unpacked(tmp_path_factory, "format-1.tar.xz")
+
+
+@pytest.fixture(scope="session")
+def tool_traces(tmp_path_factory):
+    """Those that test_gpu_tools.py recorded on a GPU."""
+    return unpacked(tmp_path_factory, "format-1-tools.tar.xz")
 
 
 @pytest.fixture(params=["launcher", "preload"])

@@ -14,5 +14,8 @@ fetch 12.9 nvidia-cublas-cu12==12.9.1.4 nvidia-nvjitlink-cu12==12.9.86 nvidia-cu
 fetch 12.1 nvidia-cublas-cu12==12.1.3.1 nvidia-nvjitlink-cu12==12.1.105 nvidia-cudnn-cu12==8.9.7.29
 fetch 11.8 nvidia-cuda-runtime-cu11==11.8.89 nvidia-cublas-cu11==11.11.3.6 nvidia-cuda-nvcc-cu11==11.8.89
 fetch 13.0 nvidia-cublas==13.1.0.3
+fetch cupti-11 nvidia-cuda-cupti-cu11==11.8.87
+fetch cupti-12 nvidia-cuda-cupti-cu12==12.9.79
+fetch nvtx nvidia-nvtx==13.0.85
 fetch cudnn-9.12 nvidia-cudnn-cu13==9.12.0.46
 touch "$target/fetched"

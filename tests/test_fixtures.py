@@ -94,3 +94,7 @@ def test_truncated_data_is_refused(cutrace, traces):
     data.write_bytes(data.read_bytes()[:100])
     done = cutrace("repro", "--call", launch_id(cutrace, trace), "-o", "bug.c", trace)
     assert done.returncode == 2 and "not in the trace" in done.stderr
+
+
+def test_a_forward_pass_is_suspected_before_its_backward_pass(cutrace, tool_traces):
+    assert "nll_loss_forward" in cutrace.findings(tool_traces / "bad_label")[0]["summary"]

@@ -27,7 +27,10 @@ LONG_RUN = """uint64_t kept, gone, churned[64] = {0};
 
 def story(cutrace, trace):
     done = [cutrace(command, trace) for command in ("diagnose", "memory")]
-    return re.sub(r"(?i)process \d+", "process", "".join(each.stdout + each.stderr for each in done))
+    text = "".join(each.stdout + each.stderr for each in done)
+    # The plot covers only the time that is left.
+    text = re.sub(r"(?m)^(.{11} \|.*\n){6}.*\n\n", "", text)
+    return re.sub(r"(?i)process \d+", "process", text)
 
 
 @pytest.mark.parametrize("has_launcher", [True, False])
@@ -88,3 +91,8 @@ def test_state_that_does_not_fit_is_given_up_and_nothing_rests_on_it(cutrace, bu
 def test_bad_size(cutrace, size):
     done = cutrace(f"--max-size={size}", "true")
     assert done.returncode == 2 and "16M or more" in done.stderr
+
+
+def test_a_stored_trace_that_was_cut(cutrace, tool_traces):
+    assert list(tool_traces.glob("bad_label-cut/*.kept"))
+    assert story(cutrace, tool_traces / "bad_label-cut") == story(cutrace, tool_traces / "bad_label")

@@ -53,7 +53,7 @@ def test_memory_of_another_gpu(cutrace, peers, rule):
         cuMemAlloc_v2(&buffer, 64L);
         cuCtxSetCurrent(contexts[1]);
         if ({peers}) cuCtxEnablePeerAccess(contexts[0], 0);
-        cuLaunchKernel(8L, 1, 1, 1, 1, 1, 1, 0, 0L, parameters, 0L);
+        cuLaunchKernel(contexts, 1, 1, 1, 1, 1, 1, 0, 0L, parameters, 0L);
         return cuCtxSynchronize() != 0;
     }}"""
     cutrace.record(

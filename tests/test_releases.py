@@ -196,3 +196,37 @@ def test_the_numbers_that_the_code_knows_are_those_of_the_headers(nvidia, major,
     ]
     homes = [RUNTIMES[major], f"{cudnn}/nvidia/cudnn", "11.8/nvidia/cuda_nvcc" if major < 13 else ""]
     compile_c("checked.o", "\n".join(lines), "-c", *(f"-I{nvidia / home}/include" for home in homes))
+
+
+@pytest.mark.parametrize(
+    ("home", "major", "kernel", "copy"),
+    [
+        ("cupti-11/nvidia/cuda_cupti", 11, "Kernel8", "Memcpy5"),
+        ("cupti-12/nvidia/cuda_cupti", 12, "Kernel9", "Memcpy6"),
+        ("current/nvidia/cu13", 13, "Kernel10", "Memcpy6"),
+    ],
+)
+def test_cuptis_records_are_laid_out_as_the_shim_reads_them(nvidia, home, major, kernel, copy):
+    source = (ROOT / "shim/cupti.c").read_text()
+    structs = {
+        "KERNEL": [f"Activity{kernel}"],
+        "COPY": [f"Activity{copy}", "ActivityMemset4"],
+        "AT": [f"Activity{kernel}", f"Activity{copy}", "ActivityMemset4"],
+        "CALLBACK": ["CallbackData"],
+    }
+    lacking = {(f"Activity{kernel}", "bytes"), ("ActivityMemset4", "copyKind")}
+    lines = [
+        "#include <stddef.h>\n#include <cupti.h>",
+        *assertions("shim/cupti.c", "KIND_", "MEMCPY MEMSET CONCURRENT_KERNEL", "CUPTI_ACTIVITY_KIND_"),
+        *assertions("shim/cupti.c", "DOMAIN_", "DRIVER_API RUNTIME_API", "CUPTI_CB_DOMAIN_"),
+        *assertions("shim/cupti.c", "ERROR_", "MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED", "CUPTI_ERROR_"),
+    ]
+    for group, member, offset in re.findall(r"\b(KERNEL|COPY|AT|CALLBACK)_([a-z]\w+) = (\d+)", source):
+        lines += [
+            f'_Static_assert(offsetof(CUpti_{struct}, {member}) == {offset}, "{struct} {member}");'
+            for struct in structs[group]
+            if (struct, member) not in lacking
+        ]
+    homes = [home, RUNTIMES[major], "11.8/nvidia/cuda_nvcc" if major < 13 else ""]
+    assert len(lines) > 25
+    compile_c("checked.o", "\n".join(lines), "-c", *(f"-I{nvidia / each}/include" for each in homes))

@@ -5,7 +5,7 @@ import os
 import shutil
 
 import pytest
-from support import run
+from support import must, run
 
 
 def find_python(version):

@@ -72,7 +72,7 @@ def test_damage_is_reported_and_the_rest_is_read(cutrace, build, damage):
     if damage == "cut":
         del data[len(data) * 3 // 4 :]
     else:
-        data[len(data) // 2] ^= 0xFF
+        data[len(data) * 3 // 4] ^= 0xFF
     pack.write_bytes(data)
     assert 1000 < len(cutrace.frees()) < 20000
     assert "the trace is incomplete" in cutrace("show", cutrace.trace).stderr

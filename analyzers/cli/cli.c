@@ -1,4 +1,5 @@
 #include "analyzers/cli/cli.h"
+#include "analyzers/cli/terminal.h"
 
 #include "analyzers/cli/program.h"
 #include "analyzers/replay/plan.h"
@@ -6,6 +7,9 @@
 #include "analyzers/text/text.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -41,6 +45,7 @@ void parse_options(int *argc, char **argv, const char *operands, const GOptionEn
 }
 
 void prepare_for_reading(void) {
+    signal(SIGPIPE, SIG_IGN);
     // Each process of a trace keeps a file or two open.
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
@@ -80,7 +85,9 @@ struct plan *plan_or_exit(struct trace *trace, const char *id) {
     const char *refusal;
     if (id)
         parse_id_or_exit(id, &stream, &number);
+    progress_begin(trace, NULL, id ? 1 : 2);
     struct plan *plan = plan_make(trace, stream, number, &refusal);
+    progress_end();
     if (!plan) {
         complain("cannot make the call again: %s", refusal);
         exit(EXIT_USAGE);
@@ -89,10 +96,13 @@ struct plan *plan_or_exit(struct trace *trace, const char *id) {
 }
 
 int finish_command(struct trace *trace, int status) {
-    if (fflush(stdout) != 0 || ferror(stdout)) {
+    // A reader that has seen enough, such as head, is no failure.
+    bool is_unread = poll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, 0) == 1;
+    if ((fflush(stdout) != 0 || ferror(stdout)) && !is_unread && errno != EPIPE) {
         complain("cannot write the output: %s", strerror(errno));
         status = EXIT_USAGE;
     }
+    pager_end();
     if (trace) {
         FOR_EACH (const char, problem, trace->problems)
             complain("the trace is incomplete: %s", problem);
@@ -102,7 +112,26 @@ int finish_command(struct trace *trace, int status) {
     return status;
 }
 
-bool wants_colour(FILE *stream) {
-    const char *refusal = g_getenv("NO_COLOR");
-    return isatty(fileno(stream)) && !(refusal && *refusal) && g_strcmp0(g_getenv("TERM"), "dumb");
+FILE *create_output(const char *path) {
+    // What is made from a trace is as private as the trace.
+    int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (file < 0) {
+        complain("cannot write %s: %s", path, strerror(errno));
+        exit(EXIT_USAGE);
+    }
+    return fdopen(file, "w");
+}
+
+bool close_output(FILE *file, const char *path) {
+    bool has_failed = ferror(file);
+    if (fclose(file) == 0 && !has_failed)
+        return true;
+    complain("cannot write %s: %s", path, strerror(errno));
+    return false;
+}
+
+const char *installed_path(const char *relative) {
+    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *bin = g_path_get_dirname(self ? self : ".");
+    return text_take(g_canonicalize_filename(text_format("../%s", relative), bin));
 }

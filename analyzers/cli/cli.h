@@ -15,12 +15,17 @@ int command_libs(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_explain(int argc, char **argv);
 int command_replay(int argc, char **argv);
+int command_diff(int argc, char **argv);
+int command_report(int argc, char **argv);
+int command_export(int argc, char **argv);
 int command_packer(int argc, char **argv);
 int command_repro(int argc, char **argv);
 
 // For --help.
 const char *command_purpose(const char *name);
 const char *command_list(void);
+// The command that this looks like a slip for, or NULL.
+const char *command_near(const char *word);
 
 // "cutrace: ...", on stderr.
 void complain(const char *format, ...) G_GNUC_PRINTF(1, 2);
@@ -28,7 +33,7 @@ void complain(const char *format, ...) G_GNUC_PRINTF(1, 2);
 // Takes the options out of `argv`, or exits: after --help, and with status 2 on bad usage.
 void parse_options(int *argc, char **argv, const char *operands, const GOptionEntry *options);
 
-// Changes limits that a traced program must not inherit.
+// Changes limits and signals that a traced program must not inherit.
 void prepare_for_reading(void);
 
 // Opens the trace that the operands name, or the newest here; or exits with status 2.
@@ -43,7 +48,11 @@ struct plan *plan_or_exit(struct trace *trace, const char *id);
 // Says what was missing from the trace, closes it, and returns `status`, or 2 if stdout failed.
 int finish_command(struct trace *trace, int status);
 
-bool wants_colour(FILE *stream);
+// Exits with status 2 if the file cannot be made; says so and returns false if it was not written.
+FILE *create_output(const char *path);
+bool close_output(FILE *file, const char *path);
+// A file of this installation, such as "lib/libcutrace.so".
+const char *installed_path(const char *relative);
 
 #define CALL_OPTION(variable)                                                                      \
     { "call", 0, 0, G_OPTION_ARG_STRING, &(variable), "This call, and not the failing one", "ID" }

@@ -1,14 +1,33 @@
 #include "analyzers/cli/cli.h"
+#include "analyzers/cli/program.h"
+#include "analyzers/cli/terminal.h"
+#include "analyzers/report/report.h"
 #include "analyzers/rules/rules.h"
 #include "analyzers/views/findings.h"
 
 int command_diagnose(int argc, char **argv) {
     gboolean is_json = FALSE;
-    parse_options(&argc, argv, "[TRACE]", (const GOptionEntry[]){JSON_OPTION(is_json), {0}});
+    gboolean is_markdown = FALSE;
+    const GOptionEntry options[] = {
+        JSON_OPTION(is_json),
+        {"markdown", 0, 0, G_OPTION_ARG_NONE, &is_markdown,
+         "With the GPU, libraries and environment, to paste into a bug report", NULL},
+        {0},
+    };
+    parse_options(&argc, argv, "[TRACE]", options);
+    if (is_json && is_markdown) {
+        complain("diagnose prints JSON or Markdown, not both");
+        return EXIT_USAGE;
+    }
     struct trace *trace = open_trace(argc, argv);
+    progress_begin(trace, NULL, 1);
     struct model *model = model_build(trace);
     g_autoptr(GPtrArray) findings = diagnose(model);
-    if (is_json)
+    progress_end();
+    pager_begin();
+    if (is_markdown)
+        report_markdown(stdout, model, findings);
+    else if (is_json)
         findings_print_json(stdout, findings);
     else if (findings->len)
         findings_print(stdout, findings, wants_colour(stdout));

@@ -1,4 +1,5 @@
 #include "analyzers/cli/cli.h"
+#include "analyzers/cli/terminal.h"
 #include "analyzers/views/views.h"
 
 int command_libs(int argc, char **argv) {
@@ -6,6 +7,7 @@ int command_libs(int argc, char **argv) {
     parse_options(&argc, argv, "[TRACE]", (const GOptionEntry[]){JSON_OPTION(is_json), {0}});
     struct trace *trace = open_trace(argc, argv);
     json_auto_t *libraries = libraries_gather(trace);
+    pager_begin();
     (is_json ? json_print : libraries_print)(libraries);
     return finish_command(trace, 0);
 }

@@ -1,5 +1,7 @@
 #include "analyzers/cli/cli.h"
+#include "analyzers/cli/terminal.h"
 #include "analyzers/cli/program.h"
+#include "analyzers/views/timeline.h"
 #include "analyzers/views/views.h"
 
 int command_memory(int argc, char **argv) {
@@ -16,12 +18,18 @@ int command_memory(int argc, char **argv) {
     if (at)
         parse_id_or_exit(at, &stream, &number);
     struct trace *trace = open_trace(argc, argv);
-    struct model *model = model_build(trace);
+    g_autoptr(GHashTable) timelines = NULL;
+    progress_begin(trace, NULL, at ? 2 : 1);
+    struct model *model = model_with_timelines(trace, &timelines);
     json_auto_t *memory = at ? memory_at_call(model, stream, number) : memory_at_peaks(model);
-    model_free(model);
-    if (memory)
-        (is_json ? json_print : memory_print)(memory);
-    else
+    progress_end();
+    pager_begin();
+    if (!memory)
         complain("there is no call %s in %s", at, trace->path);
+    else if (is_json)
+        json_print(memory);
+    else
+        memory_print(memory, model, timelines);
+    model_free(model);
     return finish_command(trace, memory ? 0 : EXIT_USAGE);
 }

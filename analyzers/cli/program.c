@@ -1,11 +1,13 @@
 #include "analyzers/cli/program.h"
 
 #include "analyzers/cli/cli.h"
+#include "analyzers/cli/live.h"
 #include "analyzers/cli/signals.h"
 #include "analyzers/compact/compact.h"
 #include "analyzers/machine/core_dump.h"
 #include "analyzers/text/text.h"
 #include "tracer/format/directory.h"
+#include "tracer/format/liveness.h"
 #include "tracer/format/settings.h"
 #include "tracer/read/files.h"
 #include "tracer/read/packer.h"
@@ -26,9 +28,7 @@ enum {
 };
 
 static const char *find_shim(void) {
-    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
-    g_autofree char *bin = g_path_get_dirname(self ? self : ".");
-    const char *shim = text_take(g_canonicalize_filename("../lib/libcutrace.so", bin));
+    const char *shim = installed_path("lib/libcutrace.so");
     if (access(shim, R_OK) != 0)
         complain("cannot read %s: %s", shim, strerror(errno));
     else if (strchr(shim, ':') || strlen(shim) > MAX_AUDIT_PATH)
@@ -72,20 +72,23 @@ static const char *choose_ring_directory(const char *trace) {
 static char **program_environment(const struct program *program, const char *shim,
                                   const char *rings, const char *run) {
     const char *auditors = g_getenv("LD_AUDIT");
-    if (auditors && *auditors)
-        shim = strstr(auditors, "libcutrace") ? auditors : text_format("%s:%s", shim, auditors);
+    if (!auditors || !strstr(auditors, "libcutrace"))
+        auditors = auditors && *auditors ? text_format("%s:%s", shim, auditors) : shim;
     const char *tunables = g_getenv("GLIBC_TUNABLES");
     size_t size = (tunables ? strlen(tunables) : 0) + sizeof TLS_TUNABLE + 32;
     g_autofree char *more_tls = g_malloc(size);
     setting_more_tls(tunables, SPARE_TLS_BYTES, more_tls, size);
     const char *settings[][2] = {
         {"GLIBC_TUNABLES", more_tls},
-        {"LD_AUDIT", shim},
+        {"LD_AUDIT", auditors},
+{NVTX_VARIABLE, g_getenv(NVTX_VARIABLE) ? NULL : shim},
         {"CUTRACE_OUTPUT", program->trace},
         {"CUTRACE_RINGS", rings},
         {"CUTRACE_RUN", run},
         {"CUTRACE_LAUNCHER", text_format("%d", getpid())},
         {"CUTRACE_ALL", program->records_all ? "1" : NULL},
+        {"CUTRACE_KERNELS", program->times_kernels ? "1" : NULL},
+        {"CUTRACE_LTTNG", program->emits_lttng ? "1" : NULL},
         {"CUTRACE_MAX_SIZE", program->max_size},
         {"CUTRACE_LIMIT_MEMORY", program->memory_limit},
         {"CUTRACE_INJECT", program->injection},
@@ -148,7 +151,7 @@ static bool was_traced(const struct program *program, const char *rings) {
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
         g_autoptr(GDir) directory = g_dir_open(places[i], 0, NULL);
         for (const char *name; directory && (name = g_dir_read_name(directory));)
-            if (g_pattern_match_simple(pattern, name))
+            if (g_pattern_match_simple(pattern, name) && !g_str_has_suffix(name, LAUNCH_SUFFIX))
                 return true;
     }
     return false;
@@ -189,30 +192,36 @@ int program_run(struct program *program) {
         return EXIT_CANNOT_START;
     }
     program->trace = g_strdup(trace);
-    const char *rings = choose_ring_directory(program->trace);
+    program->shares_trace = run_is_shared(run);
+    // A copy, since --live releases texts.
+    g_autofree char *rings = g_strdup(choose_ring_directory(program->trace));
     struct relay relay;
     relay_begin(&relay, program->arguments);
     g_auto(GStrv) environment = program_environment(program, shim, rings, run);
     error = start(program, environment, &relay.inherited);
     signal(SIGXFSZ, SIG_IGN);
-    signal(SIGPIPE, SIG_IGN);
     if (error) {
-        complain("%s: %s", program->arguments[0], strerror(error));
+        const char *near = error == ENOENT ? command_near(program->arguments[0]) : NULL;
+        complain("%s: %s%s", program->arguments[0], strerror(error),
+                 near ? text_format("; did you mean `cutrace %s`?", near) : "");
         unlink(text_format("%s/" RUN_FILE, trace));
         if (!existed)
             rmdir(trace);
     } else {
         struct packer *packer = packer_new(trace, rings, compact_packs);
+        prepare_for_reading();
+        struct live *live = program->is_live ? live_begin(trace) : NULL;
         supervise(program, packer, &relay);
+        g_clear_pointer(&live, live_end);
         program_record_end(program, NULL);
         program->was_traced = was_traced(program, rings);
-        int packing_error = packer_finish(packer, &program->trouble_was_said);
+        int packing_error = packer_finish(packer, &program->trouble_was_said, &program->stems);
         if (packing_error && !program->trouble_was_said)
             complain("cannot write to %s: %s", trace, strerror(packing_error));
         program->trouble_was_said |= packing_error != 0;
         protect_core_dumps(trace);
     }
-    if (rings != program->trace)
+    if (strcmp(rings, program->trace) != 0)
         rmdir(rings);
     relay_end(&relay);
     return error == ENOENT ? EXIT_NOT_FOUND : error ? EXIT_CANNOT_RUN : 0;
@@ -221,13 +230,13 @@ int program_run(struct program *program) {
 void program_record_end(const struct program *program, json_t *facts) {
     struct utsname system;
     uname(&system);
-    json_auto_t *end = json_pack("{ss si si si sI sO*}", "host", system.nodename, "pid",
+    json_auto_t *end = json_pack("{ss sI si si si sI sO*}", "host", system.nodename, "pid_namespace", (json_int_t)pid_namespace(), "pid",
                                  program->pid, "status", program->status, "signal", program->signal,
                                  "end_unix_ns", (json_int_t)program->end_unix_ns, "facts", facts);
     char *text = json_dumps(end, JSON_COMPACT);
     if (text)
         file_replace(
-            text_format("%s/%s-%d" LAUNCH_SUFFIX, program->trace, system.nodename, program->pid),
+            text_format("%s/%s-%d-%" G_GINT64_MODIFIER "x" LAUNCH_SUFFIX, program->trace, system.nodename, program->pid, program->end_unix_ns),
             text, strlen(text));
     free(text);
 }

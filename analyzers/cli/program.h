@@ -1,6 +1,7 @@
 // Runs a program under the shim, and packs its trace while it runs.
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -11,11 +12,13 @@ struct program {
     char *const *arguments;
     const char *output;                                              // or NULL for the default
     const char *max_size, *memory_limit, *injection, *capture, *capture_budget; // as typed, or NULL
-    bool records_all, pinpoints, checks_numerics;
+    bool records_all, pinpoints, checks_numerics, times_kernels, emits_lttng, is_live;
     bool only_lists; // the loader lists what it needs, to nowhere, and does not run it
 
     char *trace;
+    GHashTable *stems; // of its processes' files
     pid_t pid;
+    bool shares_trace; // with the other ranks of a job
     bool was_traced, trouble_was_said;
     int status, signal; // as a shell would give them; the signal is zero after an exit
     int64_t end_unix_ns;

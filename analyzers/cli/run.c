@@ -1,65 +1,7 @@
 #include "analyzers/cli/cli.h"
-#include "analyzers/cli/program.h"
-#include "analyzers/machine/symbols.h"
-#include "analyzers/rules/rules.h"
-#include "analyzers/views/findings.h"
+#include "analyzers/cli/conclusion.h"
+#include "analyzers/text/text.h"
 #include "tracer/format/settings.h"
-
-static const char *shown_path(const struct program *program) {
-    return text_safe(text_shell(program->output ? program->output : base_name(program->trace)));
-}
-
-static void report(const struct program *program, const struct model *model,
-                   const GPtrArray *findings) {
-    unsigned notes = findings_count(findings, SEVERITY_NOTE);
-    const char *calls = text_plural(model->calls, "GPU call");
-    // Notes may explain a run that failed, and would only clutter one that did not.
-    if (findings->len > notes || (notes && program->status)) {
-        g_autoptr(GPtrArray) shown = g_ptr_array_new();
-        FOR_EACH (struct finding, finding, findings)
-            if (finding->severity != SEVERITY_NOTE || findings->len == notes)
-                g_ptr_array_add(shown, finding);
-        fputc('\n', stderr);
-        findings_print(stderr, shown, wants_colour(stderr));
-        notes = findings->len - shown->len;
-    }
-    FOR_EACH (const char, problem, model->trace->problems)
-        complain("the trace is incomplete: %s", problem);
-    FOR_EACH (const struct process, process, model->trace->processes)
-        FOR_EACH (const struct event, event, process->events)
-            if (event->kind == EVENT_CAPTURE_FULL)
-                complain("--capture stopped in process %d: --capture-budget was spent, or the disk "
-                         "was full",
-                         (int)process->pid);
-    const char *verdict =
-        findings_count(findings, SEVERITY_ERROR) + findings_count(findings, SEVERITY_WARNING) ? ""
-        : program->status ? "no GPU call or library explains the failure; "
-                          : "nothing wrong; ";
-    fprintf(stderr, "cutrace: %s%s%s recorded in %s\n", verdict,
-            notes ? text_format("%s (cutrace diagnose); ", text_plural(notes, "note")) : "", calls,
-            shown_path(program));
-}
-
-// The diagnosis is made even when it is not printed, to store what it needs of this machine.
-static void conclude(const struct program *program, bool is_quiet) {
-    g_autofree char *error = NULL;
-    prepare_for_reading();
-    struct trace *trace = trace_open(program->trace, &error);
-    if (!trace) {
-        if (!program->trouble_was_said)
-            complain("%s", error);
-        return;
-    }
-    if (!program->was_traced && !program->trouble_was_said && !trace->problems->len)
-        complain("%s was not traced: the loader takes no part in a static or setuid program",
-                 program->arguments[0]);
-    struct model *model = model_build(trace);
-    g_autoptr(GPtrArray) findings = diagnose(model);
-    if (!is_quiet && (program->was_traced || trace->processes->len))
-        report(program, model, findings);
-    symbols_resolve_all(trace);
-    program_record_end(program, trace->facts);
-}
 
 static bool is_size(const char *option, const char *text) {
     if (!text || !*text || setting_size(text))
@@ -79,12 +21,16 @@ int command_run(int argc, char **argv) {
     char *budget = g_strdup(g_getenv("CUTRACE_CAPTURE_BUDGET"));
     char *max_size = g_strdup(g_getenv("CUTRACE_MAX_SIZE"));
     gboolean checks_numerics = FALSE;
+    gboolean is_live = setting_is_on(g_getenv("CUTRACE_LIVE")) && !g_getenv("CUTRACE_RUN");
+    gboolean times_kernels = FALSE;
+    gboolean emits_lttng = FALSE;
     gboolean shows_version = FALSE;
     const GOptionEntry options[] = {
         {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output,
          "Where the trace goes (./cutrace-PROGRAM-DATE-TIME)", "DIR"},
         {"quiet", 'q', 0, G_OPTION_ARG_NONE, &is_quiet, "Print nothing but cutrace's own failures",
          NULL},
+        {"live", 0, 0, G_OPTION_ARG_NONE, &is_live, "Print the calls on stderr as they happen", NULL},
         {"all", 0, 0, G_OPTION_ARG_NONE, &records_all,
          "Also record the calls that are only counted", NULL},
         {"max-size", 0, 0, G_OPTION_ARG_STRING, &max_size,
@@ -94,6 +40,9 @@ int command_run(int argc, char **argv) {
          "Name a faulting kernel, thread and line, from a GPU core dump. A fault then aborts the "
          "program, and some faults change or vanish",
          NULL},
+        {"kernels", 0, 0, G_OPTION_ARG_NONE, &times_kernels,
+         "Also record the GPU's times of kernels and copies, from CUPTI. The program's own profiler then sees none", NULL},
+        {"lttng", 0, 0, G_OPTION_ARG_NONE, &emits_lttng, "Also emit the calls as LTTng-UST events", NULL},
         {"capture", 0, 0, G_OPTION_ARG_STRING, &capture,
          "Also save device memory before and after the calls or kernels of this name", "GLOB"},
         {"capture-budget", 0, 0, G_OPTION_ARG_STRING, &budget,
@@ -140,6 +89,9 @@ int command_run(int argc, char **argv) {
                               .output = output && *output && !is_inherited ? output : NULL,
                               .records_all = records_all,
                               .pinpoints = pinpoints,
+.is_live = is_live,
+.times_kernels = times_kernels,
+.emits_lttng = emits_lttng,
                               .max_size = max_size,
 .memory_limit = limit,
                               .injection = inject,

@@ -1,6 +1,10 @@
 #include "analyzers/cli/cli.h"
+#include "analyzers/cli/terminal.h"
 #include "analyzers/cli/program.h"
 #include "analyzers/views/calls.h"
+
+#include <poll.h>
+#include <unistd.h>
 
 enum { FOLLOW_INTERVAL_US = 200 * 1000 };
 
@@ -9,6 +13,11 @@ static bool is_running(const struct trace *trace) {
         if (process->is_running)
             return true;
     return false;
+}
+
+// While nothing new is printed, no write would fail to tell of it.
+static bool is_unread(int descriptor) {
+    return poll(&(struct pollfd){.fd = descriptor}, 1, 0) == 1;
 }
 
 int command_show(int argc, char **argv) {
@@ -32,14 +41,17 @@ int command_show(int argc, char **argv) {
         {0},
     };
     parse_options(&argc, argv, "[TRACE]", options);
-    struct call_filter filter = {is_json, only_errors, with_stacks, follows, glob, 0, 0};
+    struct call_filter filter = {is_json, only_errors, with_stacks, follows, .glob = glob};
     if (around)
         parse_id_or_exit(around, &filter.around_stream, &filter.around_number);
-    struct printer *printer = printer_new(&filter, stdout);
     struct trace *trace = open_trace(argc, argv);
+    if (!follows)
+        pager_begin();
+    filter.has_colour = !is_json && wants_colour(stdout);
+    struct printer *printer = printer_new(&filter, stdout);
     g_autofree char *path = g_strdup(trace->path);
     bool is_found = printer_print(printer, trace);
-    while (follows && is_running(trace) && fflush(stdout) == 0) {
+    while (follows && is_running(trace) && fflush(stdout) == 0 && !is_unread(STDOUT_FILENO)) {
         trace_close(trace);
         g_usleep(FOLLOW_INTERVAL_US);
         trace = open_trace(2, (char *[]){argv[0], path});

@@ -69,7 +69,7 @@ static uint64_t likeness_of(const struct call *root) {
     FOR_EACH_CALL (call, root) {
         hash = mix(hash, (uint64_t)call->index << 32 | (uint32_t)call->status);
         FOR_PART (clause, call, PART_EFFECTS) {
-            if (1U << clause->kind & BY_LIFE || clause->kind == CLAUSE_TF32)
+            if (KIND_BIT(clause->kind) & BY_LIFE || clause->kind == CLAUSE_TF32)
                 continue;
             hash = mix(hash, operand_word(NULL, call, clause, 0));
             hash = mix(hash, operand_word(NULL, call, clause, clause->kind == CLAUSE_LAUNCHES ? 8 : 1));
@@ -142,7 +142,7 @@ void choice_follow(struct choice *choice, const struct call *call) {
         forget_lives(choice);
     unsigned firsts = count_of_firsts(state);
     state_follow(state, call);
-    uint32_t kinds = 0;
+    uint64_t kinds = 0;
     FOR_EACH_CALL (each, call)
         kinds |= each->contract->kinds;
     bool has_effects = call->contract->parts[PART_EFFECTS] != call->contract->parts[PART_SETTINGS];
@@ -200,6 +200,8 @@ static void add_failures(const struct state *state, GHashTable *keys) {
         keys_add_call(keys, failure->capture_offender);
         keys_add_mark(keys, &failure->capture);
     }
+    FOR_EACH (const struct communicator, communicator, state->communicators.all)
+        keys_add_mark(keys, &communicator->created);
     keys_add_call(keys, state->asked_nvml);
     keys_add_call(keys, state->fault.call);
     for (unsigned i = 0; state->fault.call && i < state->fault.pointers->len; i++)

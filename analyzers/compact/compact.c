@@ -76,9 +76,9 @@ int compact_process(const struct process *process, int64_t until_ns, const GPtrA
     json_auto_t *tallies = choose(process, until_ns, keys, cuts);
     struct kept_file *file = kept_begin(process, most_bytes);
     write_calls(file, process, until_ns, keys);
-    int error = kept_commit(file, cuts, tallies, packs);
+    int error = kept_commit(file, until_ns, cuts, tallies, packs);
     // What is left then is the catalog, which the recorder bounds.
-    return error == EFBIG ? kept_commit(kept_begin(process, UINT64_MAX), cuts, NULL, packs) : error;
+    return error == EFBIG ? kept_commit(kept_begin(process, UINT64_MAX), until_ns, cuts, NULL, packs) : error;
 }
 
 int compact_packs(const char *stem, const GPtrArray *packs, uint64_t last_ticks,

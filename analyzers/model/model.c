@@ -45,6 +45,7 @@ struct state *state_new(const struct process *process) {
     kernels_init(&state->kernels);
     streams_init(&state->streams);
     checks_init(&state->checks);
+    communicators_init(&state->communicators);
     state->threads = g_hash_table_new_full(hash_number, NULL, NULL, free_thread);
     state->streams_in_gap = g_ptr_array_new();
     state->judged = tallies_judged(process->tallies);
@@ -72,6 +73,7 @@ void state_free(struct state *state) {
     g_clear_pointer(&state->non_finite.descriptors, g_ptr_array_unref);
     fault_clear(&state->fault);
     checks_clear(&state->checks);
+    communicators_clear(&state->communicators);
     streams_clear(&state->streams);
     kernels_clear(&state->kernels);
     memory_clear(&state->memory);
@@ -193,8 +195,10 @@ static void follow_clause(struct step *step, const struct call *call, const stru
     const struct objects *objects = state->objects;
     struct stream_call at = {objects, call, clause, place_of(step)};
     bool is_top = call == step->root;
-    if (is_top && 1U << clause->kind & ABOUT_STREAMS)
+    if (is_top && KIND_BIT(clause->kind) & ABOUT_STREAMS)
         streams_apply(&state->streams, &at);
+    if (is_top && (clause->kind == CLAUSE_COMMUNICATES || clause->kind == CLAUSE_COLLECTIVE))
+        communicators_follow(&state->communicators, call, clause);
     if (!call_succeeded(call))
         return;
     switch (clause->kind) {
@@ -273,7 +277,7 @@ static inline void follow_tree(struct state *state, const struct call *call) {
     step.checking = context_of(&step);
     state->calls += call->size;
     step.thread->last_call = call->number;
-    if (!(call->contract->kinds & RELEASES) && call->status != STATUS_DEINITIALIZED)
+    if (!(call->contract->kinds & RELEASES) && call->function->library != API_NVTX && call->status != STATUS_DEINITIALIZED)
         state->last_attempt_ns = call_time_ns(call);
     state->checks.of_call->len = 0;
     if (state->was_judged)
@@ -324,11 +328,23 @@ void state_follow(struct state *state, const struct call *call) {
         gap_begin(state, call);
 }
 
-static void follow_process(void *process, void *model) {
-    struct state *state = model_state(model, process);
+struct building {
+    struct model *model;
+    model_watcher *watch;
+    void *context;
+};
+
+static void follow_process(void *process, void *data) {
+    const struct building *building = data;
+    struct state *state = model_state(building->model, process);
     struct cursor *cursor = cursor_new(state->process->call_streams, ORDER_OF_EFFECT);
-    for (const struct call *call; (call = cursor_next(cursor));)
+    for (const struct call *call; (call = cursor_next(cursor));) {
+        if (building->watch)
+            building->watch(state, call, building->context);
         state_follow(state, call);
+    }
+    if (building->watch)
+        building->watch(state, NULL, building->context);
     cursor_free(cursor);
     // How the process ended, and with which exception, may be among what is missing.
     if (state->process->has_partial_catalog)
@@ -336,12 +352,16 @@ static void follow_process(void *process, void *model) {
 }
 
 struct model *model_build(struct trace *trace) {
+    return model_build_watching(trace, NULL, NULL);
+}
+
+struct model *model_build_watching(struct trace *trace, model_watcher *watch, void *context) {
     struct model *model = g_new0(struct model, 1);
     model->trace = trace;
     model->states = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)state_free);
     FOR_EACH (const struct process, process, trace->processes)
         g_hash_table_insert(model->states, (void *)process, state_new(process));
-    workers_share(trace->processes, follow_process, model);
+    workers_share(trace->processes, follow_process, &(struct building){model, watch, context});
     FOR_EACH_VALUE (const struct state, state, model->states)
         model->calls += state->calls + state->process->removed_calls;
     return model;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyzers/model/checks.h"
+#include "analyzers/model/communicators.h"
 #include "analyzers/model/numerics.h"
 #include "analyzers/model/objects.h"
 
@@ -88,6 +89,7 @@ struct state {
     struct kernels kernels;
     struct streams streams;
     struct checks checks;
+    struct communicators communicators;
     struct activity activity;
     GHashTable *threads;
     struct thread_state *last_thread;
@@ -131,6 +133,10 @@ void state_free(struct state *state);
 
 // A model that has followed all of the trace.
 struct model *model_build(struct trace *trace);
+// `watch` is called before each top-level call is followed, and with NULL after a process's last.
+// Processes are followed in parallel.
+typedef void model_watcher(const struct state *state, const struct call *call, void *context);
+struct model *model_build_watching(struct trace *trace, model_watcher *watch, void *context);
 void model_free(struct model *model);
 
 struct state *model_state(const struct model *model, const struct process *process);

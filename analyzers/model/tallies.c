@@ -38,6 +38,7 @@ static const struct field failure_fields[] = {
 };
 static const struct field violation_fields[] = {FIELD(violation, count), {0}};
 static const struct field precision_fields[] = {FIELD(reduced_precision, count), {0}};
+static const struct field communicator_fields[] = {FIELD(communicator, count), FIELD(communicator, group), {0}};
 static const struct field state_fields[] = {
     FIELD(state, activity.launches), FIELD(state, activity.waits),       FIELD(state, memory.peaks),
     FIELD(state, memory.peak_bytes), FIELD(state, fault.later_failures), {0},
@@ -78,7 +79,7 @@ static uint64_t key_of_violation(const struct violation *violation) {
 }
 
 json_t *tallies_of(const struct state *state, GHashTable *judged) {
-    json_t *tallies = json_pack("{s[] s[] s[] s[] s[] s{} sb}", "judged", "holders", "failures",
+    json_t *tallies = json_pack("{s[] s[] s[] s[] s[] s[] s{} sb}", "judged", "communicators", "holders", "failures",
                                 "violations", "precision", "held_at", "has_gap", state->has_gap);
     const struct call_mark *peak = &state->memory.peak;
     json_object_set_new(
@@ -106,6 +107,9 @@ json_t *tallies_of(const struct state *state, GHashTable *judged) {
     FOR_EACH (const struct reduced_precision, reduced, state->reduced_precision)
         json_array_append_new(json_object_get(tallies, "precision"),
                               row_of(key_of_call(reduced->first), reduced, precision_fields));
+    FOR_EACH (const struct communicator, each, state->communicators.all)
+        json_array_append_new(json_object_get(tallies, "communicators"),
+                              row_of(call_key(each->created.stream, each->created.number), each, communicator_fields));
     return tallies;
 }
 
@@ -168,4 +172,12 @@ void tallies_apply(struct state *state, const json_t *tallies) {
     FOR_EACH (struct reduced_precision, reduced, state->reduced_precision)
         g_hash_table_insert(objects, KEY(key_of_call(reduced->first)), reduced);
     read_rows(json_object_get(tallies, "precision"), objects, precision_fields);
+    FOR_EACH (struct communicator, each, state->communicators.all)
+        g_hash_table_insert(objects, KEY(call_key(each->created.stream, each->created.number)), each);
+    g_autoptr(GArray) counts = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    FOR_EACH (const struct communicator, each, state->communicators.all)
+        g_array_append_val(counts, each->count);
+    read_rows(json_object_get(tallies, "communicators"), objects, communicator_fields);
+    for (unsigned i = 0; i < counts->len; i++)
+        communicator_renumber(state->communicators.all->pdata[i], g_array_index(counts, uint64_t, i));
 }

@@ -5,7 +5,7 @@
 #include "analyzers/rules/rules.h"
 
 static bool is_of_gpu_api(const char *symbol) {
-    for (enum api_library library = 0; library < API_LIBRARY_COUNT; library++)
+    for (enum api_library library = 0; library < API_NVTX; library++)
         if (api_library_owns(library, symbol))
             return true;
     return false;

@@ -15,6 +15,8 @@ static int compare_findings(const void *first, const void *second) {
     // When one process fails, those that wait for it hang, or fail without a cause of their own.
     if (names_no_cause(a) != names_no_cause(b))
         return COMPARE(names_no_cause(a), names_no_cause(b));
+    if (a->is_about_a_group != b->is_about_a_group)
+        return COMPARE(b->is_about_a_group, a->is_about_a_group);
     // The first error is the root cause; the last note is nearest to the end.
     return a->severity == SEVERITY_NOTE ? COMPARE(b->time_ns, a->time_ns)
                                         : COMPARE(a->time_ns, b->time_ns);
@@ -56,7 +58,9 @@ GPtrArray *diagnose(const struct model *model) {
     FOR_EACH (const struct process, process, model->trace->processes)
         for (size_t i = 0; i < G_N_ELEMENTS(examiners); i++)
             examiners[i](model, model_state(model, process), found);
+    examine_groups(model, found);
     g_ptr_array_sort(found, compare_findings);
+    fold_followers(found);
     GPtrArray *findings = g_ptr_array_new_with_free_func(finding_free);
     FOR_EACH (struct finding, finding, found) {
         if (fold(findings, finding))

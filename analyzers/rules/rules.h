@@ -29,6 +29,11 @@ examiner examine_loader;                      // loader.c
 examiner examine_library_parts;               // mismatch.c
 examiner examine_precision, examine_numerics; // precision.c
 
+// ranks.c: findings about all processes together; and what, among sorted findings, only followed
+// from the first.
+void examine_groups(const struct model *model, GPtrArray *findings);
+void fold_followers(GPtrArray *findings);
+
 // All findings, root cause first.
 GPtrArray *diagnose(const struct model *model);
 

@@ -41,7 +41,9 @@ static void write_key(const struct writer *writer, uint32_t name, bool is_first)
 
 static void write_pointer(const struct writer *writer, uint64_t pointer) {
     quote(writer);
-    if (pointer || writer->style.is_json)
+    if (pointer && writer->style.is_comparable)
+        append_text(writer->out, "non-null");
+    else if (pointer || writer->style.is_json)
         append_hex(writer->out, pointer);
     else
         append_text(writer->out, "NULL");
@@ -111,6 +113,7 @@ static void write_flags(const struct writer *writer, const struct api_type *type
 
 // In memory order, without the zeros at the end.
 static void write_bytes(const struct writer *writer, const uint8_t *bytes, size_t size) {
+    size = writer->style.is_comparable ? 0 : size;
     while (size > 1 && !bytes[size - 1])
         size--;
     size_t shown = writer->style.is_json ? size : MIN(size, MOST_ELEMENTS_IN_TEXT);
@@ -152,6 +155,8 @@ static void write_texts(const struct writer *writer, const struct pointee *texts
 static bool write_pointee(struct writer *writer, unsigned param, unsigned field) {
     struct pointee pointee;
     if (!call_pointee(writer->call, param, field, &pointee))
+        return false;
+    if (writer->style.is_comparable && pointee.capture->is_output)
         return false;
     enum api_length length = pointee.capture->length_kind;
     size_t size = pointee.type->size;
@@ -196,6 +201,11 @@ static void write_value(struct writer *writer, const struct api_type *type, cons
         type->kind == TYPE_SIGNED || type->kind == TYPE_ENUM || type->kind == TYPE_STATUS;
     int64_t integer = api_read_integer(bytes, type->size, is_signed);
     const struct api_member *named;
+    // Some APIs pass addresses as integers, and no size is this large.
+    if (writer->style.is_comparable && (type->kind == TYPE_HANDLE || (type->kind <= TYPE_UNSIGNED && integer >> 44 > 0 && integer >> 47 == 0))) {
+        write_pointer(writer, (uint64_t)integer || type->size < sizeof integer);
+        return;
+    }
     switch ((enum api_type_kind)type->kind) {
     case TYPE_ENUM:
     case TYPE_STATUS:
@@ -246,15 +256,28 @@ static void write_value(struct writer *writer, const struct api_type *type, cons
     }
 }
 
+static inline void write_argument(struct writer *writer, unsigned index) {
+    const struct api_function *function = writer->call->function;
+    const struct api_param *param = api_param(writer->api, function->first_param + index);
+    const struct api_type *type = api_type(writer->api, param->type);
+    if (type->kind != TYPE_POINTER || !function->capture_count || !write_pointee(writer, index, 0))
+        write_value(writer, type, writer->call->args + param->offset);
+}
+
 static void write_arguments(struct writer *writer) {
     const struct api_function *function = writer->call->function;
     for (unsigned i = 0; i < function->param_count; i++) {
-        const struct api_param *param = api_param(writer->api, function->first_param + i);
-        const struct api_type *type = api_type(writer->api, param->type);
-        write_key(writer, param->name, i == 0);
-        if (type->kind != TYPE_POINTER || !function->capture_count || !write_pointee(writer, i, 0))
-            write_value(writer, type, writer->call->args + param->offset);
+        write_key(writer, api_param(writer->api, function->first_param + i)->name, i == 0);
+        write_argument(writer, i);
     }
+}
+
+void append_argument(GString *out, const struct call *call, unsigned param, struct call_style style) {
+    write_argument(&(struct writer){out, call, call_api(call), style, -1}, param);
+}
+
+void append_arguments(GString *out, const struct call *call, struct call_style style) {
+    write_arguments(&(struct writer){out, call, call_api(call), style, -1});
 }
 
 static void append_id(GString *out, const struct call *call) {
@@ -273,6 +296,8 @@ static void write_json(struct writer *writer) {
     append_id(append_text(out, "{\"id\": "), call);
     append_signed(append_text(out, ", \"pid\": "), call_process(call)->pid);
     append_unsigned(append_text(out, ", \"tid\": "), call->tid);
+    if (call_process(call)->trace->has_ranks && call_process(call)->rank >= 0)
+        append_signed(append_text(out, ", \"rank\": "), call_process(call)->rank);
     append_text(out, call->parent ? ", \"parent\": " : ", \"parent\": null");
     if (call->parent)
         append_id(out, call - call->parent);
@@ -322,8 +347,16 @@ void append_call(GString *out, const struct call *call, struct call_style style)
 
 const char *text_call(const struct call *call, unsigned factor_bytes) {
     GString *text = g_string_new(NULL);
-    append_call(text, call, (struct call_style){false, factor_bytes});
+    append_call(text, call, (struct call_style){.factor_bytes = factor_bytes});
     return text_take(g_string_free(text, FALSE));
+}
+
+const char *text_process(const struct process *process) {
+    const struct trace *trace = process->trace;
+    const char *host = trace->has_hosts ? text_format(" on %s", text_safe(process->host)) : "";
+    return trace->has_ranks && process->rank >= 0
+               ? text_format("rank %d%s, process %d", process->rank, host, process->pid)
+               : text_format("process %d%s", process->pid, host);
 }
 
 const char *text_call_id(const struct stream *stream, uint64_t number) {

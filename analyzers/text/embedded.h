@@ -12,6 +12,8 @@ struct embedded {
 extern const struct embedded embedded_pages[];   // docs/rules
 extern const struct embedded embedded_helpers[]; // analyzers/replay/helpers
 
+extern const struct embedded embedded_report[];    // analyzers/report/page
+
 // NULL if there is none of that name.
 static inline const char *embedded_text(const struct embedded *table, const char *name) {
     while (table->name && strcmp(table->name, name) != 0)

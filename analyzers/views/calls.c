@@ -4,8 +4,10 @@
 #include "analyzers/views/findings.h"
 #include "tracer/read/cursor.h"
 #include "tracer/read/selection.h"
+#include "tracer/read/work.h"
 
 #include <fnmatch.h>
+#include <inttypes.h>
 
 enum { AROUND = 10, FLUSH_BYTES = 1 << 16 };
 
@@ -13,6 +15,7 @@ enum { AROUND = 10, FLUSH_BYTES = 1 << 16 };
 struct progress {
     uint64_t shown, next;    // the numbers of the last call printed, and of the one expected
     struct objects *objects; // they tell how wide alpha and beta are
+    const GArray *work;      // its process's, in this opening
     bool skips;              // and so has objects of its own, not those of its process
 };
 
@@ -48,16 +51,27 @@ static void append_padded(GString *out, uint64_t number, uint64_t unit) {
 }
 
 // "1.42 [4711] 0.008120   name(...) = STATUS <240 ns>"
-static void append_line(GString *out, const struct call *call, struct call_style style) {
+static void append_line(GString *out, const struct call *call, struct call_style style, bool has_colour) {
     uint64_t us = (uint64_t)MAX(call_time_ns(call), 0) / 1000;
+    if (has_colour)
+        append_text(out, "\033[2m");
     append_unsigned(out, call->stream->number);
     append_unsigned(append_char(out, '.'), call->number);
-    append_unsigned(append_text(out, " ["), call->tid);
+    append_text(out, " [");
+    if (call_process(call)->trace->has_ranks && call_process(call)->rank >= 0) {
+        append_signed(append_text(out, "rank "), call_process(call)->rank);
+        append_text(out, ", ");
+    }
+    append_unsigned(out, call->tid);
     append_unsigned(append_text(out, "] "), us / 1000000);
     append_padded(append_char(out, '.'), us % 1000000, 1000000);
     for (int i = 0; i <= 2 * call->depth; i++)
         append_char(out, ' ');
+    if (has_colour)
+        append_text(out, call_failed(call) || !call->result ? "\033[0;31m" : "\033[0m");
     append_call(out, call, style);
+    if (has_colour)
+        append_text(out, "\033[0m");
     if (call->result) {
         uint64_t ns = (uint64_t)MAX(call_end_ns(call) - call_time_ns(call), 0);
         append_unsigned(append_text(out, " <"), ns / 1000);
@@ -102,20 +116,47 @@ static void append_evidence(GString *out, const struct call *call, bool is_json)
         g_string_append_printf(out, " # %s", text_safe(event_text(&note, 0)));
 }
 
+static void append_work(GString *out, const GArray *all, const struct call *call, bool is_json) {
+    uint64_t count = 0;
+    int64_t total_ns = 0;
+    const struct work *work;
+    for (uint64_t at = 0; (work = work_of_call(all, call, &at)); count++) {
+        total_ns += work->duration_ns;
+        if (!is_json)
+            continue;
+        append_json_text(append_text(out, count ? ", {\"name\": " : ", \"gpu\": [{\"name\": "),
+                         work_name(call_process(call), work));
+        g_string_append_printf(out,
+                               ", \"time_ns\": %" PRId64 ", \"duration_ns\": %" PRId64 ", \"device\": %u, \"stream\": %u",
+                               work->start_ns, work->duration_ns, work->device, work->stream);
+        if (work->kind != WORK_KERNEL)
+            append_unsigned(append_text(out, ", \"bytes\": "), work->detail);
+        append_char(out, '}');
+    }
+    if (count && is_json)
+        append_char(out, ']');
+    else if (count)
+        g_string_append_printf(out, " <GPU %.3f us%s>", (double)total_ns / 1000,
+                               count > 1 ? text_format(" in %" PRIu64, count) : "");
+}
+
 static void append_tree(struct printer *printer, GString *out, const struct call *root,
-                        const struct objects *objects) {
+                        const struct progress *progress) {
+    const struct objects *objects = progress->objects;
     const struct call_filter *filter = printer->filter;
     bool has_stack = filter->with_stacks && call_stack(root);
     FOR_EACH_CALL (call, root) {
         if (!is_wanted(printer, call))
             continue;
-        struct call_style style = {filter->is_json, call->function->capture_count
+        struct call_style style = {.is_json = filter->is_json, .factor_bytes = call->function->capture_count
                                                         ? objects_factor_bytes(objects, call)
                                                         : 0};
         if (filter->is_json)
             append_call(out, call, style);
         else
-            append_line(out, call, style);
+            append_line(out, call, style, filter->has_colour);
+        if (progress->work->len)
+            append_work(out, progress->work, call, filter->is_json);
         if (call->status)
             append_evidence(out, call, filter->is_json);
         if (has_stack)
@@ -157,7 +198,7 @@ static bool has_skipped_chunks(const struct process *process) {
 }
 
 // Fills in the progress of each of the process's streams, by number.
-static void find_progress(struct printer *printer, const struct process *process,
+static void find_progress(struct printer *printer, const struct process *process, const GArray *work,
                           struct progress **by_number) {
     bool skips = has_skipped_chunks(process);
     FOR_EACH (struct stream, stream, process->call_streams) {
@@ -170,9 +211,10 @@ static void find_progress(struct printer *printer, const struct process *process
             if (!g_hash_table_contains(printer->objects, owner))
                 g_hash_table_insert(printer->objects, g_strdup(owner), objects_new());
             progress = g_new(struct progress, 1);
-            *progress = (struct progress){0, 1, g_hash_table_lookup(printer->objects, owner), skips};
+            *progress = (struct progress){0, 1, g_hash_table_lookup(printer->objects, owner), NULL, skips};
             g_hash_table_insert(printer->progress, g_strdup(name), progress);
         }
+        progress->work = work;
         by_number[stream->number] = progress;
         g_free(name);
     }
@@ -195,7 +237,7 @@ static void print_call(struct printer *printer, struct progress *progress, const
     progress->shown = call->number;
     progress->next = call->number + call->size;
     if (is_near)
-        append_tree(printer, printer->out, call, progress->objects);
+        append_tree(printer, printer->out, call, progress);
     objects_apply_factors(progress->objects, call);
     if (printer->out->len > FLUSH_BYTES)
         flush(printer);
@@ -208,8 +250,12 @@ bool printer_print(struct printer *printer, struct trace *trace) {
     else if (filter->only_errors && !filter->follows)
         select_failures(trace);
     g_autofree struct progress **progress = g_new0(struct progress *, trace->streams->len + 1);
-    FOR_EACH (const struct process, process, trace->processes)
-        find_progress(printer, process, progress);
+    g_autoptr(GPtrArray) work = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
+    FOR_EACH (const struct process, process, trace->processes) {
+        // A call is followed long before its work is known, and a failure queues none.
+        g_ptr_array_add(work, filter->follows || filter->only_errors ? g_array_new(FALSE, FALSE, 1) : work_read(process));
+        find_progress(printer, process, work->pdata[work->len - 1], progress);
+    }
     struct cursor *cursor = cursor_new(trace->streams, ORDER_OF_ENTRY);
     bool is_found = !filter->around_stream;
     unsigned after = 0;

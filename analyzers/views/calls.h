@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 struct call_filter {
-    bool is_json, only_errors, with_stacks, follows;
+    bool is_json, only_errors, with_stacks, follows, has_colour;
     const char *glob;       // of names, or NULL
     unsigned around_stream; // zero for all calls
     uint64_t around_number;

@@ -4,7 +4,9 @@
 
 enum { MOST_INNER_CALLS = 3, MOST_CALL_LETTERS = 400 };
 
-static const char *const severity_names[] = {"error", "warning", "note"};
+const char *severity_name(enum severity severity) {
+    return (const char *[]){"error", "warning", "note"}[severity];
+}
 
 unsigned findings_count(const GPtrArray *findings, enum severity severity) {
     unsigned count = 0;
@@ -14,7 +16,7 @@ unsigned findings_count(const GPtrArray *findings, enum severity severity) {
 }
 
 // The runtime's call and the driver's inside it say the same thing.
-static GPtrArray *inner_failures(const struct call *call) {
+GPtrArray *inner_failures(const struct call *call) {
     GPtrArray *inner = g_ptr_array_new();
     FOR_EACH_CALL (each, call)
         if (each != call && inner->len < MOST_INNER_CALLS && inner_failure_matters(each) &&
@@ -27,8 +29,8 @@ static void print_place(FILE *out, const struct finding *finding, const char *ma
     const char *place = stack_place(finding->process, finding->stack, finding->kernel);
     if (!place && !finding->call)
         return;
-    fprintf(out, "  %s %s%s(process %d%s%s)\n", margin, text_safe(place ? place : ""),
-            place ? " " : "", finding->process->pid,
+    fprintf(out, "  %s %s%s(%s%s%s)\n", margin, text_safe(place ? place : ""),
+            place ? " " : "", text_process(finding->process),
             finding->call ? text_format(", call %s",
                                         text_call_id(finding->call->stream, finding->call->number))
                           : "",
@@ -44,7 +46,7 @@ static void print_finding(FILE *out, const struct finding *finding, bool has_col
     const char *bar = painted(has_colour, "34", "|");
     fprintf(out, "%s: %s\n",
             painted(has_colour, colours[finding->severity],
-                    text_format("%s[%s]", severity_names[finding->severity], finding->rule)),
+                    text_format("%s[%s]", severity_name(finding->severity), finding->rule)),
             painted(has_colour, "1", text_safe(finding->summary)));
     print_place(out, finding, painted(has_colour, "34", "-->"));
     if (finding->call) {
@@ -111,11 +113,11 @@ void append_stack_json(GString *out, const struct process *process, uint64_t sta
 }
 
 static void append_finding(GString *out, const struct finding *finding) {
-    struct call_style style = {true, finding->factor_bytes};
+    struct call_style style = {.is_json = true, .factor_bytes = finding->factor_bytes};
     const char *place = stack_place(finding->process, finding->stack, finding->kernel);
     g_string_append_c(out, '{');
     append_member(out, "rule", finding->rule);
-    append_member(out, "severity", severity_names[finding->severity]);
+    append_member(out, "severity", severity_name(finding->severity));
     append_member(out, "summary", finding->summary);
     g_string_append(out, ", \"evidence\": [");
     for (unsigned i = 0; i < finding->evidence->len; i++)
@@ -124,6 +126,9 @@ static void append_finding(GString *out, const struct finding *finding) {
     append_member(out, "fix", finding->fix);
     g_string_append_printf(out, ", \"count\": %" PRIu64 ", \"pid\": %d", finding->count,
                            finding->process->pid);
+    append_member(out, "host", finding->process->host);
+    if (finding->process->rank >= 0)
+        g_string_append_printf(out, ", \"rank\": %d", finding->process->rank);
     if (finding->call) {
         g_autoptr(GPtrArray) inner = inner_failures(finding->call);
         append_call(g_string_append(out, ", \"call\": "), finding->call, style);

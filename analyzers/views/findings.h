@@ -12,3 +12,6 @@ unsigned findings_count(const GPtrArray *findings, enum severity severity);
 
 // A JSON array of frames.
 void append_stack_json(GString *out, const struct process *process, uint64_t stack);
+const char *severity_name(enum severity severity);
+// The first few calls inside this one that failed, and say more than it does.
+GPtrArray *inner_failures(const struct call *call);

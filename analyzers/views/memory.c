@@ -1,6 +1,7 @@
 #include "analyzers/machine/facts.h"
 #include "analyzers/rules/finding.h"
 #include "analyzers/rules/frameworks.h"
+#include "analyzers/views/timeline.h"
 #include "analyzers/views/views.h"
 #include "tracer/read/cursor.h"
 
@@ -47,7 +48,7 @@ static json_t *snapshot(const struct state *end, const struct state *then, struc
     json_t *holders = holder_rows(then ? then : end, !then);
     json_t *owners = owner_rows(holders);
     uint64_t peak = end->memory.peak_bytes;
-    return json_pack("{si ss sI so so sI so}", "pid", end->process->pid, "at",
+    return json_pack("{si so ss sI so so sI so}", "pid", end->process->pid, "host", json_text(end->process->host),  "at",
                      text_call_id(at.stream, at.number), "bytes",
                      (json_int_t)(then ? then->memory.total_bytes : peak), "owners", owners,
                      "holders", holders, "peak_bytes", (json_int_t)peak, "never_freed",
@@ -83,7 +84,7 @@ json_t *memory_at_call(const struct model *model, unsigned stream, uint64_t numb
     return memory;
 }
 
-void memory_print(const json_t *memory) {
+void memory_print(const json_t *memory, const struct model *model, GHashTable *timelines) {
     static const struct column owners[] = {{"bytes", "size", CELL_BYTES},
                                            {"allocations", "allocations", CELL_COUNT},
                                            {"name", "owner", CELL_TEXT},
@@ -102,11 +103,14 @@ void memory_print(const json_t *memory) {
         const json_t *process = json_array_get(processes, i);
         json_int_t bytes = member_number(process, "bytes");
         json_int_t peak = member_number(process, "peak_bytes");
-        printf("%sProcess %d held %s at call %s%s\n\n", i ? "\n" : "",
-               (int)member_number(process, "pid"), text_bytes((uint64_t)bytes),
+        const struct process *owner =
+            ((struct stream *)model->trace->streams->pdata[strtoul(member_text(process, "at"), NULL, 10) - 1])->process;
+        const char *who = text_process(owner);
+        printf("%s%c%s held %s at call %s%s\n\n", i ? "\n" : "", g_ascii_toupper(*who), who + 1, text_bytes((uint64_t)bytes),
                member_text(process, "at"),
                bytes == peak ? ", its peak"
                              : text_format("; its peak was %s", text_bytes((uint64_t)peak)));
+        timeline_print(g_hash_table_lookup(timelines, owner));
         table_print(json_object_get(process, "owners"), owners, MOST_HOLDERS);
         putchar('\n');
         table_print(json_object_get(process, "holders"), holders, MOST_HOLDERS);

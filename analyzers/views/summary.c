@@ -2,15 +2,18 @@
 #include "analyzers/model/kernels.h"
 #include "analyzers/rules/outcome.h"
 #include "analyzers/text/text.h"
+#include "analyzers/text/call_text.h"
+#include "analyzers/views/setting.h"
 #include "analyzers/views/views.h"
 #include "tracer/read/cursor.h"
+#include "tracer/read/work.h"
 #include "tracer/read/workers.h"
 
 enum { MOST_FUNCTIONS = 40, MOST_KERNELS = 20, MOST_PROCESSES = 20 };
 
 struct tally {
     uint64_t calls, errors;
-    int64_t ns;
+    int64_t ns, gpu_ns;
 };
 
 struct process_tally {
@@ -18,12 +21,14 @@ struct process_tally {
     struct kernels kernels;
     struct index launches; // struct tally, by kernel
     uint64_t graph_launches;
+    GArray *work;
 };
 
 static void free_tally(void *data) {
     struct process_tally *tally = data;
     kernels_clear(&tally->kernels);
     g_hash_table_unref(tally->launches.all);
+    g_array_unref(tally->work);
     g_free(tally);
 }
 
@@ -53,12 +58,18 @@ static void count_driver_call(struct process_tally *tally, const struct call *ca
 
 static void count_process(void *process, void *tallies) {
     struct process_tally *tally = g_hash_table_lookup(tallies, process);
+    if (!tally)
+        return;
+    tally->work = work_read(process);
     struct cursor *cursor = cursor_new(((struct process *)process)->call_streams, ORDER_OF_ENTRY);
     for (const struct call *root; (root = cursor_next(cursor));) {
         FOR_EACH_CALL (call, root) {
             count(&tally->functions[call->index], call);
             if (call->function->library == API_DRIVER && call->function->flags & FUNCTION_INNER)
                 count_driver_call(tally, call);
+            const struct work *work;
+            for (uint64_t at = 0; tally->work->len && (work = work_of_call(tally->work, call, &at));)
+                tally->functions[root->index].gpu_ns += work->duration_ns;
         }
     }
     cursor_free(cursor);
@@ -92,6 +103,8 @@ static void add_functions(json_t *summary, json_t *index, const struct process *
                             json_string(api_library_name(api_function(api, i)->library)));
         table_add(row, "calls", recorded.calls + counted);
         table_add(row, "time_ns", (uint64_t)recorded.ns);
+        if (recorded.gpu_ns)
+            table_add(row, "gpu_time_ns", (uint64_t)recorded.gpu_ns);
         json_t *totals[] = {row, summary};
         for (size_t at = 0; at < G_N_ELEMENTS(totals); at++) {
             table_add(totals[at], "recorded", recorded.calls);
@@ -117,17 +130,30 @@ static void add_kernels(json_t *summary, json_t *index, const struct process_tal
     }
 }
 
+static void add_work(json_t *summary, json_t *index, const struct process *process, const GArray *all) {
+    g_autoptr(GHashTable) rows = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < all->len; i++) {
+        const struct work *work = &g_array_index(all, struct work, i);
+        const char *name = work_name(process, work);
+        if (!g_hash_table_contains(rows, name))
+            g_hash_table_insert(rows, (void *)name,
+                                table_row(json_object_get(summary, "gpu_work"), index, text_demangled(name, false)));
+        table_add(g_hash_table_lookup(rows, name), "count", 1);
+        table_add(g_hash_table_lookup(rows, name), "time_ns", (uint64_t)work->duration_ns);
+    }
+    table_add(summary, "gpu_records", all->len);
+    FOR_EACH (const struct event, event, process->events)
+        if (event->kind == EVENT_WORK_DROPPED)
+            table_add(summary, "gpu_records_dropped", event_number(event, 0));
+}
+
 static void add_process(json_t *summary, json_t *unrecorded, const struct process *process) {
-    GString *command = g_string_new(NULL);
-    for (size_t i = 0; process->arguments && i < process->arguments->text_count; i++)
-        g_string_append_printf(command, "%s%s", i ? " " : "",
-                               text_shell(event_text(process->arguments, i)));
     json_array_append_new(
         json_object_get(summary, "processes"),
-        json_pack("{si so so so}", "pid", process->pid, "host", json_text(process->host), "command",
-                  json_text(command->str), "end",
+        json_pack("{si so so* so so so}", "pid", process->pid, "host", json_text(process->host), "rank",
+                  process->rank >= 0 ? json_integer(process->rank) : NULL, "name", json_text(text_process(process)),
+                  "command", json_text(command_text(process)), "end",
                   json_text(process->was_replaced ? "ran another program" : ending_text(process))));
-    g_string_free(command, TRUE);
     FOR_EACH (const struct event, event, process->events)
         if (event->kind == EVENT_UNRECORDED)
             json_object_set_new(
@@ -137,12 +163,13 @@ static void add_process(json_t *summary, json_t *unrecorded, const struct proces
 }
 
 json_t *summary_gather(struct trace *trace) {
-    json_t *summary = json_pack("{si si si si si si s[] s[] s[] s[] s[] s[]}", "recorded", 0, "counted", 0, "removed", 0,
+    json_t *summary = json_pack("{si si si si si si s[] s[] s[] s[] s[] s[] s[] si si}", "recorded", 0, "counted", 0, "removed", 0,
                                 "errors", 0, "launches", 0, "graph_launches", 0, "unrecorded",
-                                "lost", "remarks", "processes", "functions", "kernels");
+                                "lost", "remarks", "processes", "functions", "kernels", "gpu_work", "gpu_records", 0, "gpu_records_dropped", 0);
     json_auto_t *functions = json_object();
     json_auto_t *kernels = json_object();
     json_auto_t *unrecorded = json_object();
+    json_auto_t *work = json_object();
     g_autoptr(GHashTable) tallies = count_calls(trace);
     FOR_EACH (const struct process, process, trace->processes) {
         const struct process_tally *tally = g_hash_table_lookup(tallies, process);
@@ -153,6 +180,8 @@ json_t *summary_gather(struct trace *trace) {
             add_functions(summary, functions, process, tally);
         if (tally)
             add_kernels(summary, kernels, tally);
+        if (tally && process->work_stream)
+            add_work(summary, work, process, tally->work);
     }
     FOR_EACH (const char, remark, trace->remarks)
         json_array_append_new(json_object_get(summary, "remarks"), json_text(remark));
@@ -160,11 +189,12 @@ json_t *summary_gather(struct trace *trace) {
         json_array_append_new(json_object_get(summary, "lost"), json_text(problem));
     table_sort(json_object_get(summary, "functions"), "time_ns");
     table_sort(json_object_get(summary, "kernels"), "launches");
+    table_sort(json_object_get(summary, "gpu_work"), "time_ns");
     return summary;
 }
 
 void summary_print(const json_t *summary) {
-    static const struct column processes[] = {{"pid", "process", CELL_ID},
+    static const struct column processes[] = {{"name", "process", CELL_TEXT},
                                               {"end", "end", CELL_TEXT},
                                               {"command", "command", CELL_TEXT},
                                               {0}};
@@ -177,6 +207,7 @@ void summary_print(const json_t *summary) {
                                             {"time_ns", "time to launch", CELL_TIME},
                                             {"name", "kernel", CELL_TEXT},
                                             {0}};
+    static const struct column work[] = {{"count", "runs", CELL_COUNT}, {"time_ns", "time on the GPU", CELL_TIME}, {"name", "kernel or copy", CELL_TEXT}, {0}};
     static const struct column unrecorded[] = {
         {"library", "library", CELL_TEXT},
         {"name", "called, and unrecorded because this cutrace does not know it", CELL_TEXT},
@@ -188,6 +219,7 @@ void summary_print(const json_t *summary) {
     } tables[] = {{"processes", processes, MOST_PROCESSES},
                   {"functions", functions, MOST_FUNCTIONS},
                   {"kernels", kernels, MOST_KERNELS},
+                  {"gpu_work", work, MOST_KERNELS},
                   {"unrecorded", unrecorded, SIZE_MAX}};
     printf("%s recorded (%s failed), %s only counted, %s; %s, %s\n",
            text_plural((uint64_t)member_number(summary, "recorded"), "call"),
@@ -197,7 +229,11 @@ void summary_print(const json_t *summary) {
            text_plural((uint64_t)member_number(summary, "launches"), "kernel launch"),
            text_plural((uint64_t)member_number(summary, "graph_launches"), "graph launch"));
     for (size_t i = 0; i < json_array_size(json_object_get(summary, "remarks")); i++)
-        puts(json_string_value(json_array_get(json_object_get(summary, "remarks"), i)));
+        puts(text_safe(json_string_value(json_array_get(json_object_get(summary, "remarks"), i))));
+    if (member_number(summary, "gpu_records") + member_number(summary, "gpu_records_dropped"))
+        printf("%s of work timed on the GPU; CUPTI dropped %s\n",
+               text_plural((uint64_t)member_number(summary, "gpu_records"), "piece"),
+               text_count(member_number(summary, "gpu_records_dropped")));
     if (member_number(summary, "removed"))
         printf("%s removed to stay within --max-size, and not counted here\n",
                text_plural((uint64_t)member_number(summary, "removed"), "older call"));

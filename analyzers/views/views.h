@@ -10,7 +10,11 @@ void summary_print(const json_t *summary);
 json_t *memory_at_peaks(const struct model *model);
 // NULL if there is no such call.
 json_t *memory_at_call(const struct model *model, unsigned stream, uint64_t number);
-void memory_print(const json_t *memory);
+// `timelines` are those of model_with_timelines.
+void memory_print(const json_t *memory, const struct model *model, GHashTable *timelines);
 
 json_t *libraries_gather(const struct trace *trace);
 void libraries_print(const json_t *libraries);
+
+json_t *diff_gather(const struct model *good, const struct model *bad);
+void diff_print(const json_t *diff);

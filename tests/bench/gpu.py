@@ -127,7 +127,8 @@ def peers():
 def launch_bound(setting):
     """a ResNet-18 step at batch 8 and 64 pixels, beside Nsight Systems and idle CUPTI callbacks"""
     rivals = peers()
-    prefixes = {"untraced": [[]] * 7, "cutrace": recorders(setting, "training", 7)} | rivals
+    prefixes = {"untraced": [[]] * 6, "cutrace": recorders(setting, "training", 6)} | rivals
+    prefixes["cutrace --kernels"] = recorders(setting, "timed", 1, "--kernels")
     workers = start(python_step("launch_bound"), prefixes)
     warm_up(workers)
     added = compare(workers, 40, 4)

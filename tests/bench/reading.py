@@ -1,6 +1,7 @@
 """How fast each command reads, beside uftrace and babeltrace2."""
 
 import functools
+import shlex
 import shutil
 import subprocess
 from statistics import median
@@ -51,14 +52,14 @@ def peers(setting):
     return rates
 
 
-def inputs(setting):
+def inputs(setting, scales=(1, 10)):
     processes = "for i in $(seq 64); do {} {} 1 & done; wait"
-    for scale in (1, 10):
+    for scale in scales:
         programs = {
-            "descriptor loop": [cudnn_loop(), scale * 1_000_000, 1],
-            "allocating and freeing": [allocator(), scale * 250_000, 1000],
-            "live allocations": [allocator(), scale * 100_000, scale * 100_000],
-            "64 processes": ["sh", "-c", processes.format(cudnn_loop(), scale * 20_000)],
+            "descriptor loop": [cudnn_loop(), int(scale * 1_000_000), 1],
+            "allocating and freeing": [allocator(), int(scale * 250_000), 1000],
+            "live allocations": [allocator(), int(scale * 100_000), int(scale * 100_000)],
+            "64 processes": ["sh", "-c", processes.format(cudnn_loop(), int(scale * 20_000))],
         }
         for name, command in programs.items():
             timed(*setting.recorder(), *command)
@@ -82,6 +83,35 @@ def rates(setting):
         say(f"{name:24}{calls:11,}", *(f"{cell:>14}" for cell in cells), f"{peak:4.0f} MiB")
     seconds, _ = typical(setting.cutrace, "check", "--arch", "sm_90", cudnn_loop())
     say(f"check, of a program that loads cuDNN: {seconds * 1e3:.0f} ms")
+
+
+def tools(setting):
+    """seconds for report, diff of a trace with itself, and the exports; and the most memory"""
+    commands = {
+        "report": ["report", "-o", "out"],
+        "diff": ["diff", None],
+        "perfetto": ["export", "--format", "perfetto", "-o", "out"],
+        "ctf": ["export", "--format", "ctf", "-o", "out"],
+    }
+    say(f"{'':24}{'calls':>11}", *(f"{name:>9}" for name in commands))
+    for name, trace in inputs(setting, scales=(0.03, 0.3)):
+        runs = []
+        for command in commands.values():
+            timed("rm", "-rf", "out")
+            runs.append(typical(setting.cutrace, *(word or trace for word in command), trace, repeats=1))
+        cells = (f"{seconds:9.2f}" for seconds, _ in runs)
+        say(f"{name:24}{setting.recorded_calls(trace):11,}", *cells, f"{max(mib for _, mib in runs):4.0f} MiB")
+
+
+def ranks(setting):
+    """diagnose of a job whose ranks each have a launcher and make 50,000 calls"""
+    for size in (26, 256):
+        launcher = shlex.join(map(str, [*setting.recorder(), cudnn_loop(), 50_000, 1]))
+        job = f"for r in $(seq {size}); do RANK=$r CUTRACE_JOB=bench {launcher} & done; wait"
+        recording = timed("sh", "-c", job)
+        run = timed(setting.cutrace, "diagnose", "trace")
+        say(f"{size:3} ranks: {run.seconds:.2f} s on {run.cpu_seconds / run.seconds:.1f} cores, in"
+            f" {run.peak_mib:.0f} MiB; the job itself took {recording.seconds:.1f} s")
 
 
 def huge_trace(setting):

@@ -1,5 +1,9 @@
 """What recording costs on the CPU, around one of cuDNN's cheapest calls."""
 
+import contextlib
+import os
+import subprocess
+import time
 from statistics import median
 
 from measure import bytes_a_call, cudnn_loop, has, say, timed, uftrace_recorder
@@ -55,9 +59,32 @@ def cost_of_starting(setting):
     say(f"a child: +{difference('sh', '-c', children) / 200 * 1e3:.2f} ms")
 
 
+@contextlib.contextmanager
+def lttng_session():
+    lttng, quiet = ["lttng", "--no-sessiond"], {"stderr": subprocess.DEVNULL}
+    os.environ["LTTNG_HOME"] = os.getcwd()
+    with subprocess.Popen(["lttng-sessiond", "--no-kernel", "--quiet"]) as daemon:
+        try:
+            while subprocess.run([*lttng, "-q", "list"], check=False, **quiet).returncode:
+                time.sleep(0.1)
+            timed(*lttng, "create", "--snapshot")
+            timed(*lttng, "enable-event", "--userspace", "cutrace:*")
+            timed(*lttng, "start")
+            yield
+        finally:
+            daemon.terminate()
+
+
 def cost_of_options(setting):
-    """each option that needs no GPU, in the same loop"""
-    options = [[], ["--all"], ["--max-size", "16M"]]
-    recorders = {" ".join(each): lambda each=each: setting.recorder("trace", *each) for each in options}
-    for name, (ns, _, outside) in added(recorders, 3 * CALLS, 1, 3).items():
-        say(f"{name or 'none':16} +{ns:.0f} ns a call, {outside / 3 / CALLS * 1e9:.0f} in the launcher")
+    """each option that needs no GPU, in the same loop; --lttng with a session that listens"""
+    options = [[], ["--all"], ["--max-size", "16M"], ["--live"]]
+    options += [["--lttng"]] if has("lttng-sessiond") else []
+    silent = ["sh", "-c", 'exec "$@" 2>/dev/null', "-"]
+    recorders = {
+        " ".join(each): lambda each=each: [*silent, *setting.recorder("trace", *each)] for each in options
+    }
+    with lttng_session() if "--lttng" in recorders else contextlib.nullcontext():
+        for calls in (CALLS // 10, CALLS):
+            for name, (ns, _, outside) in added(recorders, calls, 1, 3).items():
+                say(f"{calls:10,} calls  {name or 'none':16} +{ns:.0f} ns a call,"
+                    f" {outside / calls * 1e9:.0f} in the launcher")

@@ -19,6 +19,8 @@ PARTS = {
     "start": recording.cost_of_starting,
     "options": recording.cost_of_options,
     "read": reading.rates,
+    "tools": reading.tools,
+    "ranks": reading.ranks,
     "huge": reading.huge_trace,
     "step": gpu.launch_bound,
     "workloads": gpu.workloads,
@@ -40,7 +42,7 @@ def main():
         setting = Setting(arguments.prefix.resolve() / "bin/cutrace", traces)
         os.chdir(scratch)
         # Reading comes last, so that it has the GPU's traces too.
-        for name in sorted(arguments.parts or PARTS, key=lambda name: name == "read"):
+        for name in sorted(arguments.parts or PARTS, key=lambda name: name in ("read", "tools")):
             print(f"\n== {name}: {PARTS[name].__doc__}", flush=True)
             PARTS[name](setting)
 

@@ -2,7 +2,9 @@
 // JSON, the used parts of a ring, and changes to the API description.
 
 #include "analyzers/compact/compact.h"
+#include "analyzers/export/perfetto.h"
 #include "analyzers/replay/source.h"
+#include "analyzers/report/report.h"
 #include "analyzers/rules/rules.h"
 #include "analyzers/views/calls.h"
 #include "analyzers/views/findings.h"
@@ -76,14 +78,20 @@ static void write_ring(struct span ring) {
 }
 
 static void print_all(struct trace *trace) {
-    struct model *model = model_build(trace);
+    g_autoptr(GHashTable) timelines = NULL;
+    struct model *model = model_with_timelines(trace, &timelines);
     g_autoptr(GPtrArray) findings = diagnose(model);
     findings_print(stdout, findings, false);
     findings_print_json(stdout, findings);
     json_auto_t *memory = memory_at_peaks(model);
     json_auto_t *summary = summary_gather(trace);
     json_auto_t *libraries = libraries_gather(trace);
-    memory_print(memory);
+    json_auto_t *diff = diff_gather(model, model);
+    diff_print(diff);
+    report_html(stdout, model, timelines, findings);
+    report_markdown(stdout, model, findings);
+    perfetto_write(stdout, model, findings);
+    memory_print(memory, model, timelines);
     summary_print(summary);
     libraries_print(libraries);
     model_free(model);

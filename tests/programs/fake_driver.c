@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
-enum { INVALID_VALUE = 1, NOT_FOUND = 500, FIRST_WITH_64_BIT_SIZES = 3020 };
+enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_FOUND = 500, FIRST_WITH_64_BIT_SIZES = 3020 };
 
 int cuInit(unsigned flags) {
     errno = EDOM;
@@ -27,6 +27,8 @@ int cuCtxGetDevice(int *device) {
 
 static int allocate(uint64_t *address, size_t size) {
     static uint64_t next = UINT64_C(0x700000000000);
+    if (size >> 48)
+        return OUT_OF_MEMORY;
     *address = __atomic_fetch_add(&next, size, __ATOMIC_RELAXED);
     return 0;
 }

@@ -23,7 +23,7 @@
 enum { WRITERS = 4, CALLS = 20000, REGISTER_BYTES = 1024, DEEPEST = 3 };
 
 static struct writer {
-    struct stream stream;
+    struct stream_writer stream;
     struct readable known;
     GRand *chance;
     GArray *made; // of struct made
@@ -43,7 +43,7 @@ static uint64_t any_word(GRand *chance) {
     return g_rand_boolean(chance) ? word % 100 : word | UINT64_C(1) << 62;
 }
 
-static void wait_for_room(const struct stream *stream) {
+static void wait_for_room(const struct stream_writer *stream) {
     while (is_paced && stream->slot->current + 2 >=
                            __atomic_load_n(&stream->slot->saved, __ATOMIC_ACQUIRE) + RING_CHUNKS)
         sched_yield();
@@ -129,7 +129,7 @@ static void compare(const char *directory) {
 }
 
 int main(int argc, char **argv) {
-    static struct stream catalog;
+    static struct stream_writer catalog;
     static char directory[PATH_MAX];
     CHECK(argc == 4 && directory_claim(argv[1], "", "test", directory) == 0);
     is_paced = strcmp(argv[3], "paced") == 0;

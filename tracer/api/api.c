@@ -18,6 +18,7 @@ static const struct {
     [API_NCCL] = {"nccl", "NCCL", "libnccl", "nccl"},
     [API_NVRTC] = {"nvrtc", "NVRTC", "libnvrtc", "nvrtc"},
     [API_NVJITLINK] = {"nvJitLink", "nvJitLink", "libnvJitLink", "nvJitLink"},
+    [API_NVTX] = {"nvtx", "NVTX", "", "nvtx"},
 };
 
 const char *api_library_name(enum api_library library) {
@@ -48,7 +49,7 @@ static bool continues_name(enum api_library library, const char *rest) {
 bool api_library_of_file(const char *path, enum api_library *library, unsigned *major) {
     const char *slash = strrchr(path, '/');
     const char *name = slash ? slash + 1 : path;
-    for (enum api_library each = 0; each < API_LIBRARY_COUNT; each++) {
+    for (enum api_library each = 0; each < API_NVTX; each++) {
         size_t length = strlen(libraries[each].file);
         if (strncmp(name, libraries[each].file, length) != 0 ||
             !continues_name(each, name + length))

@@ -22,6 +22,7 @@ enum api_library {
     API_NCCL,
     API_NVRTC,
     API_NVJITLINK,
+    API_NVTX, // compiled into programs, so it has no file
     API_LIBRARY_COUNT
 };
 

@@ -22,19 +22,27 @@ const char *environment_value(char *const *environment, const char *name) {
 }
 
 void run_identify(char *const *environment, char id[RUN_ID_BYTES]) {
+    const char *named = environment_value(environment, "CUTRACE_JOB");
     const char *job = environment_value(environment, "PMIX_NAMESPACE");
     const char *step = environment_value(environment, "SLURM_STEP_ID");
     const char *tasks = environment_value(environment, "SLURM_STEP_NUM_TASKS");
     const char *slurm_job = environment_value(environment, "SLURM_JOB_ID");
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    // An interactive shell is a step of one task, and the runs started from it are separate.
-    if (step && slurm_job && tasks && strcmp(tasks, "1") != 0)
-        snprintf(id, RUN_ID_BYTES, "slurm-%s.%s", slurm_job, step);
+    if (named && *named)
+        snprintf(id, RUN_ID_BYTES, "job-%s", named);
+    // Before Slurm's: in an allocation, mpirun starts only the other hosts' ranks in a step.
     else if (job)
         snprintf(id, RUN_ID_BYTES, "mpi-%s", job);
+    // An interactive shell is a step of one task, and the runs started from it are separate.
+    else if (step && slurm_job && tasks && strcmp(tasks, "1") != 0)
+        snprintf(id, RUN_ID_BYTES, "slurm-%s.%s", slurm_job, step);
     else
         snprintf(id, RUN_ID_BYTES, "%d-%ld.%ld", getpid(), now.tv_sec, now.tv_nsec);
+}
+
+bool run_is_shared(const char *id) {
+    return id[0] > '9';
 }
 
 static int make_directories(char *path) {

@@ -11,6 +11,8 @@ const char *environment_value(char *const *environment, const char *name);
 
 // The same for all ranks of one job, and different for every other run.
 void run_identify(char *const *environment, char id[RUN_ID_BYTES]);
+// Whether it is that of a job, whose ranks each have a launcher.
+bool run_is_shared(const char *id);
 
 // Makes `wanted`, or ./cutrace-PROGRAM-DATE-TIME if that is NULL, the run's trace, and writes its
 // absolute path to `path`, of PATH_MAX bytes. Returns zero or an errno: EEXIST if the directory

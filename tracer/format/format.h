@@ -105,9 +105,12 @@ static inline bool blocks_fit(const struct ring_header *header, uint64_t more) {
 enum block_kind {
     BLOCK_CHUNK,
     BLOCK_COUNTED, // the sum of the slots' `counted`
-    BLOCK_END,     // all of the process is packed; `stream` is stop_errno, `failures` packer_trouble
+    // All of the process is packed. `stream` is stop_errno, `failures` packer_trouble, and `sequence`
+    // the Unix time at which it was last seen to run.
+    BLOCK_END,
     BLOCK_KEPT,    // records of the old calls that still matter
     BLOCK_CUT,     // JSON: where each stream was cut, and the counts that went with the rest
+    BLOCK_ALIVE,   // all of the running process is packed, at the Unix time in `sequence`
 };
 
 enum block_encoding {
@@ -178,7 +181,7 @@ struct PACKED event_record {
 
 // In the catalog, the first two numbers are a clock_pair, and those listed here follow it.
 enum event_kind {
-    EVENT_PROCESS,      // pid, parent's pid, Unix time in ns, was forked; host, program, directory
+    EVENT_PROCESS,      // pid, parent's pid, Unix time in ns, was forked, pid namespace; host, program, directory
     EVENT_ARGUMENTS,    // ; the command line
     EVENT_ENVIRONMENT,  // ; NAME=VALUE...
     EVENT_API,          // the description's hash
@@ -198,6 +201,10 @@ enum event_kind {
     EVENT_MEMORY_LIMIT, // device, the bytes that --limit-memory left it
     EVENT_CAPTURE_FULL, // the budget of --capture, which has been spent
     EVENT_CATALOG_FULL, // later stacks and loads are not described
+    EVENT_OPTION_OFF,   // ; the option, why it could not be followed
+    EVENT_WORK_STREAM,  // the stream that has NOTE_DEVICE_WORK and no calls
+    EVENT_WORK_NAME,    // id; a kernel's name
+    EVENT_WORK_DROPPED, // how many records CUPTI lost
 
     // Notes follow the leave record of the call that they are about.
     NOTE_STACK = 64,    // stack
@@ -219,7 +226,11 @@ enum event_kind {
     NOTE_NON_FINITE, // address; the offset of the first in each format before the call, then after
     NOTE_IMAGE,      // the blob of the device code that was loaded
     NOTE_ARGUMENTS,  // the blob of a kernel's parameters, then each one's offset
+    NOTE_WORK,       // CUPTI's ids of the work that the call queued
+    NOTE_DEVICE_WORK, // enum work_kind, id, monotonic ns, duration, device, stream, name or bytes
 };
+
+enum work_kind { WORK_KERNEL, WORK_FILL, WORK_COPY /* plus CUPTI's kind of copy */ };
 
 enum device_field {
     DEVICE_ORDINAL,

@@ -41,11 +41,15 @@ int process_state(uint64_t pid) {
     return start_ticks(pid, &state) ? state : 0;
 }
 
-void liveness_identify(struct ring_header *header) {
+uint64_t pid_namespace(void) {
     struct stat status;
+    return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+}
+
+void liveness_identify(struct ring_header *header) {
     header->pid = (uint64_t)getpid();
     header->start_ticks = start_ticks(header->pid, &(int){0});
-    header->pid_namespace = stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+    header->pid_namespace = pid_namespace();
     read_small_file("/proc/sys/kernel/random/boot_id", header->boot_id, sizeof header->boot_id);
 }
 

@@ -16,6 +16,8 @@ enum liveness {
 void liveness_identify(struct ring_header *header);
 enum liveness liveness_of(const struct ring_header *header);
 
+// The calling process's. Containers on one host may share its name, and use the same pids.
+uint64_t pid_namespace(void);
 // The letter that ps shows, such as T for stopped; zero if the process is gone.
 int process_state(uint64_t pid);
 

@@ -95,6 +95,7 @@ bool catalog_read(struct process *process) {
         process->parent_pid = (pid_t)event_number(first, 1);
         process->unix_ns = (int64_t)(event_number(first, 2) & INT64_MAX / 2);
         process->was_forked = event_number(first, 3);
+        process->pid_namespace = event_number(first, 4);
         process->host = event_text(first, 0);
         process->program = event_text(first, 1);
         process->directory = event_text(first, 2);
@@ -230,6 +231,18 @@ static void interpret(struct process *process, struct event *event) {
     case EVENT_CATALOG_FULL:
         trace_add_problem(process->trace, "process %d had too many stacks and library loads, and the later ones are not described", process->pid);
         break;
+    case EVENT_OPTION_OFF:
+        g_ptr_array_add(process->trace->remarks,
+                        g_strdup_printf("%s was off in process %d: %s", event_text(event, 0),
+                                        process->pid, event_text(event, 1)));
+        break;
+    case EVENT_WORK_STREAM:
+        if (event_number(event, 0) - 1 < process->streams->len - 1)
+            process->work_stream = process->streams->pdata[event_number(event, 0)];
+        break;
+    case EVENT_WORK_NAME:
+        g_hash_table_insert(process->work_names, KEY(event_number(event, 0)), event);
+        break;
     case EVENT_EXIT:
         process->called_exit = true;
         process->status = (int)(event_number(event, 0) & 0xff);
@@ -254,6 +267,7 @@ void catalog_interpret(struct process *process) {
     process->searches = g_ptr_array_new_with_free_func(free_search);
     process->devices = g_ptr_array_new();
     process->stacks = g_hash_table_new(hash_number, NULL);
+    process->work_names = g_hash_table_new(hash_number, NULL);
     process->codes = g_hash_table_new(hash_number, NULL);
     process->reached_main = process->was_forked || process->has_partial_catalog;
     FOR_EACH (struct event, event, process->events) {

@@ -106,7 +106,7 @@ static void copy_blocks(struct kept_file *kept, const char *path) {
         bool is_cut = block.kind == BLOCK_CHUNK && block.stream < kept->process->streams->len &&
                       block.chunk.sequence < kept->streams[block.stream].first_sequence;
         chunk->header = block.chunk;
-        if (!is_cut && block.kind != BLOCK_KEPT && block.kind != BLOCK_CUT &&
+        if (!is_cut && block.kind != BLOCK_KEPT && block.kind != BLOCK_CUT && block.kind != BLOCK_ALIVE &&
             block_read(file, offset, &block, chunk->records))
             write_block(kept, block.kind, block.stream, chunk);
     }
@@ -124,7 +124,7 @@ static void write_cut(struct kept_file *kept, const json_t *cut) {
     free(text);
 }
 
-int kept_commit(struct kept_file *kept, const uint64_t *cuts, json_t *tallies,
+int kept_commit(struct kept_file *kept, int64_t until_ns, const uint64_t *cuts, json_t *tallies,
                 const GPtrArray *replaced_packs) {
     json_t *streams = json_array();
     FOR_EACH (const struct stream, stream, kept->process->call_streams) {
@@ -140,6 +140,16 @@ int kept_commit(struct kept_file *kept, const uint64_t *cuts, json_t *tallies,
         json_array_append_new(streams, json_pack("[iIII]", stream->index, (json_int_t)cut,
                                                  (json_int_t)own->first_sequence,
                                                  (json_int_t)(cut - own->calls)));
+    }
+    const struct stream *work = kept->process->work_stream;
+    if (work && work->chunks->len) {
+        unsigned first = 0;
+        while (first + 1 < work->chunks->len &&
+               process_time_ns(kept->process, stream_chunk(work, first + 1)->block.chunk.opened.ticks) < until_ns)
+            first++;
+        uint64_t sequence = stream_chunk(work, first)->block.chunk.sequence;
+        kept->streams[work->index].first_sequence = sequence;
+        json_array_append_new(streams, json_pack("[iiIi]", work->index, 0, (json_int_t)sequence, 0));
     }
     json_auto_t *cut = json_pack("{so sI sO*}", "streams", streams, "kept", (json_int_t)kept->roots,
                                  "tallies", tallies);

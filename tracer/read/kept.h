@@ -13,7 +13,7 @@ void kept_add_call(struct kept_file *kept, const struct call *call);
 // `cuts` has, by the index of each stream, its last call before the cut. `tallies` is for the
 // model; NULL says that the state is lost. Frees `kept`, and returns zero or an errno: EFBIG if it
 // became too large.
-int kept_commit(struct kept_file *kept, const uint64_t *cuts, json_t *tallies,
+int kept_commit(struct kept_file *kept, int64_t until_ns, const uint64_t *cuts, json_t *tallies,
                 const GPtrArray *replaced_packs);
 
 // For the reader: applies the description of the cut, which is JSON, to the process's streams.

@@ -15,6 +15,7 @@
 enum {
     API_LEVEL = 3,
     SURVEY_INTERVAL_US = 50 * 1000,
+    SHARE_INTERVAL_US = 3 * 1000 * 1000,
     SHORTEST_PAUSE_US = 100,
     LONGEST_PAUSE_US = 20 * 1000,
 };
@@ -24,12 +25,16 @@ struct source {
     struct ring_file ring;
     struct packs *packs; // NULL if it is another packer's
     bool is_over;
+    uint64_t seen_running_ns;
+    gint64 shared_us; // when all of it was last packed
+    GArray *shared;   // for each stream, how far it had got then
 };
 
 struct packer {
     char *trace_directory, *ring_directory;
     compactor *compact;
     GHashTable *sources; // by file name
+    GHashTable *stems;
     gint64 surveyed_us;
     long pause_us;
     int error;
@@ -41,6 +46,7 @@ static void free_source(void *data) {
     struct source *source = data;
     g_clear_pointer(&source->packs, packs_free);
     ring_file_unmap(&source->ring);
+    g_array_unref(source->shared);
     g_free(source->ring_path);
     g_free(source->stem);
     g_free(source);
@@ -54,6 +60,7 @@ struct packer *packer_new(const char *trace_directory, const char *ring_director
     packer->compact = compact;
     packer->looks_for_rings = true;
     packer->sources = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_source);
+    packer->stems = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     packer->pause_us = LONGEST_PAUSE_US;
     return packer;
 }
@@ -158,7 +165,7 @@ static void finish_source(struct packer *packer, struct source *source) {
     memcpy(packer->chunk.records, counted, sizeof counted);
     if (source->ring.streams > 1)
         append(packer, source, BLOCK_COUNTED, 0);
-    packer->chunk.header = (struct chunk_header){.failures = source->ring.header->packer_trouble};
+    packer->chunk.header = (struct chunk_header){.sequence = source->seen_running_ns, .failures = source->ring.header->packer_trouble};
     append(packer, source, BLOCK_END, source->ring.header->stop_errno);
     if (!flush(packer, source))
         return;
@@ -170,6 +177,8 @@ static void finish_source(struct packer *packer, struct source *source) {
 // Returns NULL if it is not, or not yet, a ring.
 static struct source *add_source(struct packer *packer, const char *name) {
     struct source *source = g_new0(struct source, 1);
+    source->shared = g_array_new(FALSE, TRUE, sizeof(uint64_t));
+    source->shared_us = g_get_monotonic_time();
     source->ring_path = g_build_filename(packer->ring_directory, name, NULL);
     source->stem = g_strdup_printf("%s/%.*s", packer->trace_directory,
                                    (int)(strlen(name) - strlen(RING_SUFFIX)), name);
@@ -189,10 +198,12 @@ static void find_rings(struct packer *packer) {
                 ? add_source(packer, name)
                 : NULL;
         if (source && source->ring.header->launcher == (uint64_t)getpid() &&
-            liveness_of(source->ring.header) != PROCESS_OUT_OF_SIGHT)
+            liveness_of(source->ring.header) != PROCESS_OUT_OF_SIGHT) {
             source->packs = packs_new(source->stem, packer->compact);
-        else if (source)
+            g_hash_table_add(packer->stems, g_strdup(source->stem));
+        } else if (source) {
             ring_file_unmap(&source->ring);
+        }
     }
 }
 
@@ -202,6 +213,8 @@ static gboolean finish_if_over(void *name, void *value, void *packer) {
     bool is_over = source->packs && liveness_of(source->ring.header) != PROCESS_RUNS;
     if (is_over)
         finish_source(packer, source);
+    else
+        source->seen_running_ns = (uint64_t)g_get_real_time() * 1000;
     return is_over;
 }
 
@@ -210,6 +223,30 @@ static void survey(struct packer *packer) {
     if (packer->looks_for_rings)
         find_rings(packer);
     g_hash_table_foreach_remove(packer->sources, finish_if_over, packer);
+}
+
+// Other hosts cannot see a ring on this one's disk, and a job that hangs never fills its chunks.
+static void share_ring(struct packer *packer, struct source *source) {
+    if (strcmp(packer->ring_directory, packer->trace_directory) == 0 || source->ring.streams < 2 ||
+        g_get_monotonic_time() - source->shared_us < SHARE_INTERVAL_US || !has_room(source))
+        return;
+    source->shared_us = g_get_monotonic_time();
+    uint64_t now_ns = (uint64_t)g_get_real_time() * 1000;
+    g_array_set_size(source->shared, source->ring.streams);
+    for (uint32_t stream = source->ring.streams; stream-- > 0;) {
+        const struct ring_slot *slot = ring_file_slot(&source->ring, stream);
+        uint64_t *shared = &g_array_index(source->shared, uint64_t, stream);
+        uint64_t saved = __atomic_load_n(&slot->saved, __ATOMIC_ACQUIRE);
+        // A stream that spills is far from hung.
+        if (saved != __atomic_load_n(&slot->current, __ATOMIC_ACQUIRE) ||
+            !ring_file_copy(slot, saved, &packer->chunk) ||
+            *shared == saved * CHUNK_BYTES + packer->chunk.header.used)
+            continue;
+        *shared = saved * CHUNK_BYTES + packer->chunk.header.used;
+        append(packer, source, BLOCK_CHUNK, stream);
+    }
+    packer->chunk.header = (struct chunk_header){.sequence = now_ns};
+    append(packer, source, BLOCK_ALIVE, 0);
 }
 
 long packer_poll(struct packer *packer) {
@@ -221,6 +258,7 @@ long packer_poll(struct packer *packer) {
             continue;
         unsigned own = pack_ring(packer, source);
         waiting = pack_raw_files(packer, source) == RAW_SOME_LEFT ? RING_CHUNKS : MAX(waiting, own);
+        share_ring(packer, source);
         flush(packer, source);
     }
     long pause_us = packer->pause_us;
@@ -245,7 +283,7 @@ static void compress_descriptions(const struct packer *packer) {
     }
 }
 
-int packer_finish(struct packer *packer, bool *was_said) {
+int packer_finish(struct packer *packer, bool *was_said, GHashTable **stems) {
     survey(packer);
     FOR_EACH_VALUE (struct source, source, packer->sources) {
         if (!source->packs)
@@ -256,6 +294,7 @@ int packer_finish(struct packer *packer, bool *was_said) {
     compress_descriptions(packer);
     int error = packer->error;
     *was_said = packer->was_said;
+    *stems = packer->stems;
     g_hash_table_destroy(packer->sources);
     g_free(packer->trace_directory);
     g_free(packer->ring_directory);
@@ -277,6 +316,7 @@ void packer_attend(const char *ring_link, compactor *compact) {
     }
     while (g_hash_table_size(packer->sources))
         g_usleep((gulong)packer_poll(packer));
-    packer_finish(packer, &(bool){false});
+    g_autoptr(GHashTable) stems = NULL;
+    packer_finish(packer, &(bool){false}, &stems);
     free(ring_path);
 }

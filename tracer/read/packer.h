@@ -17,4 +17,5 @@ long packer_poll(struct packer *packer);
 
 // A last round; frees the packer. Processes that still run go on writing by themselves. Returns
 // zero or the errno of a write that failed, and sets `was_said` if a process has told of such.
-int packer_finish(struct packer *packer, bool *was_said);
+// `stems` gets those of all the processes that it packed, as a set.
+int packer_finish(struct packer *packer, bool *was_said, GHashTable **stems);

@@ -10,7 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MAX_CUT_BYTES = 256 << 20 };
+#define ALIVE_FOR_NS INT64_C(120000000000) // allows for a network file system's caches
+
+enum { MAX_CUT_BYTES = 64 << 20 };
 
 static void free_stream(void *data) {
     struct stream *stream = data;
@@ -46,10 +48,8 @@ struct process *process_new(struct trace *trace, const char *stem) {
 void process_add_ring(struct process *process, const char *path) {
     struct ring_file ring = {0};
     if (!ring_file_map(&ring, path, false)) {
-        if (g_file_test(path, G_FILE_TEST_IS_SYMLINK) && !g_file_test(path, G_FILE_TEST_EXISTS))
-            trace_add_problem(process->trace,
-                              "the newest calls of %s are on that machine's local disk",
-                              base_name(process->stem));
+        process->has_remote_ring =
+            g_file_test(path, G_FILE_TEST_IS_SYMLINK) && !g_file_test(path, G_FILE_TEST_EXISTS);
         return;
     }
     process->is_running = liveness_of(ring.header) == PROCESS_RUNS;
@@ -99,8 +99,12 @@ void process_add_blocks(struct process *process, const char *path) {
             g_byte_array_set_size(cut, cut->len + place.block.chunk.used + 1);
             g_byte_array_set_size(cut, cut->len - 1);
             chunk_read(process, &place, cut->data + cut->len - place.block.chunk.used);
+        } else if (place.block.kind == BLOCK_ALIVE) {
+            process->seen_alive_unix_ns = MAX(process->seen_alive_unix_ns,
+                                              (int64_t)(place.block.chunk.sequence & INT64_MAX / 2));
         } else if (place.block.kind == BLOCK_END) {
             process->lacks_end = false;
+            process->last_seen_unix_ns = (int64_t)(place.block.chunk.sequence & INT64_MAX / 2);
             process->stop_errno = (int)place.block.stream;
             process->packer_trouble = place.block.chunk.failures;
         } else if (place.block.kind == BLOCK_COUNTED && place.block.chunk.used == MAX_FUNCTIONS * sizeof(uint64_t)) {
@@ -167,8 +171,16 @@ unsigned stream_chunk_of(const struct stream *stream, uint64_t number) {
 }
 
 void process_order_chunks(struct process *process) {
-    if (process->lacks_end && process->streams->len)
-        trace_add_problem(process->trace, "the last records of %s are missing",
+    if (process->lacks_end &&
+        g_get_real_time() * 1000 - process->seen_alive_unix_ns < ALIVE_FOR_NS) {
+        process->lacks_end = false;
+        process->is_running = true;
+    } else {
+        process->seen_alive_unix_ns = 0;
+    }
+    if (process->lacks_end && (process->streams->len || process->has_remote_ring))
+        trace_add_problem(process->trace,
+                          process->has_remote_ring ? "the newest calls of %s are on that machine's local disk" : "the last records of %s are missing",
                           base_name(process->stem));
     FOR_EACH (struct stream, stream, process->streams)
         order_chunks(stream);
@@ -179,6 +191,7 @@ void process_add_damage(const struct process *process) {
 }
 
 bool chunk_read(const struct process *process, const struct chunk_place *place, void *bytes) {
+    __atomic_add_fetch(&process->trace->chunks_read, 1, __ATOMIC_RELAXED);
     if (place->bytes)
         memcpy(bytes, place->bytes, place->block.chunk.used);
     else if (!block_read(place->file, place->offset, &place->block, bytes)) {
@@ -194,6 +207,7 @@ void process_free(struct process *process) {
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_clear_pointer(&arrays[i], g_ptr_array_unref);
     g_clear_pointer(&process->stacks, g_hash_table_unref);
+    g_clear_pointer(&process->work_names, g_hash_table_unref);
     g_clear_pointer(&process->codes, g_hash_table_unref);
     for (unsigned i = 0; i < process->files->len; i++)
         close(g_array_index(process->files, int, i));

@@ -54,3 +54,18 @@ void select_from_call(struct trace *trace, unsigned stream, uint64_t number) {
 void select_after(struct stream *stream, uint64_t number) {
     skip_chunks(stream, 0, stream_chunk_of(stream, number + 1), true);
 }
+
+void select_from_time(const struct process *process, int64_t time_ns) {
+    FOR_EACH (struct stream, stream, process->call_streams) {
+        unsigned at = stream->chunks->len - 1;
+        while (at && process_time_ns(process, header_of(stream, at)->opened.ticks) > time_ns)
+            at--;
+        unsigned root = stream_root_chunk(stream, at);
+        skip_chunks(stream, 0, root - MIN(root, AFFORDABLE_CHUNKS / process->call_streams->len + 1), true);
+    }
+}
+
+void select_all(const struct process *process) {
+    FOR_EACH (struct stream, stream, process->call_streams)
+        skip_chunks(stream, 0, stream->chunks->len, false);
+}

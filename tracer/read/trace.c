@@ -84,7 +84,7 @@ static int compare_streams(const void *a, const void *b) {
 
 // Records move from the ring to a raw file, to a pack and to the kept file, and each is written
 // before the last is deleted. Listing and opening them in that order misses none.
-static GHashTable *index_files(struct trace *trace, const char *only) {
+static GHashTable *index_files(struct trace *trace, GHashTable *only) {
     static const char *const suffixes[] = {RING_SUFFIX, RAW_SUFFIX, PACK_SUFFIX, KEPT_SUFFIX};
     GHashTable *processes = g_hash_table_new(g_str_hash, g_str_equal);
     for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
@@ -94,7 +94,7 @@ static GHashTable *index_files(struct trace *trace, const char *only) {
         const GPtrArray *paths;
         g_hash_table_iter_init(&each, files);
         while (g_hash_table_iter_next(&each, (void **)&stem, (void **)&paths)) {
-            if (only && strcmp(stem, only) != 0)
+            if (only && !g_hash_table_contains(only, stem))
                 continue;
             struct process *process = g_hash_table_lookup(processes, stem);
             if (!process) {
@@ -108,7 +108,7 @@ static GHashTable *index_files(struct trace *trace, const char *only) {
     return processes;
 }
 
-static void read_processes(struct trace *trace, const char *only) {
+static void read_processes(struct trace *trace, GHashTable *only) {
     g_autoptr(GHashTable) found = index_files(trace, only);
     FOR_EACH_VALUE (struct process, process, found) {
         process_order_chunks(process);
@@ -124,16 +124,41 @@ static void read_processes(struct trace *trace, const char *only) {
     g_ptr_array_sort(trace->processes, compare_starts);
 }
 
-static char *process_key(const char *host, pid_t pid) {
-    return g_strdup_printf("%d %s", pid, host);
+static char *process_key(const char *host, uint64_t pid_namespace, pid_t pid) {
+    return g_strdup_printf("%d %" G_GUINT64_FORMAT " %s", pid, pid_namespace, host);
+}
+
+bool processes_are_neighbours(const struct process *a, const struct process *b) {
+    return a->pid_namespace == b->pid_namespace && strcmp(a->host, b->host) == 0;
+}
+
+// The innermost launcher's counts: torchrun is started by srun, and so is mpirun's daemon.
+static int find_rank(const struct process *process) {
+    static const char *const names[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"};
+    guint64 rank;
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+        if (process_variable(process, names[i]) &&
+            g_ascii_string_to_unsigned(process_variable(process, names[i]), 10, 0, INT_MAX, &rank, NULL))
+            return (int)rank;
+    return -1;
+}
+
+static void find_ranks(struct trace *trace) {
+    int first_rank = -1;
+    FOR_EACH (struct process, process, trace->processes) {
+        process->rank = find_rank(process);
+        first_rank = first_rank < 0 ? process->rank : first_rank;
+        trace->has_ranks |= process->rank >= 0 && process->rank != first_rank;
+        trace->has_hosts |= strcmp(process->host, ((struct process *)trace->processes->pdata[0])->host) != 0;
+    }
 }
 
 // Returns each pid's last process.
 static GHashTable *relate_processes(struct trace *trace) {
     GHashTable *latest = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     FOR_EACH (struct process, process, trace->processes) {
-        g_autofree char *parent = process_key(process->host, process->parent_pid);
-        char *key = process_key(process->host, process->pid);
+        g_autofree char *parent = process_key(process->host, process->pid_namespace, process->parent_pid);
+        char *key = process_key(process->host, process->pid_namespace, process->pid);
         struct process *before = g_hash_table_lookup(latest, key);
         if (before && !before->called_exit && !process->was_forked) {
             before->was_replaced = true;
@@ -167,7 +192,7 @@ static void read_launch(struct trace *trace, const char *path, GHashTable *lates
     json_object_update_recursive(trace->facts, facts);
     trace->has_ended = true;
     trace->has_failed |= status != 0;
-    g_autofree char *key = process_key(host, pid);
+    g_autofree char *key = process_key(host, (uint64_t)json_integer_value(json_object_get(launch, "pid_namespace")), pid);
     struct process *process = g_hash_table_lookup(latest, key);
     if (!process)
         return;
@@ -177,7 +202,7 @@ static void read_launch(struct trace *trace, const char *path, GHashTable *lates
     process->end_ns = MAX(end_unix_ns, trace->unix_ns) - trace->unix_ns;
 }
 
-static struct trace *open_processes(const char *path, const char *only) {
+static struct trace *open_processes(const char *path, GHashTable *only) {
     struct trace *trace = g_new0(struct trace, 1);
     trace->path = g_strdup(path);
     trace->processes = g_ptr_array_new_with_free_func((GDestroyNotify)process_free);
@@ -196,7 +221,9 @@ static struct trace *open_processes(const char *path, const char *only) {
         process->start_ns = process->unix_ns - trace->unix_ns;
         catalog_interpret(process);
         if (process->is_running)
-            process->end_ns = g_get_real_time() * 1000 - trace->unix_ns;
+            process->end_ns = (process->seen_alive_unix_ns ? process->seen_alive_unix_ns : g_get_real_time() * 1000) - trace->unix_ns;
+        else if (!process->called_exit)
+            process->end_ns = MAX(process->end_ns, process->last_seen_unix_ns - trace->unix_ns);
         if (process->stop_errno && process->stop_errno != ECANCELED)
             trace_add_problem(trace, "recording of process %d stopped early: %s", process->pid,
                               strerror(process->stop_errno));
@@ -206,7 +233,7 @@ static struct trace *open_processes(const char *path, const char *only) {
                                             process->packer_trouble == PACKER_WAS_STOPPED ? "stopped" : "killed", process->pid));
         for (unsigned i = CATALOG_STREAM + 1; process->description && i < process->streams->len;
              i++)
-            if (((struct stream *)process->streams->pdata[i])->chunks->len)
+            if (((struct stream *)process->streams->pdata[i])->chunks->len && process->streams->pdata[i] != process->work_stream)
                 g_ptr_array_add(process->call_streams, process->streams->pdata[i]);
         g_ptr_array_extend(trace->streams, process->call_streams, NULL, NULL);
     }
@@ -214,20 +241,27 @@ static struct trace *open_processes(const char *path, const char *only) {
     for (unsigned i = 0; i < trace->streams->len; i++)
         ((struct stream *)trace->streams->pdata[i])->number = i + 1;
     g_autoptr(GHashTable) latest = relate_processes(trace);
+    find_ranks(trace);
     FOR_EACH_VALUE (const GPtrArray, paths, launches)
         FOR_EACH (const char, launch, paths)
             read_launch(trace, launch, latest);
     return trace;
 }
 
-struct trace *trace_open(const char *path, char **error) {
+struct trace *trace_open_part(const char *path, GHashTable *stems, char **error) {
     *error = check_version(path);
-    return *error ? NULL : open_processes(path, NULL);
+    return *error ? NULL : open_processes(path, stems);
+}
+
+struct trace *trace_open(const char *path, char **error) {
+    return trace_open_part(path, NULL, error);
 }
 
 struct trace *trace_open_process(const char *stem) {
     g_autofree char *path = g_strndup(stem, (size_t)(base_name(stem) - 1 - stem));
-    return open_processes(path, stem);
+    g_autoptr(GHashTable) stems = g_hash_table_new(g_str_hash, g_str_equal);
+    g_hash_table_add(stems, (void *)stem);
+    return open_processes(path, stems);
 }
 
 void trace_close(struct trace *trace) {

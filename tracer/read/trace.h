@@ -59,6 +59,8 @@ struct process {
     struct trace *trace;
     char *stem;
     pid_t pid, parent_pid;
+    uint64_t pid_namespace;
+    int rank; // in its job, or -1
     struct process *forked_from; // or NULL
     const char *host, *program, *directory;
     const struct event *arguments, *environment; // or NULL
@@ -70,19 +72,22 @@ struct process {
     bool is_launched;   // by the launcher itself, which saw how it ended
     int status, signal; // -1 and 0 where unknown
     int64_t end_ns;     // the last moment at which it is known to have run
+    int64_t seen_alive_unix_ns; // by the packer of another host; or zero
+    int64_t last_seen_unix_ns; // by its packer, before it ended; or zero
     int stop_errno;
     enum packer_trouble packer_trouble;
     uint64_t removed_calls, kept_calls; // by --max-size; the kept are counted at the top level
     json_t *tallies;                    // see analyzers/model/tallies.h; or NULL
-    bool has_partial_catalog;
+    bool has_partial_catalog, has_remote_ring;
     bool lacks_end; // its last records are lost
 
     const struct description *description; // NULL if it made no call
     GPtrArray *streams;                    // the catalog's first
     GPtrArray *call_streams; // those of the others that have calls
+    struct stream *work_stream; // under --kernels; or NULL
     uint64_t *counted;                     // by function, or NULL
     GPtrArray *events, *libraries, *searches;
-    GHashTable *stacks, *codes; // events, by id
+    GHashTable *stacks, *codes, *work_names; // events, by id
     GPtrArray *devices;         // events, by ordinal
 
     struct clock_pair first_clock, last_clock;
@@ -100,13 +105,16 @@ struct trace {
     GPtrArray *remarks;   // what befell the recording without loss
     GHashTable *descriptions;
     json_t *facts;              // about the recording machine; see analyzers/machine/facts.h
+    bool has_ranks, has_hosts; // more than one
+    uint64_t chunks_read;      // so far, by all threads
     bool has_ended, has_failed; // as a launcher saw it
     int64_t unix_ns;
 };
 
 // Returns NULL and sets `error` if this is no trace that can be read.
 struct trace *trace_open(const char *path, char **error);
-// Only the process whose files have this stem.
+// Only the processes whose files have these stems, or this one.
+struct trace *trace_open_part(const char *path, GHashTable *stems, char **error);
 struct trace *trace_open_process(const char *stem);
 void trace_close(struct trace *trace);
 
@@ -116,8 +124,9 @@ char *trace_find_newest(const char *directory);
 void trace_add_problem(struct trace *trace, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 static inline int64_t process_time_ns(const struct process *process, uint64_t ticks) {
-    return process->start_ns +
-           (int64_t)((double)(int64_t)(ticks - process->first_clock.ticks) * process->ns_per_tick);
+    // 51 bits are decades, and keep a damaged time from overflowing.
+    int64_t elapsed = (int64_t)((ticks - process->first_clock.ticks) << 13) >> 13;
+    return process->start_ns + (int64_t)((double)elapsed * process->ns_per_tick);
 }
 
 // Whether it went on after the last of its records.
@@ -125,6 +134,8 @@ static inline bool process_breaks_off(const struct process *process) {
     return process->lacks_end || process->stop_errno;
 }
 
+// Whether their pids can be compared.
+bool processes_are_neighbours(const struct process *a, const struct process *b);
 // The value of a recorded environment variable, or NULL.
 const char *process_variable(const struct process *process, const char *name);
 

@@ -42,7 +42,7 @@ uint8_t *record_captures(uint8_t *at, const struct signature *signature, const v
                          bool succeeded, struct readable *known);
 
 // Reserves a record, and returns it with its time filled in.
-static inline uint8_t *record_begin(struct stream *stream, uint64_t ticks) {
+static inline uint8_t *record_begin(struct stream_writer *stream, uint64_t ticks) {
     if (__builtin_expect(ticks - stream->ticks > UINT32_MAX, 0))
         stream_set_thread(stream, stream->tid, ticks);
     struct leave_record *record = (struct leave_record *)stream_reserve(stream);
@@ -51,7 +51,8 @@ static inline uint8_t *record_begin(struct stream *stream, uint64_t ticks) {
     return (uint8_t *)record;
 }
 
-static inline void record_enter(struct stream *stream, const struct signature *signature,
+// These two return the record.
+static inline const uint8_t *record_enter(struct stream_writer *stream, const struct signature *signature,
                                 const void *registers, uint64_t ticks, uint64_t stack) {
     struct enter_record *record = (struct enter_record *)record_begin(stream, ticks);
     record->function = signature->index;
@@ -71,27 +72,30 @@ static inline void record_enter(struct stream *stream, const struct signature *s
     stream->calls++;
     stream->chunks_in_call *= stream->depth != 0;
     stream_commit(stream, RECORD_ENTER, (uint8_t)stream->depth++, at + (stack ? sizeof stack : 0));
+    return (const uint8_t *)record;
 }
 
-static inline void record_leave(struct stream *stream, const struct signature *signature,
+static inline const uint8_t *record_leave(struct stream_writer *stream, const struct signature *signature,
                                 const void *registers, uint64_t ticks, bool succeeded,
                                 struct readable *known) {
-    uint8_t *at = record_begin(stream, ticks) + sizeof(struct leave_record);
+    uint8_t *record = record_begin(stream, ticks);
+    uint8_t *at = record + sizeof(struct leave_record);
     memcpy(at, (const uint8_t *)registers + signature->result_slot, 16);
     at += signature->result_size;
     if (signature->capture_count)
         at = record_captures(at, signature, registers, succeeded, known);
     stream_commit(stream, RECORD_LEAVE, (uint8_t)--stream->depth, at);
+    return record;
 }
 
 // Just after a call's end is recorded. Readers that look for failures skip chunks without any.
-static inline void stream_count_failure(struct stream *stream, bool has_failed) {
+static inline void stream_count_failure(struct stream_writer *stream, bool has_failed) {
     uint32_t *failures = &stream->chunk->header.failures;
     __atomic_store_n(failures, *failures + has_failed, __ATOMIC_RELAXED);
 }
 
 // The calls beyond this depth will never return.
-static inline void stream_abandon_calls(struct stream *stream, uint32_t depth) {
+static inline void stream_abandon_calls(struct stream_writer *stream, uint32_t depth) {
     if (stream->depth > depth) {
         stream_count_failure(stream, true);
         stream->depth = depth;

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-void event_write(struct stream *stream, enum event_kind kind, const struct clock_pair *time,
+void event_write(struct stream_writer *stream, enum event_kind kind, const struct clock_pair *time,
                  struct event_parts parts) {
     struct event_record *event = (struct event_record *)stream_reserve(stream);
     uint8_t *at = (uint8_t *)(event + 1);

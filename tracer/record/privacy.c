@@ -39,6 +39,7 @@ static const char *const recorded_prefixes[] = {
     "SLURM_JOB_GPUS=",
     "SLURM_JOB_ID=",
     "OMPI_COMM_WORLD_RANK=",
+    "PMI_RANK=",
     NULL,
 };
 

@@ -112,7 +112,7 @@ bool ring_store_blob(uint64_t id, const void *bytes, size_t size) {
     return is_recording() && file_append(ring.data_path, parts, 2, ring.header->streams) == 0;
 }
 
-static void open_chunk(struct stream *stream, struct chunk *chunk, uint64_t sequence) {
+static void open_chunk(struct stream_writer *stream, struct chunk *chunk, uint64_t sequence) {
     // A reader checks the sequence after it has copied a chunk, so that changes before all else.
     __atomic_store_n(&chunk->header.sequence, UINT64_MAX, __ATOMIC_SEQ_CST);
     struct clock_pair now = clock_read_both();
@@ -128,7 +128,7 @@ static void open_chunk(struct stream *stream, struct chunk *chunk, uint64_t sequ
     stream_set_thread(stream, stream->tid, stream->ticks);
 }
 
-bool stream_open(struct stream *stream) {
+bool stream_open(struct stream_writer *stream) {
     if (!is_recording())
         return false;
     uint32_t index = ring.header->streams;
@@ -142,7 +142,7 @@ bool stream_open(struct stream *stream) {
         return false;
     // Read-ahead would fill the page cache with the parts that a short run never touches.
     madvise(ring.slots[index], sizeof(struct ring_slot), MADV_RANDOM);
-    memset(stream, 0, offsetof(struct stream, path));
+    memset(stream, 0, offsetof(struct stream_writer, path));
     stream->slot = ring.slots[index];
     stream->index = index;
     stream->ticks = clock_ticks();
@@ -155,14 +155,14 @@ static uint64_t load(const uint64_t *shared) {
     return __atomic_load_n(shared, __ATOMIC_ACQUIRE);
 }
 
-static void begin_raw_file(struct stream *stream) {
+static void begin_raw_file(struct stream_writer *stream) {
     stream->raw_bytes = 0;
     __atomic_add_fetch(&stream->slot->current_raw, 1, __ATOMIC_RELEASE);
 }
 
 // Keeps to --max-size when no packer does, by deleting the oldest raw file of the stream that has
 // most. Returns false if that is not enough.
-static bool make_room(struct stream *stream) {
+static bool make_room(struct stream_writer *stream) {
     struct ring_header *header = ring.header;
     uint32_t streams = __atomic_load_n(&header->streams, __ATOMIC_ACQUIRE);
     while (!blocks_fit(header, 0)) {
@@ -189,7 +189,7 @@ static bool make_room(struct stream *stream) {
 
 // Makes sure that the chunk about to be reused is in a file. The launcher may be saving it too:
 // readers take either copy.
-static bool save_oldest(struct stream *stream, uint64_t sequence) {
+static bool save_oldest(struct stream_writer *stream, uint64_t sequence) {
     struct ring_slot *slot = stream->slot;
     uint64_t saved = load(&slot->saved);
     if (sequence < saved + RING_CHUNKS)
@@ -229,7 +229,7 @@ static bool save_oldest(struct stream *stream, uint64_t sequence) {
     return true;
 }
 
-void stream_next_chunk(struct stream *stream) {
+void stream_next_chunk(struct stream_writer *stream) {
     uint64_t next = stream->slot->current + 1;
     if (!is_recording() || !save_oldest(stream, next)) {
         // What is in the ring stays. Writers go on, all into one chunk that nobody reads.
@@ -242,7 +242,7 @@ void stream_next_chunk(struct stream *stream) {
     __atomic_store_n(&stream->slot->current, next, __ATOMIC_RELEASE);
 }
 
-void stream_set_thread(struct stream *stream, uint32_t tid, uint64_t ticks) {
+void stream_set_thread(struct stream_writer *stream, uint32_t tid, uint64_t ticks) {
     struct thread_record *record = (struct thread_record *)stream_reserve(stream);
     record->tid = stream->tid = tid;
     record->ticks = stream->ticks = ticks;

@@ -11,7 +11,7 @@
 #include <stdbool.h>
 
 // The writing end of a stream. One thread at a time uses it.
-struct stream {
+struct stream_writer {
     uint32_t depth; // calls whose entry is recorded, and whose end is not
     uint32_t tid;
     uint8_t *cursor;
@@ -38,20 +38,20 @@ void ring_store_api(const struct api *api);
 bool ring_store_blob(uint64_t id, const void *bytes, size_t size);
 
 // Callers of this take turns.
-bool stream_open(struct stream *stream);
-void stream_next_chunk(struct stream *stream);
+bool stream_open(struct stream_writer *stream);
+void stream_next_chunk(struct stream_writer *stream);
 // Gives the stream to a thread, and restates its time.
-void stream_set_thread(struct stream *stream, uint32_t tid, uint64_t ticks);
+void stream_set_thread(struct stream_writer *stream, uint32_t tid, uint64_t ticks);
 
 // Room for a record of up to RECORD_MAX_BYTES.
-static inline uint8_t *stream_reserve(struct stream *stream) {
+static inline uint8_t *stream_reserve(struct stream_writer *stream) {
     if (__builtin_expect(stream->cursor >= stream->limit, 0))
         stream_next_chunk(stream);
     return stream->cursor;
 }
 
 // Publishes the record that ends at `end`. The release store keeps readers from a torn one.
-static inline void stream_commit(struct stream *stream, uint8_t kind, uint8_t depth, uint8_t *end) {
+static inline void stream_commit(struct stream_writer *stream, uint8_t kind, uint8_t depth, uint8_t *end) {
     *(struct record *)stream->cursor =
         (struct record){kind, depth, (uint16_t)(end - stream->cursor)};
     stream->cursor = end;

@@ -17,12 +17,8 @@ enum { STACK_BYTES = 16 * 1024 };
 
 static char command[PATH_MAX];
 
-void unattended_configure(const char *auditors) {
-    const char *name = auditors ? strstr(auditors, "libcutrace") : NULL;
-    const char *start = name ? memrchr(auditors, ':', (size_t)(name - auditors)) : NULL;
-    start = start ? start + 1 : auditors;
-    if (name)
-        snprintf(command, sizeof command, "%.*s../bin/cutrace", (int)(name - start), start);
+void unattended_configure(const char *library_directory) {
+    snprintf(command, sizeof command, "%s../bin/cutrace", library_directory);
 }
 
 // These two share the program's memory, and its thread waits for them, as after vfork.

@@ -136,7 +136,7 @@ def contract_source(tables: contracts.Tables, all_contracts: list[contracts.Cont
         numbers = [number for part in contract.parts for number in part]
         first = lists.add(f"contract_clauses+{number}" for number in numbers)
         bounds = accumulate(map(len, contract.parts), initial=first)
-        kinds = sorted({f"1u<<CLAUSE_{clauses[number].kind.upper()}" for number in numbers})
+        kinds = sorted({f"KIND_BIT(CLAUSE_{clauses[number].kind.upper()})" for number in numbers})
         parts = row(*(f"clause_lists+{bound}" for bound in bounds))
         rows.append(row(parts, "|".join(kinds) or 0, contract.holds, int(contract.can_defer)))
     arrays: dict[str, Iterable[str]] = {

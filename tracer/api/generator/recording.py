@@ -11,7 +11,7 @@ from description import CType, Function, Member
 NUMERIC_LIBRARIES = ("cublas", "cufft", "curand", "cusolver", "cusparse")
 SETTING = re.compile(r"(?i)alpha$|beta$|lwork|.*(size|bytes|version|count|target).*|value$|niter")
 FACTOR = re.compile(r"(alpha|beta)(\d|DataDiff|ParamDiff)?$")
-LABEL = re.compile(r"(?i).*(name|path|file|name_expression|pciBusId)$|symbol$")
+LABEL = re.compile(r"(?i).*(name|path|file|name_expression|pciBusId)$|symbol$|message$")
 
 FLAGS_OF_CLAUSE = {
     "query": {"QUERY"},
@@ -67,6 +67,8 @@ def default_capture(function: Function, name: str) -> Capture | None:
         is_factor = FACTOR.match(name)
         return Capture(function.release.type("scalar"), at, False) if is_factor else None
     if target.kind == "CHAR":
+        if name == "message" and is_output:
+            return None
         return Capture(target, at, is_output, "TEXT") if LABEL.match(name) else None
     if target.target and target.target.kind == "CHAR":
         is_label = LABEL.match(name) or name == "pStr"

@@ -1,0 +1,35 @@
+#include "analyzers/report/report.h"
+#include "analyzers/cli/cli.h"
+#include "analyzers/cli/program.h"
+#include "analyzers/cli/terminal.h"
+#include "analyzers/rules/rules.h"
+
+int command_report(int argc, char **argv) {
+    g_autofree char *output = NULL;
+    const GOptionEntry options[] = {
+        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output, "The page to write", "FILE.html"},
+        {0},
+    };
+    parse_options(&argc, argv, "-o FILE.html [TRACE]", options);
+    if (!output) {
+        complain("report needs a file to write: -o report.html");
+        return EXIT_USAGE;
+    }
+    struct trace *trace = open_trace(argc, argv);
+    FILE *file = create_output(output);
+    g_autoptr(GHashTable) timelines = NULL;
+    progress_begin(trace, NULL, 2);
+    struct model *model = model_with_timelines(trace, &timelines);
+    g_autoptr(GPtrArray) findings = diagnose(model);
+    // The page measures itself as it grows, which a pipe would not allow.
+    char *page = NULL;
+    size_t size = 0;
+    FILE *memory = open_memstream(&page, &size);
+    report_html(memory, model, timelines, findings);
+    fclose(memory);
+    progress_end();
+    fwrite(page, 1, size, file);
+    free(page);
+    model_free(model);
+    return finish_command(trace, close_output(file, output) ? 0 : EXIT_USAGE);
+}

@@ -1,0 +1,86 @@
+#include "analyzers/text/text.h"
+#include "analyzers/views/divergence.h"
+#include "analyzers/views/setting.h"
+
+#include <stdio.h>
+
+enum { MOST_CALL_LETTERS = 600, NOTICEABLE_BYTES = 16 << 20, NOTICEABLE_SHARE = 20 };
+
+static void add_difference(json_t *differences, const char *topic, const char *name, json_t *good, json_t *bad) {
+    if (!json_equal(good, bad))
+        json_array_append_new(differences, json_pack("{ss ss sO? sO?}", "topic", topic, "name", name,
+                                                     "good", good, "bad", bad));
+}
+
+static uint64_t highest_peak(const struct model *model) {
+    uint64_t peak = 0;
+    FOR_EACH_VALUE (const struct state, state, model->states)
+        peak = MAX(peak, state->memory.peak_bytes);
+    return peak;
+}
+
+json_t *diff_gather(const struct model *good, const struct model *bad) {
+    json_auto_t *good_setting = setting_of(good);
+    json_auto_t *bad_setting = setting_of(bad);
+    json_t *differences = json_array();
+    const char *topic;
+    json_t *good_facts;
+    json_object_foreach(good_setting, topic, good_facts) {
+        json_t *bad_facts = json_object_get(bad_setting, topic);
+        const char *name;
+        json_t *value;
+        json_object_foreach(good_facts, name, value) {
+            add_difference(differences, topic, name, value, json_object_get(bad_facts, name));
+        }
+        json_object_foreach(bad_facts, name, value) {
+            if (!json_object_get(good_facts, name))
+                add_difference(differences, topic, name, NULL, value);
+        }
+    }
+    // When threads free and allocate, a peak moves a little from run to run.
+    uint64_t lower = MIN(highest_peak(good), highest_peak(bad));
+    if (MAX(highest_peak(good), highest_peak(bad)) - lower > MAX(NOTICEABLE_BYTES, lower / NOTICEABLE_SHARE)) {
+        json_auto_t *before = json_string(text_bytes(highest_peak(good)));
+        json_auto_t *after = json_string(text_bytes(highest_peak(bad)));
+        add_difference(differences, "memory", "peak", before, after);
+    }
+    return json_pack("{so sI sI so?}", "differences", differences, "good_peak_bytes",
+                     (json_int_t)highest_peak(good), "bad_peak_bytes", (json_int_t)highest_peak(bad),
+                     "first_call", divergence_of(good->trace, bad->trace));
+}
+
+static void print_call(const json_t *divergence, const char *side) {
+    const json_t *call = json_object_get(divergence, side);
+    const char *place = member_text(call, "place");
+    const char *kernel = member_text(call, "kernel");
+    const char *text = member_text(call, "text");
+    const char *end = g_strrstr(text, ") = ") ? g_strrstr(text, ") = ") : text + strlen(text);
+    if (json_is_null(call))
+        printf("  %-5s has no such call\n", side);
+    else
+        printf("  %-5s %s%s\n        call %s%s%s%s%s\n", side,
+               text_shortened(text_format("%.*s", (int)(end - text), text), MOST_CALL_LETTERS), end,
+               member_text(call, "id"), *kernel ? ", of " : "", kernel, *place ? ", at " : "", place);
+}
+
+void diff_print(const json_t *diff) {
+    const json_t *differences = json_object_get(diff, "differences");
+    const json_t *divergence = json_object_get(diff, "first_call");
+    for (size_t i = 0; i < json_array_size(differences); i++) {
+        const json_t *row = json_array_get(differences, i);
+        printf("%s: %s\n", member_text(row, "topic"), member_text(row, "name"));
+        for (const char *const *side = (const char *const[]){"good", "bad", NULL}; *side; side++)
+            printf("  %-5s %s\n", *side, json_is_null(json_object_get(row, *side)) ? "(none)" : member_text(row, *side));
+    }
+    if (json_is_null(divergence)) {
+        puts(json_array_size(differences) ? "\nNo call differs." : "No difference.");
+        return;
+    }
+    const json_t *names = json_object_get(divergence, "differing");
+    printf("%sThe first call that differs", json_array_size(differences) ? "\n" : "");
+    for (size_t i = 0; i < json_array_size(names); i++)
+        printf("%s %s", i ? "," : ", in", json_string_value(json_array_get(names, i)));
+    puts(":");
+    print_call(divergence, "good");
+    print_call(divergence, "bad");
+}

@@ -1,0 +1,44 @@
+#include "shim/lttng.h"
+
+#include "shim/lttng/provider.h"
+#include "shim/process.h"
+#include "shim/program_libc.h"
+#include "tracer/record/files.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <unistd.h>
+
+bool lttng_is_wanted;
+
+static lttng_emitter *emit;
+
+// Threads may each get here: the loader gives them all the same module.
+static void load(void) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s" LTTNG_MODULE, process_library_directory());
+    void *module = program_dlopen(path);
+    emit = module ? program_dlsym(module, LTTNG_EMIT) : NULL;
+    if (emit || !__atomic_exchange_n(&lttng_is_wanted, false, __ATOMIC_RELAXED))
+        return;
+    const char *problem = access(path, F_OK) == 0
+                              ? "liblttng-ust.so.1 cannot be loaded; install LTTng-UST 2.13 or later"
+                              : "this cutrace was built without it; install liblttng-ust-dev and build again";
+    say("--lttng is off in process %d, and the rest is recorded: %s", getpid(), problem);
+    CATALOG(EVENT_OPTION_OFF, TEXTS("--lttng", problem));
+}
+
+void lttng_emit(struct thread *thread, const uint8_t *record, uint32_t function) {
+    const struct record *header = (const struct record *)record;
+    bool is_exit = header->kind == RECORD_LEAVE;
+    size_t skip = is_exit ? sizeof(struct leave_record) : sizeof(struct enter_record);
+    bool was_quiet = thread_is_quiet();
+    if (!was_quiet)
+        thread_begin_quiet();
+    if (!emit)
+        load();
+    if (emit)
+        emit(api_built_in, function, is_exit, record + skip, header->size - skip);
+    if (!was_quiet)
+        thread_end_quiet(thread);
+}

@@ -1,0 +1,9 @@
+// --lttng: passes each record on to the provider module, which is loaded at the first call.
+#pragma once
+
+#include "shim/thread.h"
+
+extern bool lttng_is_wanted;
+
+// The thread's latest record is this function's entry, or its exit.
+void lttng_emit(struct thread *thread, const uint8_t *record, uint32_t function);

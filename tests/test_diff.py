@@ -1,0 +1,57 @@
+"""`cutrace diff`."""
+
+import json
+
+import pytest
+from support import must
+
+THREADS = """void *work(void *size) {
+    for (int i = 0; i < 300; i++) {
+        uint64_t address;
+        if (getpid() % 7 == i % 7) usleep(50);
+        cuMemAlloc_v2(&address, (size_t)size + i); cuMemFree_v2(address);
+    }
+    return NULL;
+}"""
+MAIN = """pthread_t threads[4]; cuInit(0);
+for (long i = 0; i < 4; i++) pthread_create(&threads[i], NULL, work, (void *)(1000 + 1000 * i));
+for (long i = 0; i < 4; i++) pthread_join(threads[i], NULL);
+uint64_t address; cuMemAlloc_v2(&address, atol(getenv("SIZE")));"""
+
+
+def diff(cutrace, good, bad):
+    return json.loads(must(cutrace.binary, "diff", "--json", good, bad))
+
+
+def test_threads_and_addresses_are_no_difference(cutrace, build):
+    program = build(MAIN, before=THREADS)
+    for size in (64, 64, 1 << 28):
+        cutrace.record(program, env={"SIZE": size})
+    assert must(cutrace.binary, "diff", "trace1", "trace2") == "No difference.\n"
+    found = diff(cutrace, "trace1", "trace3")
+    assert found["first_call"]["differing"] == ["bytesize"]
+    assert [found["first_call"][side]["args"]["bytesize"] for side in ("good", "bad")] == [64, 1 << 28]
+    assert [(row["name"], row["bad"]) for row in found["differences"]] == [("peak", "256.0 MiB")]
+
+
+def test_environment_and_libraries(cutrace, build, fake_driver, tmp_path):
+    program = build("cuInit(0);")
+    other = tmp_path / "libcuda.so.1"
+    other.write_bytes(fake_driver.read_bytes())
+    cutrace.record(program, env={"CUDA_VISIBLE_DEVICES": "0"})
+    cutrace.record(program, env={"LD_PRELOAD": other})
+    rows = {row["name"]: row for row in diff(cutrace, "trace1", "trace2")["differences"]}
+    assert (rows["CUDA_VISIBLE_DEVICES"]["good"], rows["CUDA_VISIBLE_DEVICES"]["bad"]) == ("0", None)
+    assert rows["driver"]["bad"].endswith(str(other))
+
+
+def test_two_pytorch_runs_show_none(cutrace, tool_traces):
+    assert must(cutrace.binary, "diff", tool_traces / "good", tool_traces / "good_again") == "No difference.\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "argument"),
+    [("batch_stride_in_bytes", "strideA"), ("malloc_without_sizeof", "size"), ("grid_and_block_swapped", "blockDim")],
+)
+def test_the_mistake_is_the_first_difference(cutrace, traces, name, argument):
+    assert argument in diff(cutrace, traces / f"{name}-fixed", traces / name)["first_call"]["differing"]

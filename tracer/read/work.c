@@ -1,0 +1,74 @@
+#include "tracer/read/work.h"
+
+#include "tracer/read/process.h"
+
+static int compare_work(const void *first, const void *second) {
+    const struct work *a = first;
+    const struct work *b = second;
+    return a->id != b->id ? COMPARE(a->id, b->id) : COMPARE(a->start_ns, b->start_ns);
+}
+
+GArray *work_read(const struct process *process) {
+    GArray *all = g_array_new(FALSE, FALSE, sizeof(struct work));
+    g_autofree uint8_t *records = process->work_stream ? g_malloc(CHUNK_CAPACITY) : NULL;
+    for (unsigned i = 0; records && i < process->work_stream->chunks->len; i++) {
+        const struct chunk_place *place = stream_chunk(process->work_stream, i);
+        const uint8_t *end = records + (chunk_read(process, place, records) ? place->block.chunk.used : 0);
+        const struct record *record;
+        struct event event;
+        for (const uint8_t *at = records; (record = record_at(at, end)); at += record->size) {
+            if (!event_parse(record, &event) || event.kind != NOTE_DEVICE_WORK)
+                continue;
+            uint64_t since_start = event_number(&event, 2) - process->first_clock.monotonic_ns;
+            struct work work = {process->start_ns + (int64_t)(since_start & INT64_MAX / 8),
+                                (int64_t)(event_number(&event, 3) & INT64_MAX >> 16),
+                                event_number(&event, 6),
+                                (uint32_t)event_number(&event, 1),
+                                (uint32_t)event_number(&event, 5),
+                                (uint16_t)event_number(&event, 0),
+                                (uint16_t)event_number(&event, 4)};
+            g_array_append_val(all, work);
+        }
+    }
+    g_array_sort(all, compare_work);
+    return all;
+}
+
+static unsigned first_with_id(const GArray *all, uint32_t id) {
+    unsigned low = 0;
+    for (unsigned high = all->len; low < high;) {
+        unsigned middle = (low + high) / 2;
+        if (g_array_index(all, struct work, middle).id < id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+// `*at` has the place among the note's ids in its upper half, and among that id's work below.
+const struct work *work_of_call(const GArray *all, const struct call *call, uint64_t *at) {
+    struct event note;
+    if (!all->len || !call_note(call, NOTE_WORK, &note))
+        return NULL;
+    for (size_t which; (which = *at >> 32) < note.number_count; *at = (uint64_t)(which + 1) << 32) {
+        uint32_t id = (uint32_t)event_number(&note, which);
+        uint64_t place = (uint64_t)first_with_id(all, id) + (uint32_t)*at;
+        if (place < all->len && g_array_index(all, struct work, place).id == id) {
+            ++*at;
+            return &g_array_index(all, struct work, place);
+        }
+    }
+    return NULL;
+}
+
+const char *work_name(const struct process *process, const struct work *work) {
+    // By CUpti_ActivityMemcpyKind.
+    static const char *const copies[] = {[1] = "copy to device", "copy to host",
+                                         [8] = "copy on device", "copy on host", "copy to peer"};
+    const struct event *name = g_hash_table_lookup(process->work_names, KEY(work->detail));
+    if (work->kind == WORK_KERNEL)
+        return name ? event_text(name, 0) : "(no name)";
+    size_t copy = work->kind - WORK_COPY;
+    return work->kind == WORK_FILL ? "fill" : copy < G_N_ELEMENTS(copies) && copies[copy] ? copies[copy] : "copy";
+}
