@@ -1,7 +1,7 @@
 #include "shim/binding.h"
 
-#include "shim/inspection.h"
 #include "shim/cupti.h"
+#include "shim/inspection.h"
 #include "shim/process.h"
 #include "shim/simulation.h"
 
@@ -70,7 +70,7 @@ static struct binding describe(struct object *object, void *real, int function) 
 
 void binding_make_plain(struct binding *binding) {
     if (binding->is_simulated || binding->is_inspected ||
- (cupti_is_wanted && binding->flags & FUNCTION_WORKS))
+        (cupti_is_wanted && binding->flags & FUNCTION_WORKS))
         return;
     binding->is_plain = true;
     if (records_all_calls || binding->stack_words || !(binding->shortcuts & SHORTCUT_NO_FLOATS))

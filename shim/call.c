@@ -156,7 +156,8 @@ __attribute__((noinline)) static void leave_with_care(struct thread *thread,
         simulation_after(call, status);
     bool is_recorded = thread->stream.depth == thread->depth;
     // NCCL has written its outputs when it says "in progress".
-    finish(thread, call, status == 0 || (!has_failed && call->binding->object->library == API_NCCL));
+    finish(thread, call,
+           status == 0 || (!has_failed && call->binding->object->library == API_NCCL));
     if (is_recorded)
         cupti_note_work(thread);
     stream_count_failure(&thread->stream, has_failed);

@@ -16,7 +16,11 @@
 
 // From CUPTI's headers, which test_releases.py compares these with.
 enum { KIND_MEMCPY = 1, KIND_MEMSET = 2, KIND_CONCURRENT_KERNEL = 10 };
-enum { DOMAIN_DRIVER_API = 1, DOMAIN_RUNTIME_API = 2, ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED = 39 };
+enum {
+    DOMAIN_DRIVER_API = 1,
+    DOMAIN_RUNTIME_API = 2,
+    ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED = 39
+};
 enum { AT_bytes = 8, AT_start = 16, AT_end = 24 };
 enum { COPY_copyKind = 4, COPY_deviceId = 32, COPY_streamId = 40, COPY_correlationId = 44 };
 enum { KERNEL_deviceId = 40, KERNEL_streamId = 48, KERNEL_correlationId = 92, KERNEL_name = 104 };
@@ -38,7 +42,19 @@ static struct {
     ((int (*)(uintptr_t, uintptr_t, uintptr_t, uintptr_t))functions[name])(                        \
         (uintptr_t)(a), (uintptr_t)(b), (uintptr_t)(c), (uintptr_t)(d))
 
-enum { SUBSCRIBE, CALLBACK_NAME, ENABLE_CALLBACK, SET_BUFFERS, ENABLE, NEXT, DROPPED, NOW, FLUSH, PERIOD, FUNCTION_COUNT };
+enum {
+    SUBSCRIBE,
+    CALLBACK_NAME,
+    ENABLE_CALLBACK,
+    SET_BUFFERS,
+    ENABLE,
+    NEXT,
+    DROPPED,
+    NOW,
+    FLUSH,
+    PERIOD,
+    FUNCTION_COUNT
+};
 static const char *const names[FUNCTION_COUNT] = {
     "cuptiSubscribe",
     "cuptiGetCallbackName",
@@ -185,7 +201,8 @@ static const char *begin(unsigned major) {
     cupti.library = open_cupti(major);
     for (size_t i = 0; i < FUNCTION_COUNT; i++)
         if (!cupti.library || !(functions[i] = program_dlsym(cupti.library, names[i])))
-            return "no libcupti for this CUDA was found; put its folder in LD_LIBRARY_PATH (pip has "
+            return "no libcupti for this CUDA was found; put its folder in LD_LIBRARY_PATH (pip "
+                   "has "
                    "it as nvidia-cuda-cupti)";
     int status = CUPTI(SUBSCRIBE, &subscriber, on_call, NULL, 0);
     if (status)
@@ -211,9 +228,9 @@ static const char *begin(unsigned major) {
 
 void cupti_start(unsigned major) {
     static bool was_tried;
-    const char *problem = cupti_is_wanted && !__atomic_exchange_n(&was_tried, true, __ATOMIC_RELAXED)
-                              ? begin(major)
-                              : NULL;
+    const char *problem =
+        cupti_is_wanted && !__atomic_exchange_n(&was_tried, true, __ATOMIC_RELAXED) ? begin(major)
+                                                                                    : NULL;
     if (problem) {
         say("--kernels is off in process %d, and the rest is recorded: %s", getpid(), problem);
         CATALOG(EVENT_OPTION_OFF, TEXTS("--kernels", problem));

@@ -64,7 +64,8 @@ __attribute__((noinline)) static uint64_t describe(struct thread *thread, void *
     return layout;
 }
 
-__attribute__((noinline)) static uint64_t shared_layout(struct thread *thread, void *kernel, uint64_t key) {
+__attribute__((noinline)) static uint64_t shared_layout(struct thread *thread, void *kernel,
+                                                        uint64_t key) {
     struct known_kernel *set = &known[(key >> 20) % (KNOWN_KERNELS / WAYS) * WAYS];
     for (size_t way = 0; way < WAYS; way++) {
         uint64_t layout = __atomic_load_n(&set[way].layout, __ATOMIC_RELAXED);

@@ -21,9 +21,10 @@ static void load(void) {
     emit = module ? program_dlsym(module, LTTNG_EMIT) : NULL;
     if (emit || !__atomic_exchange_n(&lttng_is_wanted, false, __ATOMIC_RELAXED))
         return;
-    const char *problem = access(path, F_OK) == 0
-                              ? "liblttng-ust.so.1 cannot be loaded; install LTTng-UST 2.13 or later"
-                              : "this cutrace was built without it; install liblttng-ust-dev and build again";
+    const char *problem =
+        access(path, F_OK) == 0
+            ? "liblttng-ust.so.1 cannot be loaded; install LTTng-UST 2.13 or later"
+            : "this cutrace was built without it; install liblttng-ust-dev and build again";
     say("--lttng is off in process %d, and the rest is recorded: %s", getpid(), problem);
     CATALOG(EVENT_OPTION_OFF, TEXTS("--lttng", problem));
 }

@@ -27,8 +27,7 @@ static struct {
     void (*end)(uint64_t);
 } recorded;
 
-static void do_nothing(void) {
-}
+static void do_nothing(void) {}
 
 // What NVTX returns when no tool listens.
 static int give_no_depth(void) {
@@ -43,9 +42,9 @@ static uint64_t give_id(void) {
 // Without a tool the attributes are never read, so they may be wild.
 static const char *message_of(const struct attributes *attributes) {
     struct readable *known = current_thread ? &current_thread->readable : &(struct readable){0};
-    bool has_text =
-        is_readable(known, attributes, sizeof *attributes) &&
-        (attributes->message_type == MESSAGE_TEXT || attributes->message_type == MESSAGE_REGISTERED);
+    bool has_text = is_readable(known, attributes, sizeof *attributes) &&
+                    (attributes->message_type == MESSAGE_TEXT ||
+                     attributes->message_type == MESSAGE_REGISTERED);
     return has_text ? attributes->message : NULL;
 }
 
@@ -106,7 +105,8 @@ static void *wrap(const char *name, void *real) {
                                  .is_described_release = true,
                                  .version_was_asked = true,
                                  .library = API_NVTX};
-    return binding_wrap(&nvtx, real, api_find_function(api_built_in, name, API_NVTX, 3), name, true);
+    return binding_wrap(&nvtx, real, api_find_function(api_built_in, name, API_NVTX, 3), name,
+                        true);
 }
 
 static int initialise(const void *(*get_table)(uint32_t)) {
@@ -114,16 +114,17 @@ static int initialise(const void *(*get_table)(uint32_t)) {
         size_t size;
         int (*get_slots)(int module, void ****slots, unsigned *count);
     } *callbacks = get_table(CALLBACKS_TABLE);
-    recorded = (__typeof__(recorded)){
-        wrap("nvtxMarkA", do_nothing), wrap("nvtxRangePushA", give_no_depth),
-        wrap("nvtxRangePop", give_no_depth), wrap("nvtxRangeStartA", give_id),
-        wrap("nvtxRangeEnd", do_nothing)};
-    // By NvtxCallbackIdCore and NvtxCallbackIdCore2. A wide text is passed over, and its range is not.
+    recorded =
+        (__typeof__(recorded)){wrap("nvtxMarkA", do_nothing), wrap("nvtxRangePushA", give_no_depth),
+                               wrap("nvtxRangePop", give_no_depth),
+                               wrap("nvtxRangeStartA", give_id), wrap("nvtxRangeEnd", do_nothing)};
+    // By NvtxCallbackIdCore and NvtxCallbackIdCore2. A wide text is passed over, and its range is
+    // not.
     void *const functions[][12] = {
         [CORE_MODULE] = {NULL, mark, recorded.mark, NULL, start, recorded.start, start_wide,
                          recorded.end, push, recorded.push, push_wide, recorded.pop},
-        [DOMAIN_MODULE] = {NULL, mark_in, start_in, end_in, push_in, recorded.pop,
-                           [10] = register_text},
+        [DOMAIN_MODULE] = {NULL, mark_in, start_in, end_in, push_in,
+                           recorded.pop, [10] = register_text},
     };
     for (int module = CORE_MODULE; callbacks && module <= DOMAIN_MODULE; module++) {
         void ***slots;

@@ -46,7 +46,8 @@ static int restart(const char *program, char **environment) {
     snprintf(added[2], VARIABLE_BYTES, "CUTRACE_OUTPUT=%s", trace);
     snprintf(added[3], VARIABLE_BYTES, "CUTRACE_RUN=%s", run ? run : id);
     snprintf(added[4], VARIABLE_BYTES, NVTX_VARIABLE "=%s", library);
-    return restart_program(environment, (char *[]){added[0], added[1], added[2], added[3], added[4]},
+    return restart_program(environment,
+                           (char *[]){added[0], added[1], added[2], added[3], added[4]},
                            environment_value(environment, NVTX_VARIABLE) ? 4 : 5);
 }
 

@@ -136,7 +136,8 @@ static bool begin(void) {
     if (process.has_begun)
         return process.is_recording;
     process.has_begun = true;
-    if (!ring_create(settings.trace_directory, settings.ring_directory, settings.launcher, settings.max_bytes) ||
+    if (!ring_create(settings.trace_directory, settings.ring_directory, settings.launcher,
+                     settings.max_bytes) ||
         !stream_open(&process.catalog))
         return false;
     struct utsname system;
@@ -145,7 +146,8 @@ static bool begin(void) {
     clock_gettime(CLOCK_REALTIME, &now);
     WRITE(EVENT_PROCESS,
           NUMBERS((uint64_t)process.pid, (uint64_t)process.parent,
-                  (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec, process.was_forked, pid_namespace()),
+                  (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec, process.was_forked,
+                  pid_namespace()),
           TEXTS(system.nodename, settings.program, getcwd(directory, PATH_MAX) ? directory : ""));
     if (process.was_forked) {
         for (size_t i = 0; i < object_count; i++)

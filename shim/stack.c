@@ -30,7 +30,8 @@ uint64_t stack_record_frames(const struct python_frame *python, size_t python_co
     for (size_t i = 0; i < native_count; i++)
         id = hash_mix(id, native[i]);
     id |= 1;
-    uint64_t *recent = current_thread ? &current_thread->recent_stacks[(id >> 8) % RECENT_STACKS] : NULL;
+    uint64_t *recent =
+        current_thread ? &current_thread->recent_stacks[(id >> 8) % RECENT_STACKS] : NULL;
     if (recent && *recent == id)
         return id;
     if (process_is_new(id))

@@ -13,7 +13,13 @@ struct call_registers {
     uint64_t stack[];
 };
 
-enum { ERROR_TEXT_BYTES = 8192, SCRATCH_WORDS = 4096, RECENT_STACKS = 512, RECENT_KERNELS = 256, MOST_WORK_IDS = 64 };
+enum {
+    ERROR_TEXT_BYTES = 8192,
+    SCRATCH_WORDS = 4096,
+    RECENT_STACKS = 512,
+    RECENT_KERNELS = 256,
+    MOST_WORK_IDS = 64
+};
 
 struct known_kernel {
     uint64_t check, layout;
@@ -23,7 +29,7 @@ struct thread {
     // Calls under way, outermost first. The first `stream.depth` of them have been recorded.
     uint32_t depth;
     bool outermost_has_stack;
-    uint64_t *counted; // the stream's
+    uint64_t *counted;           // the stream's
     struct call_registers *busy; // the call that the shim is working on, if a signal comes now
     struct open_call {
         struct call_registers *call;

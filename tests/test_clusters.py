@@ -43,7 +43,11 @@ def test_a_healthy_job_under_open_mpi(cutrace, ranks):
 def test_the_rank_that_failed_first(cutrace, ranks, is_outside):
     done = run(*under_mpirun(cutrace, is_outside), ranks, 4, 2, "fails")
     (finding,) = found(cutrace)
-    assert (finding["rule"], finding["rank"], finding["host"]) == ("unexplained", 2, os.uname().nodename)
+    assert (finding["rule"], finding["rank"], finding["host"]) == (
+        "unexplained",
+        2,
+        os.uname().nodename,
+    )
     assert "ranks 0, 1, 3" in " ".join(finding["evidence"])
     assert done.stderr.count("error[unexplained]") == 1 and "error[unfinished" not in done.stderr
 
@@ -58,9 +62,13 @@ def test_a_hang_names_the_missing_rank_before_and_after_the_end(cutrace, ranks, 
             (finding,) = found(cutrace)
         finally:
             job.terminate()
-    assert finding["summary"] == "rank 1 has not reached the ncclAllReduce that ranks 0, 2, 3 wait in"
+    assert (
+        finding["summary"] == "rank 1 has not reached the ncclAllReduce that ranks 0, 2, 3 wait in"
+    )
     (finding,) = found(cutrace)
-    assert finding["summary"] == "rank 1 never reached the ncclAllReduce that ranks 0, 2, 3 waited in"
+    assert (
+        finding["summary"] == "rank 1 never reached the ncclAllReduce that ranks 0, 2, 3 waited in"
+    )
     assert finding["severity"] == "error"
 
 
@@ -69,9 +77,11 @@ def test_equal_process_ids(cutrace, ranks, hosts):
     alone = ["unshare", "--user", "--map-root-user", "--uts", "--pid", "--fork", "--mount-proc"]
     if run(*alone, "true").returncode:
         pytest.skip("needs user namespaces")
-    script = f'hostname $0; {cutrace.binary} -q -o job {ranks} 2 0 none; exit $?'
+    script = f"hostname $0; {cutrace.binary} -q -o job {ranks} 2 0 none; exit $?"
     jobs = [
-        subprocess.Popen([*alone, "sh", "-c", script, host], env=os.environ | STEP | {"SLURM_PROCID": str(rank)})
+        subprocess.Popen(
+            [*alone, "sh", "-c", script, host], env=os.environ | STEP | {"SLURM_PROCID": str(rank)}
+        )
         for rank, host in enumerate(hosts)
     ]
     assert [job.wait(60) for job in jobs] == [0, 0]
@@ -94,7 +104,9 @@ def test_256_ranks(cutrace, ranks):
             job.terminate()
     assert {job.wait(120) for job in jobs} == {-signal.SIGTERM}
     (finding,) = found(cutrace)
-    assert finding["summary"].startswith("rank 201 never reached the ncclAllReduce that ranks 0, 1,")
+    assert finding["summary"].startswith(
+        "rank 201 never reached the ncclAllReduce that ranks 0, 1,"
+    )
     assert len(cutrace.json("summary", trace="job")["processes"]) == 256
 
 

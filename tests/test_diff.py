@@ -30,7 +30,10 @@ def test_threads_and_addresses_are_no_difference(cutrace, build):
     assert must(cutrace.binary, "diff", "trace1", "trace2") == "No difference.\n"
     found = diff(cutrace, "trace1", "trace3")
     assert found["first_call"]["differing"] == ["bytesize"]
-    assert [found["first_call"][side]["args"]["bytesize"] for side in ("good", "bad")] == [64, 1 << 28]
+    assert [found["first_call"][side]["args"]["bytesize"] for side in ("good", "bad")] == [
+        64,
+        1 << 28,
+    ]
     assert [(row["name"], row["bad"]) for row in found["differences"]] == [("peak", "256.0 MiB")]
 
 
@@ -41,17 +44,30 @@ def test_environment_and_libraries(cutrace, build, fake_driver, tmp_path):
     cutrace.record(program, env={"CUDA_VISIBLE_DEVICES": "0"})
     cutrace.record(program, env={"LD_PRELOAD": other})
     rows = {row["name"]: row for row in diff(cutrace, "trace1", "trace2")["differences"]}
-    assert (rows["CUDA_VISIBLE_DEVICES"]["good"], rows["CUDA_VISIBLE_DEVICES"]["bad"]) == ("0", None)
+    assert (rows["CUDA_VISIBLE_DEVICES"]["good"], rows["CUDA_VISIBLE_DEVICES"]["bad"]) == (
+        "0",
+        None,
+    )
     assert rows["driver"]["bad"].endswith(str(other))
 
 
 def test_two_pytorch_runs_show_none(cutrace, tool_traces):
-    assert must(cutrace.binary, "diff", tool_traces / "good", tool_traces / "good_again") == "No difference.\n"
+    assert (
+        must(cutrace.binary, "diff", tool_traces / "good", tool_traces / "good_again")
+        == "No difference.\n"
+    )
 
 
 @pytest.mark.parametrize(
     ("name", "argument"),
-    [("batch_stride_in_bytes", "strideA"), ("malloc_without_sizeof", "size"), ("grid_and_block_swapped", "blockDim")],
+    [
+        ("batch_stride_in_bytes", "strideA"),
+        ("malloc_without_sizeof", "size"),
+        ("grid_and_block_swapped", "blockDim"),
+    ],
 )
 def test_the_mistake_is_the_first_difference(cutrace, traces, name, argument):
-    assert argument in diff(cutrace, traces / f"{name}-fixed", traces / name)["first_call"]["differing"]
+    assert (
+        argument
+        in diff(cutrace, traces / f"{name}-fixed", traces / name)["first_call"]["differing"]
+    )

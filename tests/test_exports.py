@@ -25,9 +25,13 @@ def perfetto(cutrace, trace):
         if packet.HasField("track_event"):
             event = packet.track_event
             assert event.track_uuid in tracks
-            details = {keys[d.name_iid]: getattr(d, d.WhichOneof("value")) for d in event.debug_annotations}
+            details = {
+                keys[d.name_iid]: getattr(d, d.WhichOneof("value")) for d in event.debug_annotations
+            }
             kind = schema.TrackEvent.Type.Name(event.type).removeprefix("TYPE_")
-            events.append((packet.timestamp, kind, event.name or names.get(event.name_iid), details, event))
+            events.append(
+                (packet.timestamp, kind, event.name or names.get(event.name_iid), details, event)
+            )
     assert all(track.parent_uuid in tracks for track in tracks.values() if track.parent_uuid)
     return tracks, sorted(events, key=lambda event: event[0])
 
@@ -39,7 +43,9 @@ def slices(events):
         stack = stacks[event.track_uuid]
         if kind == "SLICE_BEGIN":
             parent = stack[-1] if stack else None
-            stack.append({"name": name, "details": details, "event": event, "start": time, "parent": parent})
+            stack.append(
+                {"name": name, "details": details, "event": event, "start": time, "parent": parent}
+            )
             found.append(stack[-1])
         if kind == "SLICE_END":
             stack.pop()["end"] = time
@@ -76,8 +82,16 @@ def test_perfetto_joins_kernels_to_launches_and_has_ranges(cutrace, tool_traces)
 
 def test_kernels_in_summary_and_show(cutrace, tool_traces):
     summary = cutrace.json("summary", trace=tool_traces / "kernels")
-    work = [each for call in cutrace.calls(trace=tool_traces / "kernels") for each in call.get("gpu", [])]
-    assert sum(row["time_ns"] for row in summary["gpu_work"]) == sum(w["duration_ns"] for w in work) > 0
+    work = [
+        each
+        for call in cutrace.calls(trace=tool_traces / "kernels")
+        for each in call.get("gpu", [])
+    ]
+    assert (
+        sum(row["time_ns"] for row in summary["gpu_work"])
+        == sum(w["duration_ns"] for w in work)
+        > 0
+    )
     assert "CUPTI dropped 0" in cutrace("summary", tool_traces / "kernels").stdout
 
 
@@ -98,7 +112,10 @@ def test_ctf(cutrace, tool_traces, name):
     assert text.count("_exit: ") == sum(call["duration_ns"] is not None for call in calls)
     size = next(call["args"]["size"] for call in calls if call["name"] == "cudaMalloc")
     assert re.search(rf"cudaMalloc_entry.*size = {size}\b", text)
-    assert text.count("duration_ns = ") == cutrace.json("summary", trace=tool_traces / name)["gpu_records"]
+    assert (
+        text.count("duration_ns = ")
+        == cutrace.json("summary", trace=tool_traces / name)["gpu_records"]
+    )
     again = cutrace("export", "--format", "ctf", "-o", "a ctf", tool_traces / name)
     assert again.returncode == 2 and must("babeltrace2", "a ctf") == text
 
@@ -111,14 +128,17 @@ int main(void) {
     cuInit(0);
     int depth = nvtxRangePushA("outer");
     nvtxEventAttributes_t inner = {NVTX_VERSION, NVTX_EVENT_ATTRIB_STRUCT_SIZE,
-                                   .messageType = NVTX_MESSAGE_TYPE_ASCII, .message.ascii = "inner"};
+                                   .messageType = NVTX_MESSAGE_TYPE_ASCII,
+                                   .message.ascii = "inner"};
     nvtxDomainRangePushEx(nvtxDomainCreateA("mine"), &inner);
     nvtxDomainRangePop(NULL);
     nvtxRangeEnd(nvtxRangeStartA("span"));
     printf("%d %d", depth, nvtxRangePop());
 }"""
     headers = next(nvidia.glob("**/include/nvtx3")).parent
-    program = compile_c("ranges", source, f"-I{headers}", fake_driver, f"-Wl,-rpath,{fake_driver.parent}")
+    program = compile_c(
+        "ranges", source, f"-I{headers}", fake_driver, f"-Wl,-rpath,{fake_driver.parent}"
+    )
     assert cutrace.record(program).stdout == must(program)
     found = {s["name"]: s for s in slices(perfetto(cutrace, cutrace.trace)[1]) if "end" in s}
     assert found["inner"]["parent"] is found["outer"] and found["span"]["parent"] is None

@@ -1,12 +1,11 @@
 """The analyzers on traces that test_gpu.py recorded on an H200, so that no GPU is needed."""
 
 import shutil
-import tarfile
 from pathlib import Path
 
 import pytest
 from gpu_cases import CASES, REPRODUCED
-from support import TESTS, must
+from support import must
 
 
 @pytest.mark.parametrize("case", [c for c in CASES if c.is_fixture], ids=lambda case: case.name)

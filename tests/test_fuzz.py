@@ -19,7 +19,16 @@ def instrumented(name, flags, targets, *options):
     directory = TESTS.parent / "build" / name
     settings = [f"-DCMAKE_C_FLAGS={flags}", "-DCMAKE_INTERPROCEDURAL_OPTIMIZATION=OFF", *options]
     must("cmake", "-S", TESTS.parent, "-B", directory, *settings)
-    must("cmake", "--build", directory, "--parallel", os.cpu_count(), "--target", *targets, timeout=1800)
+    must(
+        "cmake",
+        "--build",
+        directory,
+        "--parallel",
+        os.cpu_count(),
+        "--target",
+        *targets,
+        timeout=1800,
+    )
     return directory / "bin"
 
 
@@ -36,7 +45,13 @@ def fuzz(program, seeds, runs, directory):
         (directory / f"corpus/{number}").write_bytes(seed)
     seconds = os.environ.get("FUZZ_SECONDS")
     limit = f"-max_total_time={seconds}" if seconds else f"-runs={runs}"
-    options = ["-seed=1", "-timeout=20", "-malloc_limit_mb=512", "-close_fd_mask=1", "-detect_leaks=0"]
+    options = [
+        "-seed=1",
+        "-timeout=20",
+        "-malloc_limit_mb=512",
+        "-close_fd_mask=1",
+        "-detect_leaks=0",
+    ]
     quiet = {"ASAN_OPTIONS": "detect_leaks=0", "G_DEBUG": "fatal-criticals"}
     done = run(program, limit, *options, "corpus", cwd=directory, env=quiet, timeout=None)
     assert done.returncode == 0 and "\nDone " in done.stderr, done.stderr[-4000:]
@@ -68,7 +83,9 @@ def test_fuzz_device_code(fuzzers, tmp_path):
     entry = struct.pack("<HHIQ8xHHI", 1, 0x101, 64, len(ptx), 4, 8, 90).ljust(64, b"\0") + ptx
     fat = struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entry)) + entry
     wrapper = struct.pack("<IIQQ", 0x466243B1, 1, 24, 0) + fat
-    cubin = b"\x7fELF\2\1\1\x33\7".ljust(16, b"\0") + struct.pack("<HH28xI", 2, 190, 90).ljust(48, b"\0")
+    cubin = b"\x7fELF\2\1\1\x33\7".ljust(16, b"\0") + struct.pack("<HH28xI", 2, 190, 90).ljust(
+        48, b"\0"
+    )
     fuzz(fuzzers / "fuzz_device_code", [ptx, fat, wrapper, cubin], 300000, tmp_path)
 
 
@@ -90,4 +107,14 @@ def test_ring_under_thread_sanitizer(tmp_path):
     programs = instrumented("tsan", "-fsanitize=thread -Wno-tsan", ["round_trip"])
     # On one core the trace is read back without a second thread, whose GLib locks TSan cannot see.
     core = min(os.sched_getaffinity(0))
-    must("setarch", "-R", "taskset", "-c", core, programs / "round_trip", tmp_path / "trace", 1, "paced")
+    must(
+        "setarch",
+        "-R",
+        "taskset",
+        "-c",
+        core,
+        programs / "round_trip",
+        tmp_path / "trace",
+        1,
+        "paced",
+    )

@@ -1,4 +1,4 @@
-"""The options and launchers that need a real GPU, on PyTorch. test_exports.py reads these traces."""
+"""The options and launchers that need a real GPU, on PyTorch."""
 
 import shlex
 import shutil
@@ -27,7 +27,8 @@ COMMANDS = {
     "kernels": "{cutrace} --kernels python3 annotated.py 3 runs_out",
     "kernels_fault": "{cutrace} --kernels python3 annotated.py 3 bad_label",
     "kernels_profiled": "{cutrace} --kernels python3 annotated.py 3 profiled",
-    "kernels_taken": "env CUDA_INJECTION64_PATH={here}/idle.so {cutrace} --kernels python3 annotated.py 3",
+    "kernels_taken": "env CUDA_INJECTION64_PATH={here}/idle.so"
+    " {cutrace} --kernels python3 annotated.py 3",
 }
 FIXTURES = ["torchrun_stalls", "torchrun_runs_out", "good", "good_again", "kernels", "bad_label"]
 

@@ -32,7 +32,10 @@ MAIN = """made = mmap(0, 24, PROT_WRITE, MAP_SHARED, open(argv[1], O_RDWR), 0);
 
 def is_over(pid):
     try:
-        return len(os.listdir(f"/proc/{pid}/task")) == 1 and ") Z " in Path(f"/proc/{pid}/stat").read_text()
+        return (
+            len(os.listdir(f"/proc/{pid}/task")) == 1
+            and ") Z " in Path(f"/proc/{pid}/stat").read_text()
+        )
     except (FileNotFoundError, ProcessLookupError):
         return True
 

@@ -13,7 +13,8 @@ from support import Cutrace, must, needs, run, wait_until
 pytestmark = needs("lttng", "lttng-sessiond", "babeltrace2")
 
 CALLS = """uint64_t address; int count;
-cuDeviceGetCount(&count); cuInit(0); cuMemAlloc_v2(&address, 4096); cuMemAlloc_v2(&address, 1UL << 50);
+cuDeviceGetCount(&count); cuInit(0); cuMemAlloc_v2(&address, 4096);
+cuMemAlloc_v2(&address, 1UL << 50);
 cuTexRefSetMipmapLevelClamp(NULL, 0.5f, 2);
 if (!fork()) { cuMemFree_v2(77); exit(0); }
 wait(NULL);"""
@@ -52,7 +53,12 @@ def test_the_same_calls_with_typed_fields(cutrace, build, session):
     entered = re.findall(r"cutrace:(\w+)_entry", "\n".join(events))
     assert entered == [call.get("symbol", call["name"]) for call in cutrace.calls()]
     assert len(events) == 2 * len(entered)
-    for fields in ("bytesize = 4096", '"CUDA_ERROR_OUT_OF_MEMORY" : container = 2', "Clamp = 0.5", "dptr = 0x4D"):
+    for fields in (
+        "bytesize = 4096",
+        '"CUDA_ERROR_OUT_OF_MEMORY" : container = 2',
+        "Clamp = 0.5",
+        "dptr = 0x4D",
+    ):
         assert [event for event in events if fields in event], events
 
 
@@ -62,7 +68,9 @@ def test_lttngs_filters_read_the_fields(build, session):
 
 
 def test_it_is_loaded_only_when_asked_for(cutrace, build):
-    program = build('cuInit(0); return dlopen("liblttng-ust.so.1", RTLD_NOW | RTLD_NOLOAD) != NULL;')
+    program = build(
+        'cuInit(0); return dlopen("liblttng-ust.so.1", RTLD_NOW | RTLD_NOLOAD) != NULL;'
+    )
     assert cutrace.record(program).returncode == 0
     assert cutrace.record(program, options=["--lttng"]).returncode == 1
 

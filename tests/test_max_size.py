@@ -95,4 +95,6 @@ def test_bad_size(cutrace, size):
 
 def test_a_stored_trace_that_was_cut(cutrace, tool_traces):
     assert list(tool_traces.glob("bad_label-cut/*.kept"))
-    assert story(cutrace, tool_traces / "bad_label-cut") == story(cutrace, tool_traces / "bad_label")
+    assert story(cutrace, tool_traces / "bad_label-cut") == story(
+        cutrace, tool_traces / "bad_label"
+    )

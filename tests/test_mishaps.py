@@ -68,9 +68,11 @@ def test_quota(cutrace, program):
         int main(int argc, char **argv) {
             // Every writev of several parts fails; the API description is written as one.
             struct sock_filter steps[] = {
-                BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_writev, 0, 3),
+                BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+                BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_writev, 0, 3),
                 BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 32), BPF_JUMP(BPF_JMP | BPF_JEQ, 1, 1, 0),
-                BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EDQUOT), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
+                BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EDQUOT),
+                BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
             prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
             prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){6, steps});
             execv(argv[1], argv + 1);
@@ -107,7 +109,9 @@ def test_trace_is_deleted(cutrace, program):
     assert errors.count("\n") == 1 and "No such file or directory" in errors
 
 
-@pytest.mark.parametrize(("number", "fate"), [(signal.SIGKILL, "killed"), (signal.SIGSTOP, "stopped")])
+@pytest.mark.parametrize(
+    ("number", "fate"), [(signal.SIGKILL, "killed"), (signal.SIGSTOP, "stopped")]
+)
 def test_launcher_is_lost(cutrace, program, number, fate):
     command = [cutrace.binary, "-q", "-o", "trace", program, "waits"]
     with subprocess.Popen(command, **PIPES) as process:

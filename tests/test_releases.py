@@ -6,13 +6,19 @@ import pytest
 from support import TESTS, compile_c, must, needs
 
 ROOT = TESTS.parent
-RUNTIMES = {11: "11.8/nvidia/cuda_runtime", 12: "12.9/nvidia/cuda_runtime", 13: "current/nvidia/cu13"}
+RUNTIMES = {
+    11: "11.8/nvidia/cuda_runtime",
+    12: "12.9/nvidia/cuda_runtime",
+    13: "current/nvidia/cu13",
+}
 BLAS = {11: "11.8/nvidia/cublas", 12: "12.9/nvidia/cublas", 13: "13.0/nvidia/cu13"}
 
 
 def linked(source, library):
     """The source declares what it uses, as a caller in another language would."""
-    return compile_c("program", source, "-w", library, f"-Wl,--disable-new-dtags,-rpath,{library.parent}")
+    return compile_c(
+        "program", source, "-w", library, f"-Wl,--disable-new-dtags,-rpath,{library.parent}"
+    )
 
 
 @pytest.mark.parametrize(
@@ -37,7 +43,12 @@ def test_cublas(cutrace, nvidia, major, version):
             float alpha = 1.5, beta = 0;
             return cublasSgemm_v2(0L, 0, 1, 2, 3, 4, &alpha, 16L, 5, 32L, 6, &beta, 48L, 7);
         }"""
-    assert cutrace.record(linked(source, nvidia / BLAS[major] / f"lib/libcublas.so.{major}")).returncode == 1
+    assert (
+        cutrace.record(
+            linked(source, nvidia / BLAS[major] / f"lib/libcublas.so.{major}")
+        ).returncode
+        == 1
+    )
     (call,) = cutrace.calls("--api", "cublasSgemm")
     assert call["status_name"] == "CUBLAS_STATUS_NOT_INITIALIZED"
     wanted = {"transb": "CUBLAS_OP_T", "k": 4, "alpha": 1.5, "B": "0x20", "ldc": 7}
@@ -55,7 +66,10 @@ def test_cudnn_8_0(cutrace, conda):
         }"""
     assert cutrace.record(linked(source, conda("cudnn-8.0") / "lib/libcudnn.so.8")).returncode == 3
     (finding,) = cutrace.findings()
-    assert (finding["rule"], finding["call"]["status_name"]) == ("bad-argument", "CUDNN_STATUS_BAD_PARAM")
+    assert (finding["rule"], finding["call"]["status_name"]) == (
+        "bad-argument",
+        "CUDNN_STATUS_BAD_PARAM",
+    )
     assert "8.0.5" in [library["version"] for library in cutrace.json("libs")["libraries"]]
 
 
@@ -101,7 +115,13 @@ def test_java(cutrace, record, nvidia, tmp_path):
 @pytest.mark.parametrize("has_launcher", [True, False])
 def test_glibc(cutrace, conda, tmp_path, version, has_launcher):
     root = conda(f"glibc-{version}") / "x86_64-conda-linux-gnu/sysroot"
-    flags = [f"--sysroot={root}", f"-B{root}/lib64", f"-B{root}/usr/lib64", f"-L{root}/usr/lib64", "-g"]
+    flags = [
+        f"--sysroot={root}",
+        f"-B{root}/lib64",
+        f"-B{root}/usr/lib64",
+        f"-L{root}/usr/lib64",
+        "-g",
+    ]
     driver = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1,-Bsymbolic"]
     compile_c("libcuda.so.1", TESTS / "programs/fake_driver.c", *flags, *driver)
     source = """#include "fake_driver.h"
@@ -121,7 +141,9 @@ def test_glibc(cutrace, conda, tmp_path, version, has_launcher):
             return start(1);
         }"""
     loader = f"-Wl,--dynamic-linker={root}/lib64/ld-linux-x86-64.so.2"
-    program = compile_c("program", source, f"-I{TESTS}/programs", *flags, loader, "-ldl", "-pthread")
+    program = compile_c(
+        "program", source, f"-I{TESTS}/programs", *flags, loader, "-ldl", "-pthread"
+    )
     path = f"LD_LIBRARY_PATH={root}/lib64:{tmp_path}"
     if has_launcher:
         done = cutrace.record("env", path, program)
@@ -160,7 +182,8 @@ DRIVER_NAMES = """INVALID_VALUE OUT_OF_MEMORY NOT_INITIALIZED DEINITIALIZED STUB
     CAPTURE_FIRST=STREAM_CAPTURE_UNSUPPORTED CAPTURE_INVALIDATED=STREAM_CAPTURE_INVALIDATED
     CAPTURE_LAST=STREAM_CAPTURE_WRONG_THREAD"""
 RUNTIME_NAMES = """INVALID_VALUE=InvalidValue OUT_OF_MEMORY=MemoryAllocation NOT_READY=NotReady
-    DEINITIALIZED=CudartUnloading INVALID_SYMBOL=InvalidSymbol INSUFFICIENT_DRIVER=InsufficientDriver
+    DEINITIALIZED=CudartUnloading INVALID_SYMBOL=InvalidSymbol
+    INSUFFICIENT_DRIVER=InsufficientDriver
     NEEDS_NEWER_DRIVER=CallRequiresNewerDriver NO_BINARY=NoKernelImageForDevice ASSERT=Assert"""
 DEVICE_NAMES = """MAJOR=COMPUTE_CAPABILITY_MAJOR MINOR=COMPUTE_CAPABILITY_MINOR
     MAX_THREADS=MAX_THREADS_PER_BLOCK MAX_BLOCK_X=MAX_BLOCK_DIM_X MAX_BLOCK_Y=MAX_BLOCK_DIM_Y
@@ -169,8 +192,10 @@ DEVICE_NAMES = """MAJOR=COMPUTE_CAPABILITY_MAJOR MINOR=COMPUTE_CAPABILITY_MINOR
     MAX_REGISTERS=MAX_REGISTERS_PER_BLOCK MAX_SHARED_OPT_IN=MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
     READS_HOST_MEMORY=PAGEABLE_MEMORY_ACCESS"""
 KERNEL_NAMES = """MAX_THREADS=MAX_THREADS_PER_BLOCK STATIC_SHARED=SHARED_SIZE_BYTES
-    LOCAL_BYTES=LOCAL_SIZE_BYTES REGISTERS=NUM_REGS MAX_DYNAMIC_SHARED=MAX_DYNAMIC_SHARED_SIZE_BYTES"""
-CUDNN_NAMES = """ENGINE_OF_CONFIGURATION=ENGINECFG_ENGINE PLAN_WORKSPACE_SIZE=EXECUTION_PLAN_WORKSPACE_SIZE
+    LOCAL_BYTES=LOCAL_SIZE_BYTES REGISTERS=NUM_REGS
+    MAX_DYNAMIC_SHARED=MAX_DYNAMIC_SHARED_SIZE_BYTES"""
+CUDNN_NAMES = """ENGINE_OF_CONFIGURATION=ENGINECFG_ENGINE
+    PLAN_WORKSPACE_SIZE=EXECUTION_PLAN_WORKSPACE_SIZE
     TENSOR_DATA_TYPE TENSOR_DIMENSIONS TENSOR_STRIDES TENSOR_VECTOR_COUNT TENSOR_UNIQUE_ID
     TENSOR_IS_VIRTUAL TENSOR_IS_BY_VALUE TENSOR_RAGGED_OFFSETS=TENSOR_RAGGED_OFFSET_DESC
     PACK_UNIQUE_IDS=VARIANT_PACK_UNIQUE_IDS PACK_POINTERS=VARIANT_PACK_DATA_POINTERS
@@ -185,7 +210,7 @@ def assertions(file, our_prefix, names, their_prefix):
 
 
 @pytest.mark.parametrize(("major", "cudnn"), [(11, "12.1"), (12, "12.1"), (13, "current")])
-def test_the_numbers_that_the_code_knows_are_those_of_the_headers(nvidia, major, cudnn):
+def test_the_numbers_that_the_code_knows_are_those_of_the_headers(tmp_path, nvidia, major, cudnn):
     lines = [
         *(f"#include <{header}.h>" for header in ("cuda", "driver_types", "cudnn")),
         *assertions("tracer/format/format.h", "STATUS_", DRIVER_NAMES, "CUDA_ERROR_"),
@@ -194,8 +219,17 @@ def test_the_numbers_that_the_code_knows_are_those_of_the_headers(nvidia, major,
         *assertions("shim/kernel.c", "KERNEL_", KERNEL_NAMES, "CU_FUNC_ATTRIBUTE_"),
         *assertions("analyzers/model/tensors.c", "", CUDNN_NAMES, "CUDNN_ATTR_"),
     ]
-    homes = [RUNTIMES[major], f"{cudnn}/nvidia/cudnn", "11.8/nvidia/cuda_nvcc" if major < 13 else ""]
-    compile_c("checked.o", "\n".join(lines), "-c", *(f"-I{nvidia / home}/include" for home in homes))
+    homes = [
+        RUNTIMES[major],
+        f"{cudnn}/nvidia/cudnn",
+        "11.8/nvidia/cuda_nvcc" if major < 13 else "",
+    ]
+    compile_c(
+        tmp_path / "checked.o",
+        "\n".join(lines),
+        "-c",
+        *(f"-I{nvidia / home}/include" for home in homes),
+    )
 
 
 @pytest.mark.parametrize(
@@ -206,7 +240,9 @@ def test_the_numbers_that_the_code_knows_are_those_of_the_headers(nvidia, major,
         ("current/nvidia/cu13", 13, "Kernel10", "Memcpy6"),
     ],
 )
-def test_cuptis_records_are_laid_out_as_the_shim_reads_them(nvidia, home, major, kernel, copy):
+def test_cuptis_records_are_laid_out_as_the_shim_reads_them(
+    tmp_path, nvidia, home, major, kernel, copy
+):
     source = (ROOT / "shim/cupti.c").read_text()
     structs = {
         "KERNEL": [f"Activity{kernel}"],
@@ -217,11 +253,15 @@ def test_cuptis_records_are_laid_out_as_the_shim_reads_them(nvidia, home, major,
     lacking = {(f"Activity{kernel}", "bytes"), ("ActivityMemset4", "copyKind")}
     lines = [
         "#include <stddef.h>\n#include <cupti.h>",
-        *assertions("shim/cupti.c", "KIND_", "MEMCPY MEMSET CONCURRENT_KERNEL", "CUPTI_ACTIVITY_KIND_"),
+        *assertions(
+            "shim/cupti.c", "KIND_", "MEMCPY MEMSET CONCURRENT_KERNEL", "CUPTI_ACTIVITY_KIND_"
+        ),
         *assertions("shim/cupti.c", "DOMAIN_", "DRIVER_API RUNTIME_API", "CUPTI_CB_DOMAIN_"),
         *assertions("shim/cupti.c", "ERROR_", "MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED", "CUPTI_ERROR_"),
     ]
-    for group, member, offset in re.findall(r"\b(KERNEL|COPY|AT|CALLBACK)_([a-z]\w+) = (\d+)", source):
+    for group, member, offset in re.findall(
+        r"\b(KERNEL|COPY|AT|CALLBACK)_([a-z]\w+) = (\d+)", source
+    ):
         lines += [
             f'_Static_assert(offsetof(CUpti_{struct}, {member}) == {offset}, "{struct} {member}");'
             for struct in structs[group]
@@ -229,4 +269,9 @@ def test_cuptis_records_are_laid_out_as_the_shim_reads_them(nvidia, home, major,
         ]
     homes = [home, RUNTIMES[major], "11.8/nvidia/cuda_nvcc" if major < 13 else ""]
     assert len(lines) > 25
-    compile_c("checked.o", "\n".join(lines), "-c", *(f"-I{nvidia / each}/include" for each in homes))
+    compile_c(
+        tmp_path / "checked.o",
+        "\n".join(lines),
+        "-c",
+        *(f"-I{nvidia / each}/include" for each in homes),
+    )

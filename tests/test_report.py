@@ -10,7 +10,8 @@ from support import must, needs
 HOSTILE = "</script><img src=x onerror=alert(1)>```&amp;"
 # Appended to a copy of the page that has no policy, since that forbids any other script.
 PROBE = """<script>
-const rows = () => [...document.querySelectorAll("#calls .code > details")].filter((row) => !row.hidden).length;
+const rows = () => [...document.querySelectorAll("#calls .code > details")]
+  .filter((row) => !row.hidden).length;
 const all = rows(), box = document.querySelector("#calls input");
 box.value = "CUFFTPLAN2D"; box.dispatchEvent(new Event("input"));
 document.title = [all, rows(), getComputedStyle(document.body).backgroundColor].join("|");
@@ -24,7 +25,12 @@ def report(cutrace, trace):
 
 def in_chromium(page, *options):
     Path("page.html").write_text(page)
-    offline = ["--headless", "--no-sandbox", "--host-resolver-rules=MAP * ~NOTFOUND", "--user-data-dir=profile"]
+    offline = [
+        "--headless",
+        "--no-sandbox",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        "--user-data-dir=profile",
+    ]
     return must("chromium", *offline, *options, "--dump-dom", Path("page.html").resolve().as_uri())
 
 
@@ -32,7 +38,16 @@ def test_every_part_is_there_in_order(cutrace, traces):
     trace = traces / "fft_plan_on_full_card"
     page = report(cutrace, trace)
     sections = re.findall(r'<section id="(\w+)"', page)
-    assert sections == ["findings", "memory", "calls", "reproducer", "run", "gpus", "libraries", "environment"]
+    assert sections == [
+        "findings",
+        "memory",
+        "calls",
+        "reproducer",
+        "run",
+        "gpus",
+        "libraries",
+        "environment",
+    ]
     assert cutrace.findings(trace)[0]["summary"] in html.unescape(page) and "NVIDIA H200" in page
     must(cutrace.binary, "repro", "-o", "bug.c", trace)
     assert Path("bug.c").read_text() in html.unescape(page)
@@ -46,26 +61,39 @@ def test_search_and_both_themes(cutrace, traces):
     assert "<button>Copy" in in_chromium(page) and "<button>Copy" not in page
     probed = re.sub(r"<meta http-equiv[^>]*>", "", page) + PROBE
     light, dark = (
-        re.search("<title>(.*?)</title>", in_chromium(probed, f"--blink-settings=preferredColorScheme={n}"))[1].split("|")
+        re.search(
+            "<title>(.*?)</title>",
+            in_chromium(probed, f"--blink-settings=preferredColorScheme={n}"),
+        )[1].split("|")
         for n in (1, 0)
     )
     assert int(light[0]) > int(light[1]) == 1
-    assert max(map(int, re.findall(r"\d+", dark[2]))) < 60 < 220 < min(map(int, re.findall(r"\d+", light[2])))
+    assert (
+        max(map(int, re.findall(r"\d+", dark[2])))
+        < 60
+        < 220
+        < min(map(int, re.findall(r"\d+", light[2])))
+    )
 
 
 @needs("chromium")
 def test_a_traces_text_stays_text(cutrace, build):
-    program = build("void *f; int r; cuGetProcAddress_v2(argv[1], &f, 1, 0, &r); cuMemsetD8_v2(1, 0, 1); return 1;")
+    program = build(
+        "void *f; int r; cuGetProcAddress_v2(argv[1], &f, 1, 0, &r); return cuMemFree_v2(0);"
+    )
     cutrace.record(program, HOSTILE, env={"CUDA_NOTE": HOSTILE})
     dom = in_chromium(report(cutrace, cutrace.trace))
-    assert "<img" not in dom and dom.count("<script") == 1 and html.unescape(dom).count(HOSTILE) >= 3
+    assert (
+        "<img" not in dom and dom.count("<script") == 1 and html.unescape(dom).count(HOSTILE) >= 3
+    )
     markdown = cutrace("diagnose", "--markdown", cutrace.trace).stdout
     outside = re.sub(r"(?ms)^(`{3,})text$.*?^\1$", "", markdown)
     assert HOSTILE in markdown and "<img" not in outside
 
 
 def test_a_large_trace_makes_a_small_page(cutrace, build):
-    body = """static char name[4000]; memset(name, '<', sizeof name - 1); void *f; int r; uint64_t a;
+    body = """static char name[4000]; memset(name, '<', sizeof name - 1);
+void *f; int r; uint64_t a;
 for (int i = 0; i < 300000; i++) {
     cuMemAlloc_v2(&a, 16);
     if (i > 298000) cuGetProcAddress_v2(name, &f, 1, 0, &r);

@@ -77,7 +77,9 @@ def test_slow_work_shows_progress(cutrace, build):
     assert status == 0 and shown.endswith("\r\033[K")
 
 
-@pytest.mark.parametrize(("typed", "meant"), [("diagnoze", "diagnose"), ("shwo", "show"), ("Summary", "summary")])
+@pytest.mark.parametrize(
+    ("typed", "meant"), [("diagnoze", "diagnose"), ("shwo", "show"), ("Summary", "summary")]
+)
 def test_a_mistyped_command(cutrace, typed, meant):
     done = cutrace(typed)
     assert done.returncode == 127 and f"did you mean `cutrace {meant}`?" in done.stderr
@@ -87,11 +89,20 @@ def test_a_mistyped_command(cutrace, typed, meant):
 @pytest.mark.parametrize("way", ["live", "follow"])
 def test_calls_are_shown_while_the_program_runs(cutrace, build, way):
     program = build('cuMemFree_v2(1); puts("ready"); fflush(stdout); getchar(); cuMemFree_v2(2);')
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    pipes = {
+        "stdin": subprocess.PIPE,
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+        "text": True,
+    }
     options = ["--live"] if way == "live" else []
     with subprocess.Popen([cutrace.binary, "-q", "-o", "t", *options, program], **pipes) as job:
         assert job.stdout.readline() == "ready\n"
-        follower = None if options else subprocess.Popen([cutrace.binary, "show", "--follow", "t"], **pipes)
+        follower = (
+            None
+            if options
+            else subprocess.Popen([cutrace.binary, "show", "--follow", "t"], **pipes)
+        )
         lines = follower.stdout if follower else job.stderr
         assert "dptr=0x1)" in lines.readline()
         job.stdin.close()

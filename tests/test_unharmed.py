@@ -75,7 +75,9 @@ def test_ten_thousand_short_threads_with_small_stacks(cutrace, record, build):
 def test_atexit_and_destructors_of_threads(cutrace, record, build):
     before = """void last(void) { cuMemFree_v2(3); }
         void gone(void *value) { cuMemFree_v2(2); }
-        void *work(void *key) { cuMemFree_v2(1); pthread_setspecific(*(pthread_key_t *)key, key); }"""
+        void *work(void *key) {
+            cuMemFree_v2(1); pthread_setspecific(*(pthread_key_t *)key, key);
+        }"""
     body = """pthread_t thread; pthread_key_t key;
         cuInit(0); atexit(last); pthread_key_create(&key, gone);
         pthread_create(&thread, 0, work, &key); pthread_join(thread, 0);"""
@@ -86,7 +88,9 @@ def test_atexit_and_destructors_of_threads(cutrace, record, build):
 def test_calls_from_a_signal_handler(cutrace, record, build):
     before = """#include <sys/time.h>
         volatile long handled;
-        void handle(int number) { int device; cuMemFree_v2(1); cuCtxGetDevice(&device); handled++; }"""
+        void handle(int number) {
+            int device; cuMemFree_v2(1); cuCtxGetDevice(&device); handled++;
+        }"""
     body = """int device; long made = 0;
         cuMemFree_v2(2); cuCtxGetDevice(&device); signal(SIGALRM, handle);
         setitimer(ITIMER_REAL, &(struct itimerval){{0, 50}, {0, 50}}, 0);
@@ -136,7 +140,9 @@ def test_libraries_with_much_static_tls(cutrace, record, build, tmp_path):
     libraries = [compile_library(tmp_path / f"lib{n}.so", source.replace("NAME", n)) for n in "ab"]
     body = 'cuMemFree_v2(1); puts(getenv("GLIBC_TUNABLES"));'
     done = record(build(body, "-Wl,--no-as-needed", *libraries, f"-Wl,-rpath,{tmp_path}"))
-    assert done.stdout == "glibc.rtld.optional_static_tls=1024\n", "children do not inherit the room"
+    assert done.stdout == "glibc.rtld.optional_static_tls=1024\n", (
+        "children do not inherit the room"
+    )
     assert cutrace.frees() == [1] and len(cutrace.json("summary")["processes"]) == 1
 
 
@@ -144,7 +150,14 @@ def test_libraries_with_much_static_tls(cutrace, record, build, tmp_path):
 def test_under_gdb(cutrace, build):
     before = "void inside(void *unused) { raise(SIGTRAP); }"
     program = build("cuMemFree_v2(1); cuLaunchHostFunc(0, inside, 0);", before=before)
-    commands = ["set breakpoint pending on", "break cuMemFree_v2", "run", "continue", "bt", "continue"]
+    commands = [
+        "set breakpoint pending on",
+        "break cuMemFree_v2",
+        "run",
+        "continue",
+        "bt",
+        "continue",
+    ]
     done = cutrace.record("gdb", "-nx", "-batch", *(f"-ex={each}" for each in commands), program)
     assert "cuMemFree_v2 (address=1)" in done.stdout and " in main (" in done.stdout
     assert "exited normally" in done.stdout and cutrace.frees() == [1]
@@ -175,10 +188,11 @@ def test_wild_pointers_in_every_function(cutrace, tmp_path):
         extern long {", ".join(f"{name}()" for name in callers)};
         long (*functions[])() = {{{", ".join(callers)}}};
         int main() {{
-            char *edge = (char *)mmap(0, 8192, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + 4096;
+            char *edge = (char *)mmap(0, 8192, PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0) + 4096;
             mprotect(edge, 4096, PROT_NONE);
             for (int i = 1; i <= 4096; i++) edge[-i] = 'A';
-            long wild[] = {{0, 8, -1, 1L << 47, (long)edge, (long)edge - 1, (long)edge - 8, (long)edge - 4096}};
+            long wild[] = {{0, 8, -1, 1L << 47, (long)edge, (long)edge - 1,
+                           (long)edge - 8, (long)edge - 4096}};
             for (int w = 0; w < 8; w++) for (int f = 0; f < {len(callers)}; f++)
                 if (functions[f]({", ".join(["wild[w]"] * 40)}) != 1) return 1;
         }}"""

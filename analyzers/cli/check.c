@@ -2,8 +2,8 @@
 // the file's code, and follows exactly the rules that a real load would.
 
 #include "analyzers/cli/cli.h"
-#include "analyzers/cli/terminal.h"
 #include "analyzers/cli/program.h"
+#include "analyzers/cli/terminal.h"
 #include "analyzers/machine/elf_file.h"
 #include "analyzers/rules/rules.h"
 #include "analyzers/views/findings.h"

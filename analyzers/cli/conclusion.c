@@ -54,7 +54,8 @@ static void report(const struct program *program, const struct model *model,
 }
 
 static bool is_first_to_speak(const struct program *program) {
-    int file = open(text_format("%s/" SPEAKER_FILE, program->trace), O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int file =
+        open(text_format("%s/" SPEAKER_FILE, program->trace), O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return file >= 0 ? close(file) == 0 : errno != EEXIST;
 }
 
@@ -64,7 +65,8 @@ static void report_job(const struct program *program, const struct trace *own,
     int rank = own->processes->len ? ((const struct process *)own->processes->pdata[0])->rank : -1;
     bool went_wrong = program->status || has_alarms(findings);
     g_autofree char *error = NULL;
-    struct trace *whole = went_wrong && is_first_to_speak(program) ? trace_open(program->trace, &error) : NULL;
+    struct trace *whole =
+        went_wrong && is_first_to_speak(program) ? trace_open(program->trace, &error) : NULL;
     if (whole) {
         struct model *model = model_build(whole);
         g_autoptr(GPtrArray) all = diagnose(model);
@@ -73,12 +75,14 @@ static void report_job(const struct program *program, const struct trace *own,
     }
     say_losses(own);
     if (rank <= 0)
-        fprintf(stderr, "cutrace: for all ranks of this job, run: cutrace diagnose %s\n", shown_path(program));
+        fprintf(stderr, "cutrace: for all ranks of this job, run: cutrace diagnose %s\n",
+                shown_path(program));
 }
 
 void conclude(const struct program *program, bool is_quiet) {
     g_autofree char *error = NULL;
-    struct trace *trace = trace_open_part(program->trace, program->shares_trace ? program->stems : NULL, &error);
+    struct trace *trace =
+        trace_open_part(program->trace, program->shares_trace ? program->stems : NULL, &error);
     if (!trace) {
         if (!program->trouble_was_said)
             complain("%s", error);

@@ -7,7 +7,8 @@ int command_diff(int argc, char **argv) {
     gboolean is_json = FALSE;
     parse_options(&argc, argv, "GOOD BAD", (const GOptionEntry[]){JSON_OPTION(is_json), {0}});
     if (argc != 3) {
-        complain("diff takes two traces: that of the run that worked, then that of the one that failed");
+        complain(
+            "diff takes two traces: that of the run that worked, then that of the one that failed");
         return EXIT_USAGE;
     }
     struct trace *good = open_trace(2, (char *[]){argv[0], argv[1]});

@@ -28,7 +28,8 @@ static int export_ctf(struct trace *trace, const char *output) {
         return EXIT_USAGE;
     }
     if (access(exporter, X_OK) != 0) {
-        complain("this cutrace was built without CTF; install libbabeltrace2-dev and build it again");
+        complain(
+            "this cutrace was built without CTF; install libbabeltrace2-dev and build it again");
         return EXIT_USAGE;
     }
     umask(S_IRWXG | S_IRWXO);
@@ -36,7 +37,8 @@ static int export_ctf(struct trace *trace, const char *output) {
     rmdir(output);
     progress_begin(NULL, NULL, 0);
     const char *arguments[] = {exporter, trace->path, output, NULL};
-    g_spawn_sync(NULL, (char **)arguments, NULL, G_SPAWN_DEFAULT, NULL, NULL, NULL, NULL, &status, NULL);
+    g_spawn_sync(NULL, (char **)arguments, NULL, G_SPAWN_DEFAULT, NULL, NULL, NULL, NULL, &status,
+                 NULL);
     progress_end();
     trace_close(trace);
     if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_NOT_FOUND)

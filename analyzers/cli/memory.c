@@ -1,6 +1,6 @@
 #include "analyzers/cli/cli.h"
-#include "analyzers/cli/terminal.h"
 #include "analyzers/cli/program.h"
+#include "analyzers/cli/terminal.h"
 #include "analyzers/views/timeline.h"
 #include "analyzers/views/views.h"
 

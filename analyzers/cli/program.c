@@ -44,10 +44,11 @@ static const char *find_shim(void) {
 // store needs a new block, a full disk would kill the program with SIGBUS.
 static bool is_unfit_for_rings(const char *path) {
     static const uint32_t kinds[] = {
-        0x6969 /* NFS */,        0x0bd00bd0 /* Lustre */, 0x47504653 /* GPFS */,
-        0x19830326 /* BeeGFS */, 0x00c36400 /* Ceph */,   0xff534d42 /* CIFS */,
-        0xfe534d42 /* SMB2 */,   0x65735546 /* FUSE */,   0xaad7aaea /* PanFS */,
-        0x18031977 /* Weka */,   0x01021997 /* 9P */, 0x2fc12fc1 /* ZFS */, 0xca451a4e /* bcachefs */,
+        0x6969 /* NFS */,          0x0bd00bd0 /* Lustre */, 0x47504653 /* GPFS */,
+        0x19830326 /* BeeGFS */,   0x00c36400 /* Ceph */,   0xff534d42 /* CIFS */,
+        0xfe534d42 /* SMB2 */,     0x65735546 /* FUSE */,   0xaad7aaea /* PanFS */,
+        0x18031977 /* Weka */,     0x01021997 /* 9P */,     0x2fc12fc1 /* ZFS */,
+        0xca451a4e /* bcachefs */,
     };
     struct statfs system;
     if (statfs(path, &system) != 0)
@@ -81,7 +82,7 @@ static char **program_environment(const struct program *program, const char *shi
     const char *settings[][2] = {
         {"GLIBC_TUNABLES", more_tls},
         {"LD_AUDIT", auditors},
-{NVTX_VARIABLE, g_getenv(NVTX_VARIABLE) ? NULL : shim},
+        {NVTX_VARIABLE, g_getenv(NVTX_VARIABLE) ? NULL : shim},
         {"CUTRACE_OUTPUT", program->trace},
         {"CUTRACE_RINGS", rings},
         {"CUTRACE_RUN", run},
@@ -166,8 +167,8 @@ static void protect_core_dumps(const char *trace) {
 }
 
 void program_remove_trace(const char *trace) {
-    static const char *const ours[] = {RUN_FILE,       API_PREFIX "*",  "*" RING_SUFFIX,
-                                       "*" RAW_SUFFIX, "*" PACK_SUFFIX, "*" LAUNCH_SUFFIX,
+    static const char *const ours[] = {RUN_FILE,        API_PREFIX "*",  "*" RING_SUFFIX,
+                                       "*" RAW_SUFFIX,  "*" PACK_SUFFIX, "*" LAUNCH_SUFFIX,
                                        "*" DATA_SUFFIX, "*" KEPT_SUFFIX};
     g_autoptr(GDir) directory = g_dir_open(trace, 0, NULL);
     for (const char *name; directory && (name = g_dir_read_name(directory));)
@@ -230,14 +231,15 @@ int program_run(struct program *program) {
 void program_record_end(const struct program *program, json_t *facts) {
     struct utsname system;
     uname(&system);
-    json_auto_t *end = json_pack("{ss sI si si si sI sO*}", "host", system.nodename, "pid_namespace", (json_int_t)pid_namespace(), "pid",
-                                 program->pid, "status", program->status, "signal", program->signal,
+    json_auto_t *end = json_pack("{ss sI si si si sI sO*}", "host", system.nodename,
+                                 "pid_namespace", (json_int_t)pid_namespace(), "pid", program->pid,
+                                 "status", program->status, "signal", program->signal,
                                  "end_unix_ns", (json_int_t)program->end_unix_ns, "facts", facts);
     char *text = json_dumps(end, JSON_COMPACT);
     if (text)
-        file_replace(
-            text_format("%s/%s-%d-%" G_GINT64_MODIFIER "x" LAUNCH_SUFFIX, program->trace, system.nodename, program->pid, program->end_unix_ns),
-            text, strlen(text));
+        file_replace(text_format("%s/%s-%d-%" G_GINT64_MODIFIER "x" LAUNCH_SUFFIX, program->trace,
+                                 system.nodename, program->pid, program->end_unix_ns),
+                     text, strlen(text));
     free(text);
 }
 

@@ -10,7 +10,7 @@ enum { EXIT_USAGE = 2, EXIT_CANNOT_START = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_
 
 struct program {
     char *const *arguments;
-    const char *output;                                              // or NULL for the default
+    const char *output; // or NULL for the default
     const char *max_size, *memory_limit, *injection, *capture, *capture_budget; // as typed, or NULL
     bool records_all, pinpoints, checks_numerics, times_kernels, emits_lttng, is_live;
     bool only_lists; // the loader lists what it needs, to nowhere, and does not run it

@@ -63,7 +63,8 @@ void relay_begin(struct relay *relay, char *const *arguments) {
 
 static bool program_has_it(const struct relay *relay, pid_t program, const siginfo_t *info) {
     bool has_it = info->si_code == SI_KERNEL; // the terminal's, if there is no witness to ask
-    if (send(relay->socket, &(unsigned char){(unsigned char)info->si_signo}, 1, MSG_NOSIGNAL) == 1 &&
+    if (send(relay->socket, &(unsigned char){(unsigned char)info->si_signo}, 1, MSG_NOSIGNAL) ==
+            1 &&
         poll(&(struct pollfd){.fd = relay->socket, .events = POLLIN}, 1, ANSWER_MS) == 1)
         recv(relay->socket, &has_it, 1, 0);
     return info->si_pid == program || (has_it && getpgid(program) == getpgrp());
@@ -87,7 +88,8 @@ static void pass_on(struct relay *relay, pid_t program, const siginfo_t *info) {
 
 bool relay_wait(struct relay *relay, pid_t program, long microseconds, int *status) {
     siginfo_t info;
-    if (sigtimedwait(&relay->watched, &info, &(struct timespec){.tv_nsec = microseconds * 1000}) > 0)
+    if (sigtimedwait(&relay->watched, &info, &(struct timespec){.tv_nsec = microseconds * 1000}) >
+        0)
         pass_on(relay, program, &info);
     if (waitpid(program, status, WNOHANG | (relay->was_asked_to_stop ? WUNTRACED : 0)) != program)
         return false;

@@ -14,6 +14,7 @@ struct relay {
 // Blocks the signals, before the program is started with `inherited`. `arguments` is the program's
 // part of this process's command line.
 void relay_begin(struct relay *relay, char *const *arguments);
-// Passes on what arrives within the time. Returns true, with its wait status, once the program ends.
+// Passes on what arrives within the time. Returns true, with its wait status, once the program
+// ends.
 bool relay_wait(struct relay *relay, pid_t program, long microseconds, int *status);
 void relay_end(struct relay *relay);

@@ -58,7 +58,8 @@ static void draw(unsigned frame) {
     char bar[BAR_CELLS + 1] = "";
     unsigned percent = progress.chunks ? (unsigned)MIN(100 * done / progress.chunks, 99) : 0;
     for (unsigned i = 0; i < BAR_CELLS; i++)
-        bar[i] = (progress.chunks ? i * 100 < percent * BAR_CELLS : i == frame % BAR_CELLS) ? '=' : ' ';
+        bar[i] =
+            (progress.chunks ? i * 100 < percent * BAR_CELLS : i == frame % BAR_CELLS) ? '=' : ' ';
     fprintf(stderr, "\rcutrace: reading [%s]", bar);
     if (progress.chunks)
         fprintf(stderr, " %2u%%", percent);

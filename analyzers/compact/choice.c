@@ -72,7 +72,8 @@ static uint64_t likeness_of(const struct call *root) {
             if (KIND_BIT(clause->kind) & BY_LIFE || clause->kind == CLAUSE_TF32)
                 continue;
             hash = mix(hash, operand_word(NULL, call, clause, 0));
-            hash = mix(hash, operand_word(NULL, call, clause, clause->kind == CLAUSE_LAUNCHES ? 8 : 1));
+            hash = mix(hash,
+                       operand_word(NULL, call, clause, clause->kind == CLAUSE_LAUNCHES ? 8 : 1));
             if (clause->kind == CLAUSE_LAUNCHES && call_note(call, NOTE_KERNEL, &note))
                 hash = mix(hash, g_str_hash(event_text(&note, 0)));
         }
@@ -149,7 +150,9 @@ void choice_follow(struct choice *choice, const struct call *call) {
     bool is_found = state->was_judged && (call_failed(call) || state->checks.of_call->len ||
                                           firsts != count_of_firsts(state));
     if (is_found)
-        note_evidence(choice, call, mix(likeness_of(call), count_of_firsts(state) * (firsts != count_of_firsts(state))));
+        note_evidence(
+            choice, call,
+            mix(likeness_of(call), firsts != count_of_firsts(state) ? count_of_firsts(state) : 0));
     lives_follow(choice->lives, state, call);
     if (!call->stack && !call->status && call->size == 1 && (!has_effects || kinds & BY_LIFE))
         return;

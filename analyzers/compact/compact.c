@@ -49,7 +49,7 @@ static void write_calls(struct kept_file *file, const struct process *process, i
     struct state *state = state_new(process);
     struct cursor *cursor = cursor_new(process->call_streams, ORDER_OF_EFFECT);
     // The call that chose each stream's device, until another of its calls is kept.
-    g_autofree const struct call **selections = g_new0(const struct call *, process->streams->len);
+    const struct call **selections = g_new0(const struct call *, process->streams->len);
     for (const struct call *call; (call = next_before(cursor, until_ns));) {
         const struct call **selection = &selections[call->stream->index];
         bool selects = call_succeeded(call) && call_has_clause(call, CLAUSE_SELECTS);
@@ -65,6 +65,7 @@ static void write_calls(struct kept_file *file, const struct process *process, i
     }
     for (unsigned i = 0; i < process->streams->len; i++)
         call_release(selections[i]);
+    g_free(selections);
     cursor_free(cursor);
     state_free(state);
 }
@@ -72,23 +73,25 @@ static void write_calls(struct kept_file *file, const struct process *process, i
 int compact_process(const struct process *process, int64_t until_ns, const GPtrArray *packs,
                     uint64_t most_bytes) {
     g_autoptr(GHashTable) keys = keys_new();
-    g_autofree uint64_t *cuts = g_new0(uint64_t, process->streams->len);
+    uint64_t *cuts = g_new0(uint64_t, process->streams->len);
     json_auto_t *tallies = choose(process, until_ns, keys, cuts);
     struct kept_file *file = kept_begin(process, most_bytes);
     write_calls(file, process, until_ns, keys);
     int error = kept_commit(file, until_ns, cuts, tallies, packs);
     // What is left then is the catalog, which the recorder bounds.
-    return error == EFBIG ? kept_commit(kept_begin(process, UINT64_MAX), until_ns, cuts, NULL, packs) : error;
+    if (error == EFBIG)
+        error = kept_commit(kept_begin(process, UINT64_MAX), until_ns, cuts, NULL, packs);
+    g_free(cuts);
+    return error;
 }
 
 int compact_packs(const char *stem, const GPtrArray *packs, uint64_t last_ticks,
                   uint64_t most_bytes) {
     struct trace *trace = trace_open_process(stem);
-    const struct process *process =
-        trace->processes->len ? trace->processes->pdata[0] : NULL;
-    int error = process ? compact_process(process, process_time_ns(process, last_ticks), packs,
-                                          most_bytes)
-                        : ENOENT;
+    const struct process *process = trace->processes->len ? trace->processes->pdata[0] : NULL;
+    int error =
+        process ? compact_process(process, process_time_ns(process, last_ticks), packs, most_bytes)
+                : ENOENT;
     trace_close(trace);
     return error;
 }

@@ -23,7 +23,7 @@ struct life {
 
 struct lives {
     struct index by_handle;
-    struct family *capture; // has the calls of the captures that are under way
+    struct family *capture;           // has the calls of the captures that are under way
     int8_t is_setting[MAX_FUNCTIONS]; // zero until it is known
 };
 
@@ -134,7 +134,8 @@ static void follow_backend(struct lives *lives, const struct call *call,
                      values.type->kind == TYPE_HANDLE;
     // What was fetched into one descriptor is not undone by fetching it into another.
     note(life, call,
-         has_parts && values.capture->is_output ? ~call->number : operand_word(NULL, call, clause, 1));
+         has_parts && values.capture->is_output ? ~call->number
+                                                : operand_word(NULL, call, clause, 1));
     for (size_t at = 0; has_parts && at + sizeof(uint64_t) <= values.size; at += sizeof(uint64_t)) {
         uint64_t handle = (uint64_t)api_read_integer(values.bytes + at, sizeof handle, false);
         struct life *part = index_find(&lives->by_handle, object_key(clause->object_kind, handle));

@@ -8,11 +8,28 @@
 
 // Field numbers and values of perfetto_trace.proto.
 enum { TRACE_PACKET = 1 };
-enum { PACKET_TIME = 8, PACKET_SEQUENCE = 10, PACKET_EVENT, PACKET_INTERNED, PACKET_FLAGS, PACKET_TRACK = 60 };
+enum {
+    PACKET_TIME = 8,
+    PACKET_SEQUENCE = 10,
+    PACKET_EVENT,
+    PACKET_INTERNED,
+    PACKET_FLAGS,
+    PACKET_TRACK = 60
+};
 enum { STATE_IS_CLEARED = 1, STATE_IS_NEEDED };
 enum { TRACK_UUID = 1, TRACK_NAME, TRACK_PROCESS, TRACK_THREAD, TRACK_PARENT, TRACK_COUNTER = 8 };
 enum { OWNER_PID = 1, THREAD_TID, PROCESS_NAME = 6, COUNTER_UNIT = 3, UNIT_BYTES = 3 };
-enum { EVENT_DETAIL = 4, EVENT_TYPE = 9, EVENT_NAME_ID, EVENT_TRACK, EVENT_CATEGORY = 22, EVENT_NAME, EVENT_VALUE = 30, EVENT_FLOW = 47, EVENT_FLOW_END };
+enum {
+    EVENT_DETAIL = 4,
+    EVENT_TYPE = 9,
+    EVENT_NAME_ID,
+    EVENT_TRACK,
+    EVENT_CATEGORY = 22,
+    EVENT_NAME,
+    EVENT_VALUE = 30,
+    EVENT_FLOW = 47,
+    EVENT_FLOW_END
+};
 enum { SLICE_BEGIN = 1, SLICE_END, INSTANT, COUNTER };
 enum { DETAIL_NAME_ID = 1, DETAIL_UNSIGNED = 3, DETAIL_SIGNED, DETAIL_TEXT = 6 };
 enum { INTERNED_EVENT_NAME = 2, INTERNED_DETAIL_NAME, INTERNED_ID = 1, INTERNED_TEXT };
@@ -22,7 +39,7 @@ enum { FLUSH_BYTES = 1 << 16, PID_BITS = 22 };
 
 struct exporter {
     FILE *file;
-    GString *out, *aside; // packets that must come first go aside while an event is being written
+    GString *out, *aside;  // packets that must come first go aside while an event is being written
     struct index names[2]; // ids, by the address of the text
     uint64_t name_count, flows_before;
     struct index tracks;
@@ -88,7 +105,8 @@ static uint64_t track(struct exporter *exporter, enum track_kind kind, uint64_t 
     } else {
         pb_text(out, TRACK_NAME, name);
         pb_number(out, TRACK_PARENT,
-                  kind == OF_RANGES ? track_id(exporter, OF_THREAD, which) : track_id(exporter, OF_PROCESS, 0));
+                  kind == OF_RANGES ? track_id(exporter, OF_THREAD, which)
+                                    : track_id(exporter, OF_PROCESS, 0));
     }
     if (kind == OF_MEMORY) {
         size_t counter = pb_begin(out, TRACK_COUNTER);
@@ -139,7 +157,8 @@ static void add_text(struct exporter *exporter, const char *name, const char *te
     pb_end(exporter->out, detail);
 }
 
-static void add_arguments(struct exporter *exporter, const struct call *call, unsigned factor_bytes) {
+static void add_arguments(struct exporter *exporter, const struct call *call,
+                          unsigned factor_bytes) {
     const struct api *api = call_api(call);
     GString *out = exporter->out;
     for (unsigned i = 0; i < call->function->param_count; i++) {
@@ -163,20 +182,25 @@ static void add_arguments(struct exporter *exporter, const struct call *call, un
     pb_end(out, text);
     pb_end(out, detail);
     if (call->status || !call->result)
-        add_text(exporter, "returned", !call->result ? "never" : call_status_name(call) ? call_status_name(call) : "an unknown status");
+        add_text(exporter, "returned",
+                 !call->result            ? "never"
+                 : call_status_name(call) ? call_status_name(call)
+                                          : "an unknown status");
 }
 
 static uint64_t flow_of(const struct exporter *exporter, const struct work *work) {
     return exporter->flows_before + (uint64_t)(work - (struct work *)exporter->work->data) + 1;
 }
 
-static void write_call(struct exporter *exporter, const struct state *state, const struct call *call,
-                       bool is_still_open) {
+static void write_call(struct exporter *exporter, const struct state *state,
+                       const struct call *call, bool is_still_open) {
     uint64_t on = track(exporter, OF_THREAD, call->tid, NULL);
     begin_event(exporter, SLICE_BEGIN, on, call->start_ns);
-    pb_number(exporter->out, EVENT_NAME_ID, interned(exporter, INTERNED_EVENT_NAME, call_name(call)));
+    pb_number(exporter->out, EVENT_NAME_ID,
+              interned(exporter, INTERNED_EVENT_NAME, call_name(call)));
     pb_text(exporter->out, EVENT_CATEGORY, api_library_name(call->function->library));
-    add_arguments(exporter, call, call->function->capture_count ? objects_factor_bytes(state->objects, call) : 0);
+    add_arguments(exporter, call,
+                  call->function->capture_count ? objects_factor_bytes(state->objects, call) : 0);
     const struct work *work;
     for (uint64_t at = 0; (work = work_of_call(exporter->work, call, &at));)
         pb_fixed(exporter->out, EVENT_FLOW, flow_of(exporter, work));
@@ -196,7 +220,8 @@ static void write_range(struct exporter *exporter, const struct call *call) {
     bool ends = strcmp(name, "nvtxRangePop") == 0 || strcmp(name, "nvtxRangeEnd") == 0;
     bool is_mark = strcmp(name, "nvtxMarkA") == 0;
     uintptr_t depth = (uintptr_t)g_hash_table_lookup(exporter->depths, KEY(call->tid));
-    if (!call->result || (ends && !is_span && !depth) || call->notes - call->result < (is_span && !ends) * 8 ||
+    if (!call->result || (ends && !is_span && !depth) ||
+        call->notes - call->result < (is_span && !ends ? 8 : 0) ||
         (is_span && ends && !call->function->param_count))
         return;
     if (!is_span && !is_mark)
@@ -204,11 +229,13 @@ static void write_range(struct exporter *exporter, const struct call *call) {
     track(exporter, OF_THREAD, call->tid, NULL);
     uint64_t on = !is_span ? track(exporter, OF_RANGES, call->tid, "NVTX")
                            : track(exporter, OF_SPAN,
-                                   (uint64_t)(ends ? call_integer(call, 0) : api_read_integer(call->result, 8, false)),
+                                   (uint64_t)(ends ? call_integer(call, 0)
+                                                   : api_read_integer(call->result, 8, false)),
                                    "NVTX ranges");
     begin_event(exporter, ends ? SLICE_END : is_mark ? INSTANT : SLICE_BEGIN, on, call->start_ns);
     g_autofree char *message =
-        ends ? NULL : g_utf8_make_valid(call_text(call, "message") ? call_text(call, "message") : "", -1);
+        ends ? NULL
+             : g_utf8_make_valid(call_text(call, "message") ? call_text(call, "message") : "", -1);
     if (message)
         pb_text(exporter->out, EVENT_NAME, message);
     end_event(exporter);
@@ -264,13 +291,16 @@ static void write_work(struct exporter *exporter) {
         g_ptr_array_add(by_start, &g_array_index(exporter->work, struct work, i));
     g_ptr_array_sort(by_start, compare_starts);
     FOR_EACH (const struct work, work, by_start) {
-        uint64_t lane = ((uint64_t)work->stream * MAX_DEVICES + work->device % MAX_DEVICES) * MOST_LANES;
-        while ((intptr_t)g_hash_table_lookup(busy_until, KEY(lane)) > work->start_ns && (lane + 1) % MOST_LANES)
+        uint64_t lane =
+            ((uint64_t)work->stream * MAX_DEVICES + work->device % MAX_DEVICES) * MOST_LANES;
+        while ((intptr_t)g_hash_table_lookup(busy_until, KEY(lane)) > work->start_ns &&
+               (lane + 1) % MOST_LANES)
             lane++;
         g_hash_table_insert(busy_until, KEY(lane), KEY(work->start_ns + work->duration_ns));
         const char *name = work_name(exporter->process, work);
         if (!g_hash_table_contains(titles, name))
-            g_hash_table_insert(titles, (void *)name, (void *)text_safe(text_demangled(name, true)));
+            g_hash_table_insert(titles, (void *)name,
+                                (void *)text_safe(text_demangled(name, true)));
         uint64_t on = track(exporter, OF_STREAM, lane,
                             is_new_track(exporter, OF_STREAM, lane)
                                 ? text_format("GPU %u, stream %u", work->device, work->stream)
@@ -329,8 +359,9 @@ void perfetto_write(FILE *file, const struct model *model, const GPtrArray *find
         exporter->process = process;
         exporter->process_number++;
         exporter->id_offset = id_offset(machines, process);
-        track(exporter, OF_PROCESS, 0,
-              text_format("%s (%s)", text_safe(base_name(process->program)), text_process(process)));
+        track(
+            exporter, OF_PROCESS, 0,
+            text_format("%s (%s)", text_safe(base_name(process->program)), text_process(process)));
         write_calls(exporter, model_state(model, process));
         write_work(exporter);
         exporter->flows_before += work->len;

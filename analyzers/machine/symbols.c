@@ -125,7 +125,8 @@ static int find_debug_file(Dwfl_Module *module, void **user, const char *name, D
                            const char *path, const char *link, GElf_Word crc, char **found) {
     (void)module, (void)user, (void)name, (void)base, (void)found;
     static const char *const folders[] = {".", ".debug"};
-    g_autofree char *directory = path && link && !strchr(link, '/') ? g_path_get_dirname(path) : NULL;
+    g_autofree char *directory =
+        path && link && !strchr(link, '/') ? g_path_get_dirname(path) : NULL;
     for (size_t i = 0; directory && i < G_N_ELEMENTS(folders); i++) {
         g_autofree char *candidate = g_build_filename(directory, folders[i], link, NULL);
         g_autoptr(GMappedFile) file = g_file_test(candidate, G_FILE_TEST_IS_REGULAR)

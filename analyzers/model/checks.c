@@ -36,7 +36,8 @@ void checks_clear(struct checks *checks) {
     g_hash_table_unref(checks->graph_verified);
 }
 
-static void report(const struct check_context *context, const char *subject, struct violation found) {
+static void report(const struct check_context *context, const char *subject,
+                   struct violation found) {
     const struct call *call = context->call;
     uint64_t key = call_stack(call) + ((uint64_t)g_str_hash(subject) << 24) +
                    (uintptr_t)found.clause * 16 + (uintptr_t)found.kernel + found.kind +
@@ -77,16 +78,16 @@ static void check_requirement(const struct check_context *context, const struct 
            });
 }
 
-static bool is_on_other_device(const struct check_context *context, const struct allocation *allocation) {
+static bool is_on_other_device(const struct check_context *context,
+                               const struct allocation *allocation) {
     return context->device >= 0 && allocation && allocation->kind == MEMORY_DEVICE &&
            !allocation->freed.stream && allocation->holder->device != context->device;
 }
 
 // `bytes` may be unknown.
 __attribute__((noinline)) static void judge_buffer(const struct check_context *context,
-                                                   const struct clause *clause,
-                                                   const char *subject, uint64_t address,
-                                                   value_t bytes) {
+                                                   const struct clause *clause, const char *subject,
+                                                   uint64_t address, value_t bytes) {
     const struct memory *memory = context->memory;
     const struct allocation *allocation = memory_find(memory, address);
     enum clause_kind side = clause->kind == CLAUSE_BACKEND ? CLAUSE_DEVICE : clause->kind;
@@ -152,8 +153,7 @@ static void check_free(const struct check_context *context, const struct clause 
     struct violation found = {.kind = VIOLATION_UNKNOWN,
                               .clause = clause,
                               .address = operand_word(context->objects, context->call, clause, 1)};
-    if (!found.address ||
-        (kind != MEMORY_DEVICE && kind != MEMORY_PINNED))
+    if (!found.address || (kind != MEMORY_DEVICE && kind != MEMORY_PINNED))
         return;
     const struct allocation *allocation = memory_find(context->memory, found.address);
     if (allocation) {

@@ -14,7 +14,8 @@ void communicators_clear(struct communicators *communicators) {
 
 static void begin_collective(struct communicator *communicator, const struct call *call) {
     uint64_t number = ++communicator->count;
-    communicator->recent[number % RECENT_COLLECTIVES] = (struct collective){number, call_mark(call)};
+    communicator->recent[number % RECENT_COLLECTIVES] =
+        (struct collective){number, call_mark(call)};
 }
 
 // The unique id, which is passed by value or in an array, is the one value that is only bytes.
@@ -76,7 +77,8 @@ void communicators_follow(struct communicators *communicators, const struct call
         begin_collective(communicator, call);
 }
 
-const struct collective *communicator_from(const struct communicator *communicator, uint64_t number) {
+const struct collective *communicator_from(const struct communicator *communicator,
+                                           uint64_t number) {
     const struct collective *found = NULL;
     for (const struct collective *each = communicator->recent;
          each < communicator->recent + RECENT_COLLECTIVES; each++)

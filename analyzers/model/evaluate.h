@@ -49,8 +49,8 @@ static inline bool clause_applies(const struct objects *objects, const struct ca
     for (const struct clause *const *name##_at = (of)->contract->parts[from],                      \
                                     *const *name##_end = (of)->contract->parts[to], *name;         \
          name##_at != name##_end && ((name = *name##_at), TRUE); name##_at++)
-#define FOR_EACH_CLAUSE(name, of) FOR_CLAUSES(name, of, 0, PART_END)
-#define FOR_PART(name, of, part) FOR_CLAUSES(name, of, part, (part) + 1)
+#define FOR_EACH_CLAUSE(name, of) FOR_CLAUSES (name, of, 0, PART_END)
+#define FOR_PART(name, of, part) FOR_CLAUSES (name, of, part, (part) + 1)
 
 static inline bool call_has_clause(const struct call *call, enum clause_kind kind) {
     return call->contract->kinds >> kind & 1;

@@ -95,10 +95,9 @@ static void find_code(struct state *state, struct failure *failure) {
                 clause->kind != CLAUSE_LOADS)
                 continue;
             uint64_t handle = operand_word(state->objects, call, clause, 0);
-            const struct kernel *kernel =
-                clause->kind == CLAUSE_LAUNCHES
-                    ? kernels_of_launch(&state->kernels, call, handle)
-                    : index_find(&state->kernels.by_handle, handle);
+            const struct kernel *kernel = clause->kind == CLAUSE_LAUNCHES
+                                              ? kernels_of_launch(&state->kernels, call, handle)
+                                              : index_find(&state->kernels.by_handle, handle);
             const struct call *load =
                 clause->kind == CLAUSE_LOADS
                     ? call

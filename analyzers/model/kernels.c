@@ -80,7 +80,8 @@ static void read_types(struct kernel *kernel) {
         if (ends_parameter && --left < MAX_KERNEL_PARAMETERS) {
             name[at] = '\0';
             pointers |= (uint32_t)g_str_has_suffix(name, "*") << left;
-            integers |= (uint32_t)(ends_with_word(name, "int") || ends_with_word(name, "long")) << left;
+            integers |= (uint32_t)(ends_with_word(name, "int") || ends_with_word(name, "long"))
+                        << left;
         }
         if (depth == 0)
             break;

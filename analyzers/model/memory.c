@@ -183,7 +183,8 @@ void memory_allocate(struct memory *memory, const struct objects *objects, const
         return;
     made.holder = holder_for(memory, call, made.kind);
     bool is_handle = made.kind == MEMORY_ARRAY || made.kind == MEMORY_RESERVED ||
-                     ((made.kind == MEMORY_PHYSICAL || made.kind == MEMORY_PINNED) && g_str_has_prefix(clause->basis, "handle"));
+                     ((made.kind == MEMORY_PHYSICAL || made.kind == MEMORY_PINNED) &&
+                      g_str_has_prefix(clause->basis, "handle"));
     place(memory, &made, call, is_handle);
     account(memory, &made, 1);
     note_pattern(made.holder, &made, activity);

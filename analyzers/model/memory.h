@@ -26,12 +26,12 @@ struct holder {
 };
 
 struct allocation {
-    uint64_t address, size; // the size is zero if it is not known
+    uint64_t address, size;       // the size is zero if it is not known
     struct call_mark made, freed; // `freed` is empty while it is held
     struct holder *holder;
-    uint64_t backing;  // of a mapping: the handle of its memory
+    uint64_t backing; // of a mapping: the handle of its memory
     enum memory_kind kind;
-    uint32_t mappings; // of such memory, which outlives its handle while it has any
+    uint32_t mappings;    // of such memory, which outlives its handle while it has any
     uint32_t free_number; // which of the process's frees ended it
     bool is_released;
 };

@@ -61,8 +61,8 @@ struct state *state_new(const struct process *process) {
 }
 
 void state_free(struct state *state) {
-    GPtrArray *arrays[] = {state->failures, state->unretried, state->unfinished,
-                           state->reduced_precision, state->kept, state->streams_in_gap};
+    GPtrArray *arrays[] = {state->failures,          state->unretried, state->unfinished,
+                           state->reduced_precision, state->kept,      state->streams_in_gap};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_ptr_array_unref(arrays[i]);
     g_hash_table_unref(state->threads);
@@ -106,7 +106,8 @@ static struct thread_state *thread_of(struct state *state, uint32_t tid) {
 // The runtime's call and the driver's inside it are one allocation.
 static bool is_repeated_outside(const struct call *call, enum clause_kind kind) {
     const struct call *parent = call - call->parent;
-    return call->parent && parent->function->library == API_RUNTIME && call_has_clause(parent, kind);
+    return call->parent && parent->function->library == API_RUNTIME &&
+           call_has_clause(parent, kind);
 }
 
 // They are one launch too, and the driver's has the notes.
@@ -244,8 +245,7 @@ static void follow_clause(struct step *step, const struct call *call, const stru
             follow_reset(step, call);
         break;
     case CLAUSE_CREATES:
-        if (call->function->library == API_DRIVER &&
-            clause->object_kind == well_known.context)
+        if (call->function->library == API_DRIVER && clause->object_kind == well_known.context)
             state->context_made = call_mark(step->root);
         break;
     case CLAUSE_WAITS:
@@ -277,7 +277,8 @@ static inline void follow_tree(struct state *state, const struct call *call) {
     step.checking = context_of(&step);
     state->calls += call->size;
     step.thread->last_call = call->number;
-    if (!(call->contract->kinds & RELEASES) && call->function->library != API_NVTX && call->status != STATUS_DEINITIALIZED)
+    if (!(call->contract->kinds & RELEASES) && call->function->library != API_NVTX &&
+        call->status != STATUS_DEINITIALIZED)
         state->last_attempt_ns = call_time_ns(call);
     state->checks.of_call->len = 0;
     if (state->was_judged)

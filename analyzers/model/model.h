@@ -37,11 +37,11 @@ struct failure {
     const struct failure *origin; // for cudaGetLastError: what left the error
     uint64_t work_since_origin;
 
-    bool was_noticed;   // the program fetched the error at once
-    bool was_retried;   // the same thing later succeeded
-    bool was_overtaken; // its thread later did other work or got memory
+    bool was_noticed;     // the program fetched the error at once
+    bool was_retried;     // the same thing later succeeded
+    bool was_overtaken;   // its thread later did other work or got memory
     bool outcome_is_lost; // the calls after it are missing
-    uint64_t output;    // the buffer that it would have written, or zero
+    uint64_t output;      // the buffer that it would have written, or zero
     uint64_t work_before;
 };
 

@@ -10,9 +10,10 @@ struct objects {
 struct well_known well_known;
 
 __attribute__((constructor)) static void find_well_known(void) {
-    well_known = (struct well_known){object_kind_named("CUstream_st"), object_kind_named("CUevent_st"),
-                                     object_kind_named("CUctx_st"), object_kind_named("CUgraph_st"), property_named("device"),
-                                     property_named("factor_bytes")};
+    well_known =
+        (struct well_known){object_kind_named("CUstream_st"), object_kind_named("CUevent_st"),
+                            object_kind_named("CUctx_st"),    object_kind_named("CUgraph_st"),
+                            property_named("device"),         property_named("factor_bytes")};
 }
 
 GHashTable *objects_all(const struct objects *objects) {
@@ -117,7 +118,8 @@ void object_set(struct object *object, int64_t key, value_t value) {
     struct property *property = find_property(object, key);
     if (!property && object->property_count == object->property_capacity) {
         object->property_capacity = 2 * object->property_capacity + 2;
-        object->properties = g_renew(struct property, object->properties, object->property_capacity);
+        object->properties =
+            g_renew(struct property, object->properties, object->property_capacity);
     }
     *(property ? property : &object->properties[object->property_count++]) =
         (struct property){key, value};

@@ -15,7 +15,7 @@ struct object {
     uint64_t place;                      // the device or context that was current at its creation
     struct property *properties;
     unsigned property_count, property_capacity;
-    const struct call *deferred; // has the properties that are not among those; or NULL
+    const struct call *deferred;      // has the properties that are not among those; or NULL
     const struct call *setter;        // the last call that gave it several properties, or NULL
     const struct call *failed_setter; // if the last attempt to set it failed
     struct tensors *tensors;          // of a cuDNN backend descriptor, or NULL

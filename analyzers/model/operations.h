@@ -19,9 +19,7 @@ enum { MAX_FOLD = 4096 };
 
 #define TABLE(number, cases)                                                                       \
     static value_t table_##number(value_t key) {                                                   \
-        switch (key == (int64_t)key ? (int64_t)key : INT64_MIN) {                                  \
-            cases;                                                                                 \
-        }                                                                                          \
+        switch (key == (int64_t)key ? (int64_t)key : INT64_MIN) { cases; }                         \
         return UNKNOWN;                                                                            \
     }
 #define CASE(key, value)                                                                           \

@@ -4,7 +4,13 @@
 
 #include <sys/mman.h>
 
-enum { MAX_FREED = 16384, RECENT = 4096, SMALL_SLABS = 32, SMALL_SLAB_BYTES = 32 << 10, HUGE_PAGE_BYTES = 2 << 20 };
+enum {
+    MAX_FREED = 16384,
+    RECENT = 4096,
+    SMALL_SLABS = 32,
+    SMALL_SLAB_BYTES = 32 << 10,
+    HUGE_PAGE_BYTES = 2 << 20
+};
 
 // Programs use the same addresses over and over, so `sorted` is seldom searched. Allocations come
 // from slabs that are never freed, and so a stale pointer in `recent` or `freed` can be checked.
@@ -85,7 +91,8 @@ void ranges_add(struct ranges *ranges, const struct allocation *made) {
     if (!place)
         sorted_add(&ranges->sorted, made->address, place = take_unused(ranges));
     *place = *made;
-    ranges->recent[hash_number(KEY(made->address)) % RECENT] = (struct index_entry){made->address, place};
+    ranges->recent[hash_number(KEY(made->address)) % RECENT] =
+        (struct index_entry){made->address, place};
 }
 
 void ranges_retire(struct ranges *ranges, struct allocation *allocation) {

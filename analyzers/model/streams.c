@@ -70,7 +70,8 @@ static bool has_finished(const struct streams *streams, const struct launch *lau
            launch->call.time_ns < finished_until(streams, PLACE_KEY | launch->place);
 }
 
-static void fill_launch(struct streams *streams, struct launch *launch, const struct stream_call *at) {
+static void fill_launch(struct streams *streams, struct launch *launch,
+                        const struct stream_call *at) {
     struct event note;
     launch->call = call_mark(call_root(at->call));
     launch->place = at->place;
@@ -100,7 +101,8 @@ const struct launch *streams_launch(struct streams *streams, const struct stream
     uint64_t key = call_stack(at->call) + (kernel ? (uintptr_t)kernel : word(at, 0)) * 31 + stream;
     struct launch *launch = capture ? NULL : index_find(&streams->launches, key);
     if (launch) {
-        launch->has_finished_before = launch->has_finished_before ||
+        launch->has_finished_before =
+            launch->has_finished_before ||
             (launch->call.time_ns < streams->last_wait_ns && has_finished(streams, launch));
     } else {
         launch = g_new0(struct launch, 1);
@@ -115,7 +117,8 @@ const struct launch *streams_launch(struct streams *streams, const struct stream
     return capture ? NULL : launch;
 }
 
-void streams_add_node(struct streams *streams, const struct stream_call *at, const struct kernel *kernel) {
+void streams_add_node(struct streams *streams, const struct stream_call *at,
+                      const struct kernel *kernel) {
     GPtrArray *nodes = g_hash_table_lookup(streams->graphs, KEY(word(at, 8)));
     struct launch *node = g_new0(struct launch, 1);
     if (!nodes)

@@ -49,7 +49,8 @@ void streams_clear(struct streams *streams);
 const struct launch *streams_launch(struct streams *streams, const struct stream_call *at,
                                     const struct kernel *kernel);
 // Follows a node that is added to a graph; `kernel` is NULL if what it runs is not known.
-void streams_add_node(struct streams *streams, const struct stream_call *at, const struct kernel *kernel);
+void streams_add_node(struct streams *streams, const struct stream_call *at,
+                      const struct kernel *kernel);
 // Follows the other clauses about streams, events and graphs.
 void streams_apply(struct streams *streams, const struct stream_call *at);
 

@@ -32,13 +32,20 @@ static const struct field holder_fields[] = {
     {0},
 };
 static const struct field failure_fields[] = {
-    FIELD(failure, count),       FIELD(failure, work_since_origin), FIELD(failure, was_noticed),
-    FIELD(failure, was_retried), FIELD(failure, was_overtaken),     FIELD(failure, outcome_is_lost),
-    FIELD(failure, memory.held), FIELD(failure, memory.may_hold_more), {0},
+    FIELD(failure, count),
+    FIELD(failure, work_since_origin),
+    FIELD(failure, was_noticed),
+    FIELD(failure, was_retried),
+    FIELD(failure, was_overtaken),
+    FIELD(failure, outcome_is_lost),
+    FIELD(failure, memory.held),
+    FIELD(failure, memory.may_hold_more),
+    {0},
 };
 static const struct field violation_fields[] = {FIELD(violation, count), {0}};
 static const struct field precision_fields[] = {FIELD(reduced_precision, count), {0}};
-static const struct field communicator_fields[] = {FIELD(communicator, count), FIELD(communicator, group), {0}};
+static const struct field communicator_fields[] = {
+    FIELD(communicator, count), FIELD(communicator, group), {0}};
 static const struct field state_fields[] = {
     FIELD(state, activity.launches), FIELD(state, activity.waits),       FIELD(state, memory.peaks),
     FIELD(state, memory.peak_bytes), FIELD(state, fault.later_failures), {0},
@@ -47,8 +54,9 @@ static const struct field state_fields[] = {
 static json_t *row_of(uint64_t key, const void *object, const struct field *fields) {
     json_t *row = json_pack("[I]", (json_int_t)key);
     for (; fields->size; fields++)
-        json_array_append_new(row, json_integer(api_read_integer(
-                                       (const char *)object + fields->offset, fields->size, false)));
+        json_array_append_new(row,
+                              json_integer(api_read_integer((const char *)object + fields->offset,
+                                                            fields->size, false)));
     return row;
 }
 
@@ -70,8 +78,8 @@ static uint64_t key_of_call(const struct call *call) {
 
 // One call can begin a holder of each kind on each device.
 static uint64_t key_of_holder(const struct holder *holder) {
-    return call_key(holder->site.stream, holder->site.number) * 1021 + (uint64_t)holder->device * 8 +
-           holder->kind;
+    return call_key(holder->site.stream, holder->site.number) * 1021 +
+           (uint64_t)holder->device * 8 + holder->kind;
 }
 
 static uint64_t key_of_violation(const struct violation *violation) {
@@ -79,8 +87,9 @@ static uint64_t key_of_violation(const struct violation *violation) {
 }
 
 json_t *tallies_of(const struct state *state, GHashTable *judged) {
-    json_t *tallies = json_pack("{s[] s[] s[] s[] s[] s[] s{} sb}", "judged", "communicators", "holders", "failures",
-                                "violations", "precision", "held_at", "has_gap", state->has_gap);
+    json_t *tallies =
+        json_pack("{s[] s[] s[] s[] s[] s[] s{} sb}", "judged", "communicators", "holders",
+                  "failures", "violations", "precision", "held_at", "has_gap", state->has_gap);
     const struct call_mark *peak = &state->memory.peak;
     json_object_set_new(
         tallies, "state",
@@ -109,7 +118,8 @@ json_t *tallies_of(const struct state *state, GHashTable *judged) {
                               row_of(key_of_call(reduced->first), reduced, precision_fields));
     FOR_EACH (const struct communicator, each, state->communicators.all)
         json_array_append_new(json_object_get(tallies, "communicators"),
-                              row_of(call_key(each->created.stream, each->created.number), each, communicator_fields));
+                              row_of(call_key(each->created.stream, each->created.number), each,
+                                     communicator_fields));
     return tallies;
 }
 
@@ -173,11 +183,13 @@ void tallies_apply(struct state *state, const json_t *tallies) {
         g_hash_table_insert(objects, KEY(key_of_call(reduced->first)), reduced);
     read_rows(json_object_get(tallies, "precision"), objects, precision_fields);
     FOR_EACH (struct communicator, each, state->communicators.all)
-        g_hash_table_insert(objects, KEY(call_key(each->created.stream, each->created.number)), each);
+        g_hash_table_insert(objects, KEY(call_key(each->created.stream, each->created.number)),
+                            each);
     g_autoptr(GArray) counts = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     FOR_EACH (const struct communicator, each, state->communicators.all)
         g_array_append_val(counts, each->count);
     read_rows(json_object_get(tallies, "communicators"), objects, communicator_fields);
     for (unsigned i = 0; i < counts->len; i++)
-        communicator_renumber(state->communicators.all->pdata[i], g_array_index(counts, uint64_t, i));
+        communicator_renumber(state->communicators.all->pdata[i],
+                              g_array_index(counts, uint64_t, i));
 }

@@ -203,9 +203,9 @@ unsigned backend_buffers(const struct objects *objects, const struct call *call,
 // Float32 tensors on tensor cores mean TF32.
 static bool backend_uses_tf32(const struct objects *objects, const struct call *call,
                               const struct clause *clause) {
-    const struct object *plan = clause->operands[2] ? objects_of_clause(objects, call, clause) : NULL;
-    if (!plan || !plan->tensors ||
-        object_get(plan, USES_TENSOR_CORES) == UNKNOWN)
+    const struct object *plan =
+        clause->operands[2] ? objects_of_clause(objects, call, clause) : NULL;
+    if (!plan || !plan->tensors || object_get(plan, USES_TENSOR_CORES) == UNKNOWN)
         return false;
     for (unsigned i = 0; i < plan->tensors->count; i++)
         if (!plan->tensors->tensors[i].is_float32)

@@ -403,8 +403,7 @@ struct plan *plan_make(struct trace *trace, unsigned stream, uint64_t number,
     // The runtime loads a kernel inside its first launch.
     if (call)
         collect_images(images, call);
-    struct plan *plan =
-        call ? plan_call(state, histories, images, call, refusal) : NULL;
+    struct plan *plan = call ? plan_call(state, histories, images, call, refusal) : NULL;
     cursor_free(cursor);
     histories_free(histories);
     state_free(state);

@@ -30,28 +30,33 @@ static const char *call_html(const struct call *call, unsigned factor_bytes) {
     const char *text = text_call(call, factor_bytes);
     const char *arguments = strchr(text, '(');
     const char *end = call->status ? g_strrstr(text, ") = ") : strrchr(text, ')');
-    return text_format("<b>%s</b>%s)<span%s>%s</span>", call_name(call),
-                       html_text(text_format("%.*s", (int)(end - arguments), arguments), MOST_LETTERS),
-                       inner_failure_matters(call) ? " class=\"bad\"" : "", html_text(end + 1, NAME_LETTERS));
+    return text_format(
+        "<b>%s</b>%s)<span%s>%s</span>", call_name(call),
+        html_text(text_format("%.*s", (int)(end - arguments), arguments), MOST_LETTERS),
+        inner_failure_matters(call) ? " class=\"bad\"" : "", html_text(end + 1, NAME_LETTERS));
 }
 
 static void append_frames(GString *out, const struct process *process, uint64_t stack) {
     g_autoptr(GArray) frames = stack_frames(process, stack);
     for (unsigned i = 0; i < MIN(frames->len, MOST_FRAMES); i++)
-        g_string_append_printf(out, "<div class=\"frame\">at %s</div>",
-                               html_text(frame_text(&g_array_index(frames, struct frame, i), true), NAME_LETTERS));
+        g_string_append_printf(
+            out, "<div class=\"frame\">at %s</div>",
+            html_text(frame_text(&g_array_index(frames, struct frame, i), true), NAME_LETTERS));
 }
 
 static void write_finding(FILE *out, const struct finding *finding) {
     const char *place = stack_place(finding->process, finding->stack, finding->kernel);
-    fprintf(out, "<article class=\"%s\"><h3><span class=\"rule\">%s: %s</span> %s</h3>\n<p class=\"where\">%s%s%s%s</p>\n",
+    fprintf(out,
+            "<article class=\"%s\"><h3><span class=\"rule\">%s: %s</span> %s</h3>\n<p "
+            "class=\"where\">%s%s%s%s</p>\n",
             severity_name(finding->severity), severity_name(finding->severity), finding->rule,
             html_text(finding->summary, MOST_LETTERS), html_text(place ? place : "", NAME_LETTERS),
             place ? " · " : "", html_text(text_process(finding->process), NAME_LETTERS),
             finding->count > 1 ? text_format(" · %s", text_plural(finding->count, "time")) : "");
     if (finding->call) {
         g_autoptr(GPtrArray) inner = inner_failures(finding->call);
-        fprintf(out, "<div class=\"code\"><div>%s</div>", call_html(finding->call, finding->factor_bytes));
+        fprintf(out, "<div class=\"code\"><div>%s</div>",
+                call_html(finding->call, finding->factor_bytes));
         FOR_EACH (const struct call, call, inner)
             fprintf(out, "<div class=\"inner\">%s</div>", call_html(call, finding->factor_bytes));
         fputs("</div>\n", out);
@@ -61,9 +66,11 @@ static void write_finding(FILE *out, const struct finding *finding) {
         fprintf(out, "<li>%s</li>\n", html_text(finding->evidence->pdata[i], MOST_LETTERS));
     g_autoptr(GString) frames = g_string_new(NULL);
     append_frames(frames, finding->process, finding->stack);
-    fprintf(out, "</ul>\n<p class=\"fix\"><b>Fix</b> %s</p>\n", html_text(finding->fix, MOST_LETTERS));
+    fprintf(out, "</ul>\n<p class=\"fix\"><b>Fix</b> %s</p>\n",
+            html_text(finding->fix, MOST_LETTERS));
     if (frames->len)
-        fprintf(out, "<details><summary>Stack</summary><div class=\"code\">%s</div></details>\n", frames->str);
+        fprintf(out, "<details><summary>Stack</summary><div class=\"code\">%s</div></details>\n",
+                frames->str);
     fputs("</article>\n", out);
 }
 
@@ -74,7 +81,8 @@ static void write_findings(FILE *out, const struct model *model, const GPtrArray
     while (shown < findings->len && ftell(out) - start < FINDINGS_BYTES)
         write_finding(out, findings->pdata[shown++]);
     if (shown < findings->len)
-        fprintf(out, "<p>And %u more, which <code>cutrace diagnose</code> lists.</p>\n", findings->len - shown);
+        fprintf(out, "<p>And %u more, which <code>cutrace diagnose</code> lists.</p>\n",
+                findings->len - shown);
     if (!findings->len)
         fprintf(out, "<p>Nothing wrong in %s.</p>\n", text_plural(model->calls, "GPU call"));
     for (guint i = 0; i < MIN(model->trace->problems->len, MOST_EVIDENCE); i++)
@@ -88,7 +96,8 @@ static const struct state *state_to_show(const struct model *model, const struct
     const struct state *found = first ? model_state(model, first->process) : NULL;
     FOR_EACH (const struct process, process, model->trace->processes) {
         const struct state *state = model_state(model, process);
-        if (!found || ((!first || !found->calls) && (state->memory.peak_bytes > found->memory.peak_bytes || !found->calls)))
+        if (!found || ((!first || !found->calls) &&
+                       (state->memory.peak_bytes > found->memory.peak_bytes || !found->calls)))
             found = state;
     }
     return found;
@@ -102,10 +111,13 @@ struct row {
 static char *row_html(const struct row *row, bool is_blamed) {
     const struct call *root = row->call;
     GString *out = g_string_new(NULL);
-    g_string_append_printf(out, "<details%s><summary><span class=\"id\">%s</span>%s</summary><div class=\"frame\">thread %u, at %s%s</div>",
-                           is_blamed ? " id=\"blamed\" open" : "", text_call_id(root->stream, root->number),
-                           call_html(root, row->factor_bytes), root->tid, text_duration(root->start_ns),
-                           root->result ? text_format(", took %s", text_duration(root->end_ns - root->start_ns)) : "");
+    g_string_append_printf(
+        out,
+        "<details%s><summary><span class=\"id\">%s</span>%s</summary><div class=\"frame\">thread "
+        "%u, at %s%s</div>",
+        is_blamed ? " id=\"blamed\" open" : "", text_call_id(root->stream, root->number),
+        call_html(root, row->factor_bytes), root->tid, text_duration(root->start_ns),
+        root->result ? text_format(", took %s", text_duration(root->end_ns - root->start_ns)) : "");
     unsigned shown = 0;
     for (const struct call *inner = root + 1; inner < root + root->size; inner++)
         if (shown < MOST_INNER || (shown < 2 * MOST_INNER && inner_failure_matters(inner))) {
@@ -113,21 +125,25 @@ static char *row_html(const struct row *row, bool is_blamed) {
             shown++;
         }
     if (shown < root->size - 1)
-        g_string_append_printf(out, "<div class=\"frame\">and %u more calls inside it</div>", root->size - 1 - shown);
+        g_string_append_printf(out, "<div class=\"frame\">and %u more calls inside it</div>",
+                               root->size - 1 - shown);
     append_frames(out, call_process(root), call_stack(root));
     return g_string_free(g_string_append(out, "</details>\n"), FALSE);
 }
 
 // The process's calls up to and a little past the blamed one, or up to its end.
-static GArray *rows_around(const struct process *process, const struct call *blamed, unsigned *centre) {
+static GArray *rows_around(const struct process *process, const struct call *blamed,
+                           unsigned *centre) {
     GArray *rows = g_array_new(FALSE, FALSE, sizeof(struct row));
     struct objects *objects = objects_new();
     select_from_time(process, blamed ? blamed->start_ns : INT64_MAX);
     struct cursor *cursor = cursor_new(process->call_streams, ORDER_OF_ENTRY);
     unsigned after = 0;
     for (const struct call *call; after <= CALLS_AFTER && (call = cursor_next(cursor));) {
-        after += after || (blamed && call->stream == blamed->stream && call->number == blamed->number);
-        g_array_append_vals(rows, &(struct row){call_keep(call), objects_factor_bytes(objects, call)}, 1);
+        after +=
+            after || (blamed && call->stream == blamed->stream && call->number == blamed->number);
+        g_array_append_vals(rows,
+                            &(struct row){call_keep(call), objects_factor_bytes(objects, call)}, 1);
         objects_apply_factors(objects, call);
         for (unsigned i = 0; !after && rows->len == 2 * CALLS_BEFORE && i < CALLS_BEFORE; i++)
             call_release(g_array_index(rows, struct row, i).call);
@@ -144,31 +160,38 @@ static GArray *rows_around(const struct process *process, const struct call *bla
 static void write_calls(FILE *out, const struct process *process, const struct call *blamed) {
     unsigned centre = 0;
     g_autoptr(GArray) rows = rows_around(process, blamed, &centre);
-    g_autofree char **texts = g_new0(char *, rows->len + 1);
+    char **texts = g_new0(char *, rows->len + 1);
     size_t bytes = 0;
     // From the centre outwards, so that what does not fit is the farthest.
     for (unsigned step = 0; rows->len && step < 2 * CALLS_BEFORE && bytes < CALLS_BYTES; step++) {
         unsigned at = step % 2 ? centre + (step + 1) / 2 : centre - step / 2;
         if (at < rows->len)
-            bytes += strlen(texts[at] = row_html(&g_array_index(rows, struct row, at), blamed && at == centre));
+            bytes += strlen(
+                texts[at] = row_html(&g_array_index(rows, struct row, at), blamed && at == centre));
     }
     if (rows->len)
-        fprintf(out, "<section id=\"calls\"><h2>%s <small>%s</small></h2>\n<input type=\"search\" "
-                     "placeholder=\"Search names, arguments and stacks\" aria-label=\"Search the calls\">"
-                     "<output></output>\n<div class=\"code\">\n",
-                blamed ? "Calls around the failure" : "The last calls", html_text(text_process(process), NAME_LETTERS));
+        fprintf(
+            out,
+            "<section id=\"calls\"><h2>%s <small>%s</small></h2>\n<input type=\"search\" "
+            "placeholder=\"Search names, arguments and stacks\" aria-label=\"Search the calls\">"
+            "<output></output>\n<div class=\"code\">\n",
+            blamed ? "Calls around the failure" : "The last calls",
+            html_text(text_process(process), NAME_LETTERS));
     for (unsigned i = 0; i < rows->len; i++) {
         fputs(texts[i] ? texts[i] : "", out);
         g_free(texts[i]);
         call_release(g_array_index(rows, struct row, i).call);
     }
+    g_free(texts);
     if (rows->len)
         fputs("</div></section>\n", out);
 }
 
 static void write_setting(FILE *out, json_t *setting) {
-    static const char *const titles[][2] = {
-        {"run", "The run"}, {"gpus", "GPU and driver"}, {"libraries", "Libraries"}, {"environment", "Environment"}};
+    static const char *const titles[][2] = {{"run", "The run"},
+                                            {"gpus", "GPU and driver"},
+                                            {"libraries", "Libraries"},
+                                            {"environment", "Environment"}};
     long start = ftell(out);
     for (size_t i = 0; i < G_N_ELEMENTS(titles); i++) {
         json_t *facts = json_object_get(setting, titles[i][0]);
@@ -177,7 +200,7 @@ static void write_setting(FILE *out, json_t *setting) {
         if (!json_object_size(facts))
             continue;
         fprintf(out, "<section id=\"%s\"><h2>%s</h2>\n<table>\n", titles[i][0], titles[i][1]);
-        json_object_foreach(facts, name, value) {
+        json_object_foreach (facts, name, value) {
             if (ftell(out) - start < SETTING_BYTES)
                 fprintf(out, "<tr><th>%s</th><td>%s</td></tr>\n", html_text(name, NAME_LETTERS),
                         html_text(json_string_value(value), MOST_LETTERS));
@@ -188,45 +211,56 @@ static void write_setting(FILE *out, json_t *setting) {
 
 // Captured memory stays out of the page, so a program that needs it does too.
 static void write_reproducer(FILE *out, const struct model *model, const struct call *call) {
-    const char *refusal = "it is too long for this page, or needs captured data; cutrace repro writes it";
+    const char *refusal =
+        "it is too long for this page, or needs captured data; cutrace repro writes it";
     const char *why_not = NULL;
     struct plan *plan = plan_make(model->trace, call->stream->number, call->number, &why_not);
     g_autoptr(GByteArray) data = g_byte_array_new();
-    g_autofree char *source = plan && !plan->contents->len ? plan_source(plan, "bug.c", data) : NULL;
+    g_autofree char *source =
+        plan && !plan->contents->len ? plan_source(plan, "bug.c", data) : NULL;
     fputs("<section id=\"reproducer\"><h2>Reproducer</h2>\n", out);
     if (source && !data->len && strlen(source) < REPRODUCER_BYTES)
-        fprintf(out, "<p>The call alone, as <code>bug.c</code>. Its first line builds and runs it. "
-                     "<button hidden>Copy</button></p>\n<pre class=\"code\">%s</pre>\n",
+        fprintf(out,
+                "<p>The call alone, as <code>bug.c</code>. Its first line builds and runs it. "
+                "<button hidden>Copy</button></p>\n<pre class=\"code\">%s</pre>\n",
                 text_take(g_markup_escape_text(source, -1)));
     else
-        fprintf(out, "<p>There is none: %s.</p>\n", html_text(plan ? refusal : why_not, MOST_LETTERS));
+        fprintf(out, "<p>There is none: %s.</p>\n",
+                html_text(plan ? refusal : why_not, MOST_LETTERS));
     fputs("</section>\n", out);
     g_clear_pointer(&plan, plan_free);
 }
 
-void report_html(FILE *out, const struct model *model, GHashTable *timelines, const GPtrArray *findings) {
-    const struct finding *first = findings->len ? findings->pdata[0] : NULL;
-    const struct finding *failure = first && first->severity != SEVERITY_NOTE ? first : NULL;
+void report_html(FILE *out, const struct model *model, GHashTable *timelines,
+                 const GPtrArray *findings) {
+    const struct finding *failure =
+        findings->len > findings_count(findings, SEVERITY_NOTE) ? findings->pdata[0] : NULL;
     const struct state *state = state_to_show(model, failure);
     const char *script = embedded_text(embedded_report, "script");
     json_auto_t *setting = setting_of(model);
-    const char *command = html_text(member_text(json_object_get(setting, "run"), "command"), NAME_LETTERS);
+    const char *command =
+        html_text(member_text(json_object_get(setting, "run"), "command"), NAME_LETTERS);
     // The policy lets the page run its own script and nothing else, and fetch nothing.
     guint8 digest[32];
     g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
     g_checksum_update(checksum, (const guchar *)script, -1);
     g_checksum_get_digest(checksum, digest, &(gsize){sizeof digest});
-    g_autoptr(GDateTime) started = g_date_time_new_from_unix_utc(model->trace->unix_ns / 1000000000);
+    g_autoptr(GDateTime) started =
+        g_date_time_new_from_unix_utc(model->trace->unix_ns / 1000000000);
     fprintf(out,
             "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"
             "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
             "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src "
-            "'unsafe-inline'; script-src 'sha256-%s'\">\n<title>cutrace: %s</title>\n<style>%s</style>\n"
-            "<header><h1>cutrace report</h1><p><code>%s</code></p><p class=\"where\">%s · %s · %s</p></header>\n",
-            text_take(g_base64_encode(digest, sizeof digest)), failure ? html_text(failure->summary, NAME_LETTERS) : command,
+            "'unsafe-inline'; script-src 'sha256-%s'\">\n<title>cutrace: "
+            "%s</title>\n<style>%s</style>\n"
+            "<header><h1>cutrace report</h1><p><code>%s</code></p><p class=\"where\">%s · %s · "
+            "%s</p></header>\n",
+            text_take(g_base64_encode(digest, sizeof digest)),
+            failure ? html_text(failure->summary, NAME_LETTERS) : command,
             embedded_text(embedded_report, "style"), command,
             html_text(member_text(json_object_get(setting, "run"), "end"), NAME_LETTERS),
-            text_plural(model->calls, "GPU call"), text_take(g_date_time_format(started, "%F %R UTC")));
+            text_plural(model->calls, "GPU call"),
+            text_take(g_date_time_format(started, "%F %R UTC")));
     write_findings(out, model, findings);
     if (state && state->memory.peak_bytes) {
         fprintf(out, "<section id=\"memory\"><h2>Device memory <small>%s</small></h2>\n",
@@ -235,7 +269,8 @@ void report_html(FILE *out, const struct model *model, GHashTable *timelines, co
         fputs("</section>\n", out);
     }
     if (state)
-        write_calls(out, state->process, failure && failure->process == state->process ? failure->call : NULL);
+        write_calls(out, state->process,
+                    failure && failure->process == state->process ? failure->call : NULL);
     if (failure && failure->call)
         write_reproducer(out, model, failure->call);
     write_setting(out, setting);

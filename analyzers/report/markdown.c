@@ -34,11 +34,12 @@ void report_markdown(FILE *out, const struct model *model, const GPtrArray *find
     g_autoptr(GString) lines = g_string_new(NULL);
     const char *topic;
     json_t *facts;
-    json_object_foreach(setting, topic, facts) {
+    json_object_foreach (setting, topic, facts) {
         const char *name;
         const json_t *value;
-        json_object_foreach(facts, name, value) {
-            g_string_append_printf(lines, "%-24s %s\n", name, text_shortened(json_string_value(value), MOST_LETTERS));
+        json_object_foreach (facts, name, value) {
+            g_string_append_printf(lines, "%-24s %s\n", name,
+                                   text_shortened(json_string_value(value), MOST_LETTERS));
         }
     }
     fputs("\n<details><summary>GPU, driver, libraries and environment</summary>\n\n", out);

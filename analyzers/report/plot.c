@@ -26,7 +26,8 @@ static int compare_layers(const void *first, const void *second) {
 static const char *layer_name(const struct holder *holder) {
     const struct process *process = holder->site.stream->process;
     const char *place = stack_place(process, holder->site.stack, NULL);
-    return place && holder->site.function->library <= API_RUNTIME && !framework_of_stack(process, holder->site.stack)
+    return place && holder->site.function->library <= API_RUNTIME &&
+                   !framework_of_stack(process, holder->site.stack)
                ? text_format("%s at %s", mark_name(&holder->site), place)
                : holder_owner(holder);
 }
@@ -42,7 +43,8 @@ static GPtrArray *layers_of(const GArray *samples) {
             struct layer *layer = g_hash_table_lookup(by_holder, share->holder);
             const char *name = layer ? NULL : layer_name(share->holder);
             if (!layer && !(layer = g_hash_table_lookup(by_name, name))) {
-                layer = g_memdup2(&(struct layer){name, 0, g_new0(uint64_t, samples->len)}, sizeof *layer);
+                layer = g_memdup2(&(struct layer){name, 0, g_new0(uint64_t, samples->len)},
+                                  sizeof *layer);
                 g_hash_table_insert(by_name, (void *)name, layer);
                 g_ptr_array_add(layers, layer);
             }
@@ -70,7 +72,8 @@ struct scale {
 };
 
 static double x_of(const struct scale *scale, int64_t time_ns) {
-    double share = (double)(time_ns - scale->from_ns) / (double)MAX(scale->to_ns - scale->from_ns, 1);
+    double share =
+        (double)(time_ns - scale->from_ns) / (double)MAX(scale->to_ns - scale->from_ns, 1);
     return LEFT + CLAMP(share, 0, 1) * (WIDTH - LEFT - RIGHT);
 }
 
@@ -79,14 +82,16 @@ static double y_of(const struct scale *scale, uint64_t bytes) {
 }
 
 // Each is drawn from the axis up to the sum of it and those below, and those below over it.
-static void write_layers(FILE *out, const struct scale *scale, const GArray *samples, const GPtrArray *layers) {
+static void write_layers(FILE *out, const struct scale *scale, const GArray *samples,
+                         const GPtrArray *layers) {
     for (guint top = layers->len; top-- > 0;) {
         fprintf(out, "<path class=\"layer%u\" d=\"M%d %.1f", top, LEFT, y_of(scale, 0));
         for (unsigned at = 0; at < samples->len; at++) {
             uint64_t bytes = 0;
             for (guint i = 0; i <= top; i++)
                 bytes += ((struct layer *)layers->pdata[i])->bytes[at];
-            fprintf(out, "H%.1fV%.1f", x_of(scale, g_array_index(samples, struct sample, at).time_ns),
+            fprintf(out, "H%.1fV%.1f",
+                    x_of(scale, g_array_index(samples, struct sample, at).time_ns),
                     y_of(scale, bytes));
         }
         fprintf(out, "H%dV%.1fZ\"/>\n", WIDTH - RIGHT, y_of(scale, 0));
@@ -95,29 +100,39 @@ static void write_layers(FILE *out, const struct scale *scale, const GArray *sam
 
 void plot_write(FILE *out, const struct timeline *timeline, const struct finding *failure) {
     g_autoptr(GPtrArray) layers = layers_of(timeline->samples);
-    int64_t failure_ns = !failure ? timeline->from_ns : failure->call ? call_time_ns(failure->call) : failure->time_ns;
+    int64_t failure_ns = !failure        ? timeline->from_ns
+                         : failure->call ? call_time_ns(failure->call)
+                                         : failure->time_ns;
     struct scale scale = {timeline->from_ns, MAX(timeline->to_ns, failure_ns),
                           MAX(timeline_highest(timeline, INT64_MIN, INT64_MAX), 1)};
     // Room for what happened last to be seen.
     scale.to_ns += (scale.to_ns - scale.from_ns) / 50;
-    fprintf(out, "<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"Device memory over time\">\n", WIDTH, HEIGHT);
+    fprintf(out,
+            "<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"Device memory over time\">\n",
+            WIDTH, HEIGHT);
     for (int line = 0; line <= GRID_LINES; line++) {
         uint64_t bytes = scale.bytes / GRID_LINES * (uint64_t)line;
         int64_t time_ns = scale.from_ns + (scale.to_ns - scale.from_ns) / GRID_LINES * line;
         fprintf(out,
-                "<path class=\"grid\" d=\"M%d %.1fH%d\"/><text x=\"%d\" y=\"%.1f\" text-anchor=\"end\">%s</text>"
+                "<path class=\"grid\" d=\"M%d %.1fH%d\"/><text x=\"%d\" y=\"%.1f\" "
+                "text-anchor=\"end\">%s</text>"
                 "<text x=\"%.1f\" y=\"%d\" text-anchor=\"%s\">%s</text>\n",
                 LEFT, y_of(&scale, bytes), WIDTH - RIGHT, LEFT - 8, y_of(&scale, bytes) + 4,
                 line ? text_bytes(bytes) : "0", x_of(&scale, time_ns), HEIGHT - 6,
-                line == GRID_LINES ? "end" : line ? "middle" : "start", text_duration(time_ns));
+                line == GRID_LINES ? "end"
+                : line             ? "middle"
+                                   : "start",
+                text_duration(time_ns));
     }
     write_layers(out, &scale, timeline->samples, layers);
     double x = x_of(&scale, failure_ns);
     if (failure)
-        fprintf(out,
-                "<path class=\"failure\" d=\"M%.1f 4V%d\"/><text class=\"failure\" x=\"%.1f\" y=\"15\" "
-                "text-anchor=\"%s\">%s</text>\n",
-                x, HEIGHT - BOTTOM, x + (2 * x > WIDTH ? -6 : 6), 2 * x > WIDTH ? "end" : "start", failure->rule);
+        fprintf(
+            out,
+            "<path class=\"failure\" d=\"M%.1f 4V%d\"/><text class=\"failure\" x=\"%.1f\" y=\"15\" "
+            "text-anchor=\"%s\">%s</text>\n",
+            x, HEIGHT - BOTTOM, x + (2 * x > WIDTH ? -6 : 6), 2 * x > WIDTH ? "end" : "start",
+            failure->rule);
     fputs("</svg>\n<ul class=\"legend\">\n", out);
     for (guint i = 0; i < layers->len; i++) {
         const struct layer *layer = layers->pdata[i];

@@ -6,7 +6,8 @@
 
 #include <stdio.h>
 
-void report_html(FILE *out, const struct model *model, GHashTable *timelines, const GPtrArray *findings);
+void report_html(FILE *out, const struct model *model, GHashTable *timelines,
+                 const GPtrArray *findings);
 void report_markdown(FILE *out, const struct model *model, const GPtrArray *findings);
 
 // The plot of a page, as SVG with its legend. `failure` is marked, unless it is NULL.

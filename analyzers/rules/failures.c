@@ -151,9 +151,9 @@ static struct finding *judge_survived(const struct model *model, const struct fa
     finding->is_minor =
         failure->was_overtaken || failure->was_retried || is_setup_rule(finding->rule);
     finding_add(finding, "%s",
-                failure->was_retried     ? "a later attempt succeeded"
+                failure->was_retried       ? "a later attempt succeeded"
                 : failure->outcome_is_lost ? "what the program did next is missing from the trace"
-                : failure->was_overtaken ? "the program carried on"
+                : failure->was_overtaken   ? "the program carried on"
                 : ended_badly(finding->process)
                     ? "this is not what ended the program"
                     : text_format("the program %s", ending_text(finding->process)));

@@ -81,7 +81,8 @@ static struct suspect weigh(const struct fault *fault, const struct launch *laun
     }
     if (g_regex_match_simple("index|gather|scatter|embedding|nll_loss|multinomial|assert",
                              text_demangled(name, true), G_REGEX_CASELESS, 0))
-        raise_suspicion(&suspect, strcasestr(name, "backward") ? TAKES_INDEXES_AGAIN : TAKES_INDEXES, 0,
+        raise_suspicion(&suspect,
+                        strcasestr(name, "backward") ? TAKES_INDEXES_AGAIN : TAKES_INDEXES, 0,
                         "going by its name, it takes indexes from its data");
     if (launch->kernel && fault->call && fault->call[fault->inner].status != STATUS_ASSERT)
         weigh_parameters(fault, &suspect);

@@ -17,7 +17,7 @@ struct finding {
     int64_t time_ns; // of the cause
     bool is_minor;   // a note about something that the program got past
 
-    bool is_about_a_group; // of ranks; `process` is then one of those that wait
+    bool is_about_a_group;         // of ranks; `process` is then one of those that wait
     const struct process *awaited; // by the rest of that group; or NULL
     const struct process *process;
     const struct call *call; // top-level, or NULL

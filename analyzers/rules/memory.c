@@ -141,7 +141,9 @@ static const struct framework *add_holders(struct finding *finding,
             g_ptr_array_add(largest, (void *)holder);
     }
     if (shortage->failure->memory.may_hold_more)
-        finding_add(finding, "calls are missing from the trace, so this process may hold more than it shows");
+        finding_add(
+            finding,
+            "calls are missing from the trace, so this process may hold more than it shows");
     if (!top)
         return NULL;
     finding_add(finding, "this process holds %s; %s of it came from %s", text_bytes(total),
@@ -321,8 +323,8 @@ void examine_pools(const struct model *model, const struct state *state, GPtrArr
     FOR_EACH (const struct event, event, process->events)
         if (event->kind == EVENT_EXCEPTION && event_number(event, 1) & TOPIC_OUT_OF_MEMORY)
             exception = event;
-    if (!exception || state->streams_in_gap->len || !failure_mattered(model, process) || fatal_failure(state) ||
-        state->fault.call)
+    if (!exception || state->streams_in_gap->len || !failure_mattered(model, process) ||
+        fatal_failure(state) || state->fault.call)
         return;
     // The pool may have given its memory back on the way out.
     const struct framework *pool = NULL;

@@ -28,7 +28,8 @@ static bool is_ancestor(const struct process *ancestor, const struct process *pr
     const GPtrArray *processes = process->trace->processes;
     for (guint i = processes->len; i-- > 0 && process != ancestor;) {
         const struct process *earlier = processes->pdata[i];
-        if (earlier->pid == process->parent_pid && processes_are_neighbours(earlier, process) && earlier->start_ns <= process->start_ns)
+        if (earlier->pid == process->parent_pid && processes_are_neighbours(earlier, process) &&
+            earlier->start_ns <= process->start_ns)
             process = earlier;
     }
     return process == ancestor;
@@ -43,7 +44,8 @@ bool failure_mattered(const struct model *model, const struct process *process) 
         bool went_on = model_state(model, other)->last_attempt_ns > end_ns ||
                        (other->start_ns > end_ns && other->called_exit && other->status);
         // A rank that starts late says nothing about the others.
-        if (went_on && other != process && (other->rank == process->rank || is_ancestor(other, process)) &&
+        if (went_on && other != process &&
+            (other->rank == process->rank || is_ancestor(other, process)) &&
             (other->start_ns > end_ns || is_ancestor(other, process)))
             return false;
     }

@@ -56,7 +56,8 @@ static void add_fate(struct finding *finding, const struct member *member) {
     }
     if (last)
         finding_add(finding, "its last call in that group was %s", mark_text(&last->call));
-    struct call_mark open = last_open_call(state) ? call_mark(last_open_call(state)) : (struct call_mark){0};
+    struct call_mark open =
+        last_open_call(state) ? call_mark(last_open_call(state)) : (struct call_mark){0};
     if (open.stream && (!last || open.number != last->call.number))
         finding_add(finding, "it is itself inside %s", mark_text(&open));
 }
@@ -116,14 +117,17 @@ static struct finding *examine_group(const GArray *members) {
     if (!stuck || !behind->len || waited_ns(longest, stuck) < (has_casualty ? 1 : WAITED_NS))
         return NULL;
     const struct process *process = longest->state->process;
-    struct finding *finding = finding_new(
-        "unfinished-call", process, stuck->call.time_ns, "%s %s the %s that %s %s in",
-        ranks_text(behind), process->is_running ? "has not reached" : "never reached",
-        mark_name(&stuck->call), ranks_text(waiting),
-        !process->is_running ? "waited" : waiting->len > 1 ? "wait" : "waits");
+    struct finding *finding =
+        finding_new("unfinished-call", process, stuck->call.time_ns, "%s %s the %s that %s %s in",
+                    ranks_text(behind), process->is_running ? "has not reached" : "never reached",
+                    mark_name(&stuck->call), ranks_text(waiting),
+                    !process->is_running ? "waited"
+                    : waiting->len > 1   ? "wait"
+                                         : "waits");
     finding->stack = stuck->call.stack;
     finding->is_about_a_group = true;
-    finding_add(finding, "it is collective %" PRIu64 " of its group, and was begun %s before %s: %s",
+    finding_add(finding,
+                "it is collective %" PRIu64 " of its group, and was begun %s before %s: %s",
                 stuck->number, text_duration(waited_ns(longest, stuck)),
                 process->is_running ? "now" : "the end", mark_text(&stuck->call));
     for (unsigned i = 0, shown = 0; i < members->len && shown < MOST_LISTED / 2; i++) {
@@ -134,13 +138,16 @@ static struct finding *examine_group(const GArray *members) {
         shown++;
     }
     if (!least)
-        finding_add(finding, "no traced process has made that call as %s; it may be one that is not traced",
+        finding_add(finding,
+                    "no traced process has made that call as %s; it may be one that is not traced",
                     ranks_text(behind));
-    finding->fix = "Every rank must make the same collectives in the same order. Look at what the "
-                   "missing rank did after its last one: an exception, a branch on the rank, or fewer "
-                   "batches than the others.";
+    finding->fix =
+        "Every rank must make the same collectives in the same order. Look at what the "
+        "missing rank did after its last one: an exception, a branch on the rank, or fewer "
+        "batches than the others.";
     if (process->is_running)
-        finding->severity = waited_ns(longest, stuck) > SURELY_HUNG_NS ? SEVERITY_WARNING : SEVERITY_NOTE;
+        finding->severity =
+            waited_ns(longest, stuck) > SURELY_HUNG_NS ? SEVERITY_WARNING : SEVERITY_NOTE;
     return finding;
 }
 
@@ -173,9 +180,11 @@ static bool is_other_rank(const struct finding *a, const struct finding *b) {
 
 // It hung, was killed in a call, or had NCCL fail, and no cause of its own is known.
 static bool only_followed(const struct finding *later, const struct finding *first) {
-    bool has_waited = strcmp(later->rule, "unfinished-call") == 0 && !is_crash(later->process->signal);
-    bool lost_a_peer = later->call && later->call->function->library == API_NCCL &&
-                       (strcmp(later->rule, "unexplained") == 0 || strcmp(later->rule, "ignored-error") == 0);
+    bool has_waited =
+        strcmp(later->rule, "unfinished-call") == 0 && !is_crash(later->process->signal);
+    bool lost_a_peer =
+        later->call && later->call->function->library == API_NCCL &&
+        (strcmp(later->rule, "unexplained") == 0 || strcmp(later->rule, "ignored-error") == 0);
     if (first->is_about_a_group)
         return (has_waited || lost_a_peer) && !later->is_about_a_group && later->call &&
                call_time_ns(later->call) >= first->time_ns - WAITED_NS;
@@ -224,9 +233,10 @@ void fold_followers(GPtrArray *findings) {
         finding_free(g_ptr_array_remove_index(findings, i));
     }
     if (same->len)
-        finding_add(first, "rank %d failed first, by the hosts' clocks; %s then failed in the same way",
+        finding_add(first,
+                    "rank %d failed first, by the hosts' clocks; %s then failed in the same way",
                     first->process->rank, ranks_text(same));
     if (followers->len && !first->is_about_a_group)
-        finding_add(first, "rank %d failed first; %s only followed",
-                    first->process->rank, ranks_text(followers));
+        finding_add(first, "rank %d failed first; %s only followed", first->process->rank,
+                    ranks_text(followers));
 }

@@ -202,7 +202,9 @@ static void write_value(struct writer *writer, const struct api_type *type, cons
     int64_t integer = api_read_integer(bytes, type->size, is_signed);
     const struct api_member *named;
     // Some APIs pass addresses as integers, and no size is this large.
-    if (writer->style.is_comparable && (type->kind == TYPE_HANDLE || (type->kind <= TYPE_UNSIGNED && integer >> 44 > 0 && integer >> 47 == 0))) {
+    if (writer->style.is_comparable &&
+        (type->kind == TYPE_HANDLE ||
+         (type->kind <= TYPE_UNSIGNED && integer >> 44 > 0 && integer >> 47 == 0))) {
         write_pointer(writer, (uint64_t)integer || type->size < sizeof integer);
         return;
     }
@@ -272,7 +274,8 @@ static void write_arguments(struct writer *writer) {
     }
 }
 
-void append_argument(GString *out, const struct call *call, unsigned param, struct call_style style) {
+void append_argument(GString *out, const struct call *call, unsigned param,
+                     struct call_style style) {
     write_argument(&(struct writer){out, call, call_api(call), style, -1}, param);
 }
 
@@ -305,12 +308,11 @@ static void write_json(struct writer *writer) {
     append_text(out, call->result ? ", \"duration_ns\": " : ", \"duration_ns\": null");
     if (call->result)
         append_signed(out, call_end_ns(call) - call_time_ns(call));
-    append_text(append_text(out, ", \"library\": \""),
-                    api_library_name(call->function->library));
+    append_text(append_text(out, ", \"library\": \""), api_library_name(call->function->library));
     append_text(append_text(out, "\", \"name\": \""), call_name(call));
     if (call->function->symbol != call->function->name)
         append_text(append_text(out, "\", \"symbol\": \""),
-                        api_string(writer->api, call->function->symbol));
+                    api_string(writer->api, call->function->symbol));
     append_text(out, "\", \"args\": {");
     write_arguments(writer);
     append_text(out, call->result ? "}, \"status\": " : "}, \"status\": null");

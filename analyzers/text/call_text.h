@@ -13,7 +13,8 @@ struct call_style {
 void append_call(GString *out, const struct call *call, struct call_style style);
 
 // The value of one argument, and all of them with their names.
-void append_argument(GString *out, const struct call *call, unsigned param, struct call_style style);
+void append_argument(GString *out, const struct call *call, unsigned param,
+                     struct call_style style);
 void append_arguments(GString *out, const struct call *call, struct call_style style);
 
 // These last until text_release.

@@ -131,4 +131,3 @@ void append_json_text(GString *out, const char *text) {
     g_string_append(out, encoded);
     free(encoded);
 }
-

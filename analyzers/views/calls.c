@@ -51,7 +51,8 @@ static void append_padded(GString *out, uint64_t number, uint64_t unit) {
 }
 
 // "1.42 [4711] 0.008120   name(...) = STATUS <240 ns>"
-static void append_line(GString *out, const struct call *call, struct call_style style, bool has_colour) {
+static void append_line(GString *out, const struct call *call, struct call_style style,
+                        bool has_colour) {
     uint64_t us = (uint64_t)MAX(call_time_ns(call), 0) / 1000;
     if (has_colour)
         append_text(out, "\033[2m");
@@ -127,7 +128,8 @@ static void append_work(GString *out, const GArray *all, const struct call *call
         append_json_text(append_text(out, count ? ", {\"name\": " : ", \"gpu\": [{\"name\": "),
                          work_name(call_process(call), work));
         g_string_append_printf(out,
-                               ", \"time_ns\": %" PRId64 ", \"duration_ns\": %" PRId64 ", \"device\": %u, \"stream\": %u",
+                               ", \"time_ns\": %" PRId64 ", \"duration_ns\": %" PRId64
+                               ", \"device\": %u, \"stream\": %u",
                                work->start_ns, work->duration_ns, work->device, work->stream);
         if (work->kind != WORK_KERNEL)
             append_unsigned(append_text(out, ", \"bytes\": "), work->detail);
@@ -148,9 +150,10 @@ static void append_tree(struct printer *printer, GString *out, const struct call
     FOR_EACH_CALL (call, root) {
         if (!is_wanted(printer, call))
             continue;
-        struct call_style style = {.is_json = filter->is_json, .factor_bytes = call->function->capture_count
-                                                        ? objects_factor_bytes(objects, call)
-                                                        : 0};
+        struct call_style style = {.is_json = filter->is_json,
+                                   .factor_bytes = call->function->capture_count
+                                                       ? objects_factor_bytes(objects, call)
+                                                       : 0};
         if (filter->is_json)
             append_call(out, call, style);
         else
@@ -198,8 +201,8 @@ static bool has_skipped_chunks(const struct process *process) {
 }
 
 // Fills in the progress of each of the process's streams, by number.
-static void find_progress(struct printer *printer, const struct process *process, const GArray *work,
-                          struct progress **by_number) {
+static void find_progress(struct printer *printer, const struct process *process,
+                          const GArray *work, struct progress **by_number) {
     bool skips = has_skipped_chunks(process);
     FOR_EACH (struct stream, stream, process->call_streams) {
         char *name = g_strdup_printf("%s %u", process->stem, stream_chunk(stream, 0)->block.stream);
@@ -211,7 +214,8 @@ static void find_progress(struct printer *printer, const struct process *process
             if (!g_hash_table_contains(printer->objects, owner))
                 g_hash_table_insert(printer->objects, g_strdup(owner), objects_new());
             progress = g_new(struct progress, 1);
-            *progress = (struct progress){0, 1, g_hash_table_lookup(printer->objects, owner), NULL, skips};
+            *progress =
+                (struct progress){0, 1, g_hash_table_lookup(printer->objects, owner), NULL, skips};
             g_hash_table_insert(printer->progress, g_strdup(name), progress);
         }
         progress->work = work;
@@ -249,12 +253,15 @@ bool printer_print(struct printer *printer, struct trace *trace) {
         select_from_call(trace, filter->around_stream, filter->around_number);
     else if (filter->only_errors && !filter->follows)
         select_failures(trace);
-    g_autofree struct progress **progress = g_new0(struct progress *, trace->streams->len + 1);
+    g_autoptr(GPtrArray) progress = g_ptr_array_new(); // by stream
+    g_ptr_array_set_size(progress, (int)trace->streams->len + 1);
     g_autoptr(GPtrArray) work = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
     FOR_EACH (const struct process, process, trace->processes) {
         // A call is followed long before its work is known, and a failure queues none.
-        g_ptr_array_add(work, filter->follows || filter->only_errors ? g_array_new(FALSE, FALSE, 1) : work_read(process));
-        find_progress(printer, process, work->pdata[work->len - 1], progress);
+        g_ptr_array_add(work, filter->follows || filter->only_errors ? g_array_new(FALSE, FALSE, 1)
+                                                                     : work_read(process));
+        find_progress(printer, process, work->pdata[work->len - 1],
+                      (struct progress **)progress->pdata);
     }
     struct cursor *cursor = cursor_new(trace->streams, ORDER_OF_ENTRY);
     bool is_found = !filter->around_stream;
@@ -270,7 +277,7 @@ bool printer_print(struct printer *printer, struct trace *trace) {
                       call->number + call->size + (uint64_t)2 * AROUND > filter->around_number;
             after += is_found;
         }
-        print_call(printer, progress[call->stream->number], call, is_near);
+        print_call(printer, progress->pdata[call->stream->number], call, is_near);
     }
     if (is_found)
         flush(printer);

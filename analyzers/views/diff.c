@@ -6,10 +6,11 @@
 
 enum { MOST_CALL_LETTERS = 600, NOTICEABLE_BYTES = 16 << 20, NOTICEABLE_SHARE = 20 };
 
-static void add_difference(json_t *differences, const char *topic, const char *name, json_t *good, json_t *bad) {
+static void add_difference(json_t *differences, const char *topic, const char *name, json_t *good,
+                           json_t *bad) {
     if (!json_equal(good, bad))
-        json_array_append_new(differences, json_pack("{ss ss sO? sO?}", "topic", topic, "name", name,
-                                                     "good", good, "bad", bad));
+        json_array_append_new(differences, json_pack("{ss ss sO? sO?}", "topic", topic, "name",
+                                                     name, "good", good, "bad", bad));
 }
 
 static uint64_t highest_peak(const struct model *model) {
@@ -25,28 +26,30 @@ json_t *diff_gather(const struct model *good, const struct model *bad) {
     json_t *differences = json_array();
     const char *topic;
     json_t *good_facts;
-    json_object_foreach(good_setting, topic, good_facts) {
+    json_object_foreach (good_setting, topic, good_facts) {
         json_t *bad_facts = json_object_get(bad_setting, topic);
         const char *name;
         json_t *value;
-        json_object_foreach(good_facts, name, value) {
+        json_object_foreach (good_facts, name, value) {
             add_difference(differences, topic, name, value, json_object_get(bad_facts, name));
         }
-        json_object_foreach(bad_facts, name, value) {
+        json_object_foreach (bad_facts, name, value) {
             if (!json_object_get(good_facts, name))
                 add_difference(differences, topic, name, NULL, value);
         }
     }
     // When threads free and allocate, a peak moves a little from run to run.
     uint64_t lower = MIN(highest_peak(good), highest_peak(bad));
-    if (MAX(highest_peak(good), highest_peak(bad)) - lower > MAX(NOTICEABLE_BYTES, lower / NOTICEABLE_SHARE)) {
+    if (MAX(highest_peak(good), highest_peak(bad)) - lower >
+        MAX(NOTICEABLE_BYTES, lower / NOTICEABLE_SHARE)) {
         json_auto_t *before = json_string(text_bytes(highest_peak(good)));
         json_auto_t *after = json_string(text_bytes(highest_peak(bad)));
         add_difference(differences, "memory", "peak", before, after);
     }
     return json_pack("{so sI sI so?}", "differences", differences, "good_peak_bytes",
-                     (json_int_t)highest_peak(good), "bad_peak_bytes", (json_int_t)highest_peak(bad),
-                     "first_call", divergence_of(good->trace, bad->trace));
+                     (json_int_t)highest_peak(good), "bad_peak_bytes",
+                     (json_int_t)highest_peak(bad), "first_call",
+                     divergence_of(good->trace, bad->trace));
 }
 
 static void print_call(const json_t *divergence, const char *side) {
@@ -60,7 +63,8 @@ static void print_call(const json_t *divergence, const char *side) {
     else
         printf("  %-5s %s%s\n        call %s%s%s%s%s\n", side,
                text_shortened(text_format("%.*s", (int)(end - text), text), MOST_CALL_LETTERS), end,
-               member_text(call, "id"), *kernel ? ", of " : "", kernel, *place ? ", at " : "", place);
+               member_text(call, "id"), *kernel ? ", of " : "", kernel, *place ? ", at " : "",
+               place);
 }
 
 void diff_print(const json_t *diff) {
@@ -70,7 +74,8 @@ void diff_print(const json_t *diff) {
         const json_t *row = json_array_get(differences, i);
         printf("%s: %s\n", member_text(row, "topic"), member_text(row, "name"));
         for (const char *const *side = (const char *const[]){"good", "bad", NULL}; *side; side++)
-            printf("  %-5s %s\n", *side, json_is_null(json_object_get(row, *side)) ? "(none)" : member_text(row, *side));
+            printf("  %-5s %s\n", *side,
+                   json_is_null(json_object_get(row, *side)) ? "(none)" : member_text(row, *side));
     }
     if (json_is_null(divergence)) {
         puts(json_array_size(differences) ? "\nNo call differs." : "No difference.");

@@ -64,14 +64,16 @@ static void describe(struct item *item, GString *text) {
 
 // How often these are made depends on timing.
 static bool is_compared(const struct call *call) {
-    bool is_poll = call_has_clause(call, CLAUSE_WAITS) && g_str_has_suffix(call_name(call), "Query");
-    return call_failed(call) || (!call->status && !is_poll && !(call->function->flags & FUNCTION_QUERY));
+    bool is_poll =
+        call_has_clause(call, CLAUSE_WAITS) && g_str_has_suffix(call_name(call), "Query");
+    return call_failed(call) ||
+           (!call->status && !is_poll && !(call->function->flags & FUNCTION_QUERY));
 }
 
 // Until the visitor returns false; it then goes on with the next process.
 static void visit(const struct trace *trace, visitor *visit_item, void *context) {
     g_autoptr(GString) text = g_string_new(NULL);
-    g_autofree struct kernels *kernels = g_new(struct kernels, 1);
+    struct kernels *kernels = g_new(struct kernels, 1);
     FOR_EACH (const struct process, process, trace->processes) {
         struct objects *objects = objects_new();
         struct cursor *cursor = cursor_new(process->call_streams, ORDER_OF_ENTRY);
@@ -79,7 +81,8 @@ static void visit(const struct trace *trace, visitor *visit_item, void *context)
         bool goes_on = true;
         for (const struct call *call; goes_on && (call = cursor_next(cursor));) {
             struct item item = {.call = call, .kernel = follow_kernels(kernels, call)};
-            item.factor_bytes = call->function->capture_count ? objects_factor_bytes(objects, call) : 0;
+            item.factor_bytes =
+                call->function->capture_count ? objects_factor_bytes(objects, call) : 0;
             objects_apply_factors(objects, call);
             if (!is_compared(call))
                 continue;
@@ -90,6 +93,7 @@ static void visit(const struct trace *trace, visitor *visit_item, void *context)
         cursor_free(cursor);
         objects_free(objects);
     }
+    g_free(kernels);
 }
 
 static uintptr_t count_of(GHashTable *counts, uint64_t key) {
@@ -108,7 +112,8 @@ static bool count_item(const struct item *item, void *data) {
     count(run->functions, item->function);
     if (g_hash_table_size(run->forms) < MOST_DISTINCT)
         return true;
-    trace_add_problem(run->trace, "it has too many different calls, and the later ones were not compared");
+    trace_add_problem(run->trace,
+                      "it has too many different calls, and the later ones were not compared");
     run->compared_until_ns = MIN(run->compared_until_ns, item->call->start_ns);
     return false;
 }
@@ -138,18 +143,21 @@ static void keep(struct search_for_odd *search, const struct item *item) {
     append_arguments(text, call, style);
     json_decref(search->comparable);
     search->comparable = parsed(text);
-    json_object_set_new(search->comparable, "the status", json_string(call->result ? text_status(call) : ""));
+    json_object_set_new(search->comparable, "the status",
+                        json_string(call->result ? text_status(call) : ""));
     if (item->kernel)
         json_object_set_new(search->comparable, "the kernel", json_text(item->kernel->name));
     style.is_comparable = false;
     append_call(text = g_string_new(NULL), call, style);
     json_decref(search->found);
     search->found = parsed(text);
-    const char *place = stack_place(call_process(call), call_stack(call), item->kernel ? item->kernel->name : NULL);
-    json_object_update_new(search->found,
-                           json_pack("{so so* so*}", "text", json_text(text_call(call, item->factor_bytes)), "place",
-                                     place ? json_text(place) : NULL, "kernel",
-                                     item->kernel ? json_text(text_demangled(item->kernel->name, true)) : NULL));
+    const char *place =
+        stack_place(call_process(call), call_stack(call), item->kernel ? item->kernel->name : NULL);
+    json_object_update_new(
+        search->found,
+        json_pack("{so so* so*}", "text", json_text(text_call(call, item->factor_bytes)), "place",
+                  place ? json_text(place) : NULL, "kernel",
+                  item->kernel ? json_text(text_demangled(item->kernel->name, true)) : NULL));
     search->found_ns = call->start_ns;
     search->found_function = item->function;
     search->found_count = count_of(search->seen, item->function);
@@ -198,7 +206,7 @@ static json_t *differing(json_t *good, json_t *bad) {
     json_t *names = json_array();
     const char *name;
     const json_t *value;
-    json_object_foreach(good && bad ? bad : NULL, name, value) {
+    json_object_foreach (good &&bad ? bad : NULL, name, value) {
         if (!json_equal(value, json_object_get(good, name)))
             json_array_append_new(names, json_string(name));
     }

@@ -29,8 +29,8 @@ static void print_place(FILE *out, const struct finding *finding, const char *ma
     const char *place = stack_place(finding->process, finding->stack, finding->kernel);
     if (!place && !finding->call)
         return;
-    fprintf(out, "  %s %s%s(%s%s%s)\n", margin, text_safe(place ? place : ""),
-            place ? " " : "", text_process(finding->process),
+    fprintf(out, "  %s %s%s(%s%s%s)\n", margin, text_safe(place ? place : ""), place ? " " : "",
+            text_process(finding->process),
             finding->call ? text_format(", call %s",
                                         text_call_id(finding->call->stream, finding->call->number))
                           : "",

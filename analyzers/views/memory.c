@@ -12,7 +12,8 @@ static const char *const kind_names[MEMORY_KIND_COUNT] = {
     "array",  "mapped",  "addresses only", "pinned host"};
 
 static json_t *holder_rows(const struct state *state, bool is_at_peak) {
-    g_autoptr(GArray) holders = (is_at_peak ? memory_holders_at_peak : memory_holders)(&state->memory);
+    g_autoptr(GArray) holders =
+        (is_at_peak ? memory_holders_at_peak : memory_holders)(&state->memory);
     json_t *rows = json_array();
     for (unsigned i = 0; i < holders->len; i++) {
         const struct holder *holder = &g_array_index(holders, struct holder, i);
@@ -48,10 +49,10 @@ static json_t *snapshot(const struct state *end, const struct state *then, struc
     json_t *holders = holder_rows(then ? then : end, !then);
     json_t *owners = owner_rows(holders);
     uint64_t peak = end->memory.peak_bytes;
-    return json_pack("{si so ss sI so so sI so}", "pid", end->process->pid, "host", json_text(end->process->host),  "at",
-                     text_call_id(at.stream, at.number), "bytes",
-                     (json_int_t)(then ? then->memory.total_bytes : peak), "owners", owners,
-                     "holders", holders, "peak_bytes", (json_int_t)peak, "never_freed",
+    return json_pack("{si so ss sI so so sI so}", "pid", end->process->pid, "host",
+                     json_text(end->process->host), "at", text_call_id(at.stream, at.number),
+                     "bytes", (json_int_t)(then ? then->memory.total_bytes : peak), "owners",
+                     owners, "holders", holders, "peak_bytes", (json_int_t)peak, "never_freed",
                      holder_rows(end, false));
 }
 
@@ -104,10 +105,12 @@ void memory_print(const json_t *memory, const struct model *model, GHashTable *t
         json_int_t bytes = member_number(process, "bytes");
         json_int_t peak = member_number(process, "peak_bytes");
         const struct process *owner =
-            ((struct stream *)model->trace->streams->pdata[strtoul(member_text(process, "at"), NULL, 10) - 1])->process;
+            ((struct stream *)
+                 model->trace->streams->pdata[strtoul(member_text(process, "at"), NULL, 10) - 1])
+                ->process;
         const char *who = text_process(owner);
-        printf("%s%c%s held %s at call %s%s\n\n", i ? "\n" : "", g_ascii_toupper(*who), who + 1, text_bytes((uint64_t)bytes),
-               member_text(process, "at"),
+        printf("%s%c%s held %s at call %s%s\n\n", i ? "\n" : "", g_ascii_toupper(*who), who + 1,
+               text_bytes((uint64_t)bytes), member_text(process, "at"),
                bytes == peak ? ", its peak"
                              : text_format("; its peak was %s", text_bytes((uint64_t)peak)));
         timeline_print(g_hash_table_lookup(timelines, owner));

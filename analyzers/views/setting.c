@@ -23,7 +23,8 @@ static void add(json_t *facts, const char *name, const char *value) {
     name = text_safe(name);
     value = text_safe(value);
     const char *known = json_string_value(json_object_get(facts, name));
-    g_auto(GStrv) values = g_strsplit(known ? text_format("%s%s%s", known, between, value) : value, between, 0);
+    g_auto(GStrv) values =
+        g_strsplit(known ? text_format("%s%s%s", known, between, value) : value, between, 0);
     guint count = g_strv_length(values);
     qsort(values, count, sizeof *values, compare_texts);
     GString *all = g_string_new(NULL);
@@ -35,15 +36,19 @@ static void add(json_t *facts, const char *name, const char *value) {
 
 static void add_process(json_t *setting, const struct process *process) {
     FOR_EACH (const struct event, device, process->devices) {
-        add(json_object_get(setting, "gpus"), text_format("GPU %d", (int)event_number(device, DEVICE_ORDINAL)),
-            text_format("%s, %s, sm_%d%d", event_text(device, 0), text_bytes(event_number(device, DEVICE_MEMORY)),
-                        (int)event_number(device, DEVICE_MAJOR), (int)event_number(device, DEVICE_MINOR)));
+        add(json_object_get(setting, "gpus"),
+            text_format("GPU %d", (int)event_number(device, DEVICE_ORDINAL)),
+            text_format("%s, %s, sm_%d%d", event_text(device, 0),
+                        text_bytes(event_number(device, DEVICE_MEMORY)),
+                        (int)event_number(device, DEVICE_MAJOR),
+                        (int)event_number(device, DEVICE_MINOR)));
     }
     for (size_t i = 0; process->environment && i < process->environment->text_count; i++) {
         const char *variable = event_text(process->environment, i);
         const char *equals = strchr(variable, '=');
         // The first is new for every job, and the second is how the trace was made.
-        if (equals && !g_str_has_prefix(variable, "SLURM_JOB_ID=") && !strstr(variable, "/libcutrace.so") &&
+        if (equals && !g_str_has_prefix(variable, "SLURM_JOB_ID=") &&
+            !strstr(variable, "/libcutrace.so") &&
             !g_str_has_prefix(variable, "CUDA_COREDUMP_FILE="))
             add(json_object_get(setting, "environment"),
                 text_format("%.*s", (int)(equals - variable), variable), equals + 1);
@@ -54,7 +59,8 @@ json_t *setting_of(const struct model *model) {
     json_t *setting = json_pack("{s{} s{} s{} s{}}", "run", "gpus", "libraries", "environment");
     json_t *run = json_object_get(setting, "run");
     FOR_EACH (const struct process, process, model->trace->processes) {
-        if (process->is_launched || (!model->trace->has_ended && process == model->trace->processes->pdata[0])) {
+        if (process->is_launched ||
+            (!model->trace->has_ended && process == model->trace->processes->pdata[0])) {
             add(run, "command", command_text(process));
             add(run, "end", ending_text(process));
         }
@@ -70,7 +76,9 @@ json_t *setting_of(const struct model *model) {
         const char *version = member_text(row, "version");
         bool is_driver = strcmp(member_text(row, "library"), "driver") == 0;
         add(json_object_get(setting, is_driver ? "gpus" : "libraries"),
-            is_driver ? "driver" : text_format("%.*s", (int)(suffix ? (size_t)(suffix - name) : strlen(name)), name),
+            is_driver
+                ? "driver"
+                : text_format("%.*s", (int)(suffix ? (size_t)(suffix - name) : strlen(name)), name),
             text_format("%s%s%s", version, *version ? ", " : "", member_text(row, "path")));
     }
     return setting;

@@ -1,8 +1,8 @@
 #include "analyzers/machine/facts.h"
 #include "analyzers/model/kernels.h"
 #include "analyzers/rules/outcome.h"
-#include "analyzers/text/text.h"
 #include "analyzers/text/call_text.h"
+#include "analyzers/text/text.h"
 #include "analyzers/views/setting.h"
 #include "analyzers/views/views.h"
 #include "tracer/read/cursor.h"
@@ -50,8 +50,7 @@ static void count_driver_call(struct process_tally *tally, const struct call *ca
             kernels_of_launch(&tally->kernels, call, operand_word(NULL, call, clause, 0));
         struct tally *launches = index_find(&tally->launches, (uintptr_t)kernel);
         if (!launches)
-            index_set(&tally->launches, (uintptr_t)kernel,
-                                launches = g_new0(struct tally, 1));
+            index_set(&tally->launches, (uintptr_t)kernel, launches = g_new0(struct tally, 1));
         count(launches, call);
     }
 }
@@ -68,7 +67,8 @@ static void count_process(void *process, void *tallies) {
             if (call->function->library == API_DRIVER && call->function->flags & FUNCTION_INNER)
                 count_driver_call(tally, call);
             const struct work *work;
-            for (uint64_t at = 0; tally->work->len && (work = work_of_call(tally->work, call, &at));)
+            for (uint64_t at = 0;
+                 tally->work->len && (work = work_of_call(tally->work, call, &at));)
                 tally->functions[root->index].gpu_ns += work->duration_ns;
         }
     }
@@ -130,14 +130,16 @@ static void add_kernels(json_t *summary, json_t *index, const struct process_tal
     }
 }
 
-static void add_work(json_t *summary, json_t *index, const struct process *process, const GArray *all) {
+static void add_work(json_t *summary, json_t *index, const struct process *process,
+                     const GArray *all) {
     g_autoptr(GHashTable) rows = g_hash_table_new(NULL, NULL);
     for (unsigned i = 0; i < all->len; i++) {
         const struct work *work = &g_array_index(all, struct work, i);
         const char *name = work_name(process, work);
         if (!g_hash_table_contains(rows, name))
             g_hash_table_insert(rows, (void *)name,
-                                table_row(json_object_get(summary, "gpu_work"), index, text_demangled(name, false)));
+                                table_row(json_object_get(summary, "gpu_work"), index,
+                                          text_demangled(name, false)));
         table_add(g_hash_table_lookup(rows, name), "count", 1);
         table_add(g_hash_table_lookup(rows, name), "time_ns", (uint64_t)work->duration_ns);
     }
@@ -150,9 +152,10 @@ static void add_work(json_t *summary, json_t *index, const struct process *proce
 static void add_process(json_t *summary, json_t *unrecorded, const struct process *process) {
     json_array_append_new(
         json_object_get(summary, "processes"),
-        json_pack("{si so so* so so so}", "pid", process->pid, "host", json_text(process->host), "rank",
-                  process->rank >= 0 ? json_integer(process->rank) : NULL, "name", json_text(text_process(process)),
-                  "command", json_text(command_text(process)), "end",
+        json_pack("{si so so* so so so}", "pid", process->pid, "host", json_text(process->host),
+                  "rank", process->rank >= 0 ? json_integer(process->rank) : NULL, "name",
+                  json_text(text_process(process)), "command", json_text(command_text(process)),
+                  "end",
                   json_text(process->was_replaced ? "ran another program" : ending_text(process))));
     FOR_EACH (const struct event, event, process->events)
         if (event->kind == EVENT_UNRECORDED)
@@ -163,9 +166,11 @@ static void add_process(json_t *summary, json_t *unrecorded, const struct proces
 }
 
 json_t *summary_gather(struct trace *trace) {
-    json_t *summary = json_pack("{si si si si si si s[] s[] s[] s[] s[] s[] s[] si si}", "recorded", 0, "counted", 0, "removed", 0,
-                                "errors", 0, "launches", 0, "graph_launches", 0, "unrecorded",
-                                "lost", "remarks", "processes", "functions", "kernels", "gpu_work", "gpu_records", 0, "gpu_records_dropped", 0);
+    json_t *summary =
+        json_pack("{si si si si si si s[] s[] s[] s[] s[] s[] s[] si si}", "recorded", 0, "counted",
+                  0, "removed", 0, "errors", 0, "launches", 0, "graph_launches", 0, "unrecorded",
+                  "lost", "remarks", "processes", "functions", "kernels", "gpu_work", "gpu_records",
+                  0, "gpu_records_dropped", 0);
     json_auto_t *functions = json_object();
     json_auto_t *kernels = json_object();
     json_auto_t *unrecorded = json_object();
@@ -207,7 +212,10 @@ void summary_print(const json_t *summary) {
                                             {"time_ns", "time to launch", CELL_TIME},
                                             {"name", "kernel", CELL_TEXT},
                                             {0}};
-    static const struct column work[] = {{"count", "runs", CELL_COUNT}, {"time_ns", "time on the GPU", CELL_TIME}, {"name", "kernel or copy", CELL_TEXT}, {0}};
+    static const struct column work[] = {{"count", "runs", CELL_COUNT},
+                                         {"time_ns", "time on the GPU", CELL_TIME},
+                                         {"name", "kernel or copy", CELL_TEXT},
+                                         {0}};
     static const struct column unrecorded[] = {
         {"library", "library", CELL_TEXT},
         {"name", "called, and unrecorded because this cutrace does not know it", CELL_TEXT},

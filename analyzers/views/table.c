@@ -73,8 +73,9 @@ static int compare_rows(const void *a, const void *b, void *key) {
     const json_t *first = *(json_t *const *)a;
     const json_t *second = *(json_t *const *)b;
     int order = COMPARE(member_number(second, key), member_number(first, key));
-    return order ? order : g_strcmp0(json_string_value(json_object_get(first, "name")),
-                                     json_string_value(json_object_get(second, "name")));
+    return order ? order
+                 : g_strcmp0(json_string_value(json_object_get(first, "name")),
+                             json_string_value(json_object_get(second, "name")));
 }
 
 void table_sort(json_t *rows, const char *key) {

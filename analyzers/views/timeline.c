@@ -10,9 +10,9 @@ struct tracker {
     struct timeline timeline;
     bool has_begun;
     int64_t step_end_ns, last_call_ns;
-    uint64_t bytes;         // as last seen
+    uint64_t bytes;        // as last seen
     struct sample highest; // of the step under way
-    int64_t changed_ns;     // when, in that step, it last changed; or -1
+    int64_t changed_ns;    // when, in that step, it last changed; or -1
 };
 
 static void clear_sample(void *sample) {
@@ -27,7 +27,8 @@ static void free_tracker(void *data) {
 }
 
 static struct sample sample_of(const struct state *state, int64_t time_ns) {
-    struct sample sample = {time_ns, state->memory.total_bytes, g_array_new(FALSE, FALSE, sizeof(struct share))};
+    struct sample sample = {time_ns, state->memory.total_bytes,
+                            g_array_new(FALSE, FALSE, sizeof(struct share))};
     FOR_EACH_VALUE (const struct holder, holder, state->memory.holders.all)
         if (holder->bytes && is_on_device(holder->kind))
             g_array_append_vals(sample.shares, &(struct share){holder, holder->bytes}, 1);
@@ -115,10 +116,16 @@ void timeline_print(const struct timeline *timeline) {
     for (int row = ROWS; peak && row-- > 0;) {
         printf("%11s |", row == ROWS - 1 ? text_bytes(peak) : row ? "" : "0");
         for (int column = 0; column < COLUMNS; column++) {
-            uint64_t bytes = timeline_highest(timeline, timeline->from_ns + (int64_t)(column * width_ns),
-                                              timeline->from_ns + (int64_t)((column + 1) * width_ns) + 1);
-            int eighths = (int)((double)bytes / (double)peak * ROWS * 8 + (bytes ? 0.99 : 0)) - 8 * row;
-            fputs(is_plain ? (eighths > 4 ? "#" : eighths > 0 ? "_" : " ") : blocks[CLAMP(eighths, 0, 8)], stdout);
+            uint64_t bytes =
+                timeline_highest(timeline, timeline->from_ns + (int64_t)(column * width_ns),
+                                 timeline->from_ns + (int64_t)((column + 1) * width_ns) + 1);
+            int eighths =
+                (int)((double)bytes / (double)peak * ROWS * 8 + (bytes ? 0.99 : 0)) - 8 * row;
+            fputs(is_plain ? (eighths > 4   ? "#"
+                              : eighths > 0 ? "_"
+                                            : " ")
+                           : blocks[CLAMP(eighths, 0, 8)],
+                  stdout);
         }
         putchar('\n');
     }

@@ -35,12 +35,14 @@ static struct event *events[MAX_FUNCTIONS][2];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 // Descriptions last as long as the process.
+// NOLINTBEGIN(clang-analyzer-unix.Malloc)
 static void *keep(const void *bytes, size_t size) {
     void *copy = malloc(size);
     return copy ? memcpy(copy, bytes, size) : NULL;
 }
 
-#define KEEP(type, ...) keep(&(struct type){.struct_size = sizeof(struct type), __VA_ARGS__}, sizeof(struct type))
+#define KEEP(type, ...)                                                                            \
+    keep(&(struct type){.struct_size = sizeof(struct type), __VA_ARGS__}, sizeof(struct type))
 
 static const void *integer_type(size_t size, bool is_signed, unsigned base) {
     return KEEP(lttng_ust_type_integer, .parent = {lttng_ust_type_integer}, .size = size * CHAR_BIT,
@@ -61,8 +63,8 @@ static const void *enum_type(const struct api *api, const struct api_type *type,
     char name[32];
     snprintf(name, sizeof name, PROVIDER "_enum_%td", type - api_type(api, 0));
     return KEEP(lttng_ust_type_enum, .parent = {lttng_ust_type_enum},
-                .desc = KEEP(lttng_ust_enum_desc, .name = keep(name, sizeof name), .entries = entries,
-                             .nr_entries = count, .probe_desc = &event->probe),
+                .desc = KEEP(lttng_ust_enum_desc, .name = keep(name, sizeof name),
+                             .entries = entries, .nr_entries = count, .probe_desc = &event->probe),
                 .container_type = integer_type(sizeof(int32_t), true, 10));
 }
 
@@ -79,7 +81,8 @@ static const void *type_of(const struct api *api, const struct field *field,
                     .encoding = lttng_ust_string_encoding_UTF8);
     case FIELD_INTEGERS:
         return KEEP(lttng_ust_type_sequence, .parent = {lttng_ust_type_sequence},
-                    .elem_type = integer_type(field->type->size, field->type->kind == TYPE_SIGNED, 10));
+                    .elem_type =
+                        integer_type(field->type->size, field->type->kind == TYPE_SIGNED, 10));
     default:
         return integer_type(field->type->size, field->kind == FIELD_SIGNED,
                             field->kind == FIELD_ADDRESS ? 16 : 10);
@@ -99,6 +102,7 @@ static void describe_fields(const struct api *api, struct event *event) {
             KEEP(lttng_ust_event_field, .name = field->name, .type = type_of(api, field, event));
     }
 }
+// NOLINTEND(clang-analyzer-unix.Malloc)
 
 // The layout that LTTng's filters and captures read.
 static void fill_filter_stack(const struct fields *fields, const struct field_value *values,
@@ -112,7 +116,8 @@ static void fill_filter_stack(const struct fields *fields, const struct field_va
         if (kind == FIELD_REAL)
             memcpy(stack++, &values[i].real, sizeof(double));
         else if (kind == FIELD_TEXT || kind == FIELD_INTEGERS)
-            *stack++ = (uintptr_t)(kind == FIELD_TEXT && !has_text ? (const uint8_t *)"" : values[i].bytes);
+            *stack++ = (uintptr_t)(kind == FIELD_TEXT && !has_text ? (const uint8_t *)""
+                                                                   : values[i].bytes);
         else
             *stack++ = (uint64_t)values[i].integer;
     }
@@ -150,20 +155,21 @@ static void probe(struct lttng_ust_event_common *wanted, const struct fields *fi
                   const struct field_value *values) {
     struct lttng_ust_probe_ctx caller = {sizeof caller, NULL};
     uint64_t stack[2 * MAX_FIELDS];
-    const struct lttng_ust_event_recorder *recorder =
-        wanted->type == LTTNG_UST_EVENT_TYPE_RECORDER ? wanted->child : NULL;
+    bool records = wanted->type == LTTNG_UST_EVENT_TYPE_RECORDER;
+    const struct lttng_ust_event_recorder *recorder = wanted->child;
     if (!wanted->enabled ||
-        (recorder && (!recorder->chan->parent->enabled || !recorder->chan->parent->session->active)))
+        (records && (!recorder->chan->parent->enabled || !recorder->chan->parent->session->active)))
         return;
     bool has_filter = CMM_ACCESS_ONCE(wanted->eval_filter);
-    if (has_filter || !recorder)
+    if (has_filter || !records)
         fill_filter_stack(fields, values, stack);
     if (has_filter && wanted->run_filter(wanted, (const char *)stack, &caller, NULL) !=
                           LTTNG_UST_EVENT_FILTER_ACCEPT)
         return;
-    if (!recorder) {
+    if (!records) {
         const struct lttng_ust_event_notifier *notifier = wanted->child;
-        struct lttng_ust_notification_ctx notification = {sizeof notification, notifier->eval_capture};
+        struct lttng_ust_notification_ctx notification = {sizeof notification,
+                                                          notifier->eval_capture};
         notifier->notification_send(notifier, (const char *)stack, &caller, &notification);
         return;
     }
@@ -187,17 +193,17 @@ static struct event *describe(const struct api *api, uint32_t function, bool is_
         if (events[other][is_exit] && strcmp(events[other][is_exit]->name, event->name) == 0)
             snprintf(event->name + strlen(event->name), 8, "_%u", function % MAX_FUNCTIONS);
     fields_of(api, api_function(api, function), is_exit, &event->fields);
-    event->tracepoint = (struct lttng_ust_tracepoint){sizeof event->tracepoint, PROVIDER, event->name,
-                                                      .signature = SIGNATURE};
+    event->tracepoint = (struct lttng_ust_tracepoint){sizeof event->tracepoint, PROVIDER,
+                                                      event->name, .signature = SIGNATURE};
     event->class = (struct lttng_ust_tracepoint_class){
         sizeof event->class, event->described, 0, (void (*)(void))probe, SIGNATURE, &event->probe};
     event->description = (struct lttng_ust_event_desc){sizeof event->description, event->name,
                                                        &event->probe, .tp_class = &event->class};
     event->descriptions[0] = &event->description;
     event->tracepoints[0] = &event->tracepoint;
-    event->probe =
-        (struct lttng_ust_probe_desc){sizeof event->probe,      PROVIDER, event->descriptions, 1,
-                                      LTTNG_UST_PROVIDER_MAJOR, LTTNG_UST_PROVIDER_MINOR};
+    event->probe = (struct lttng_ust_probe_desc){
+        sizeof event->probe,     PROVIDER, event->descriptions, 1, LTTNG_UST_PROVIDER_MAJOR,
+        LTTNG_UST_PROVIDER_MINOR};
     describe_fields(api, event);
     lttng_ust_tracepoint_module_register(event->tracepoints, 1);
     lttng_ust_probe_register(&event->probe);
@@ -206,8 +212,8 @@ static struct event *describe(const struct api *api, uint32_t function, bool is_
 
 __attribute__((visibility("default"))) lttng_emitter cutrace_lttng_emit;
 
-void cutrace_lttng_emit(const struct api *api, uint32_t function, bool is_exit, const uint8_t *bytes,
-                        size_t size) {
+void cutrace_lttng_emit(const struct api *api, uint32_t function, bool is_exit,
+                        const uint8_t *bytes, size_t size) {
     struct event *event = __atomic_load_n(&events[function][is_exit], __ATOMIC_ACQUIRE);
     if (!event) {
         pthread_mutex_lock(&lock);

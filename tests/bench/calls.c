@@ -58,6 +58,7 @@ int main(int argc, char **argv) {
         pthread_join(threads[i], NULL);
         sum += took[i];
     }
-    printf("%.1f %ld %f\n", sum / (double)thread_count, peak_kib(), (double)clock() / CLOCKS_PER_SEC);
+    printf("%.1f %ld %f\n", sum / (double)thread_count, peak_kib(),
+           (double)clock() / CLOCKS_PER_SEC);
     return 0;
 }

@@ -107,7 +107,7 @@ def recorders(setting, name, copies, *options):
 
 def say_disk(setting, name):
     calls = setting.recorded_calls(setting.traces / name)
-    say(f"  {name}: {bytes_a_call(setting.traces / name, calls):.1f} bytes for each of {calls:,} calls")
+    say(f"  {name}: {bytes_a_call(setting.traces / name, calls):.1f} bytes a call, of {calls:,}")
 
 
 def peers():
@@ -174,7 +174,10 @@ def first_matmul(setting):
         for _ in range(5)
     ]
     shares = sorted(traced.seconds / bare.seconds - 1 for bare, traced in pairs)
-    say(f"  {median(bare.seconds for bare, _ in pairs):.2f} s untraced; {median(shares):+.1%} of:", end=" ")
+    say(
+        f"  {median(bare.seconds for bare, _ in pairs):.2f} s untraced; {median(shares):+.1%} of:",
+        end=" ",
+    )
     say(*(f"{share:+.1%}" for share in shares))
     say(f"  memory: {median(traced.peak_mib - bare.peak_mib for bare, traced in pairs):+.1f} MiB")
 

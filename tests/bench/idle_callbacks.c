@@ -10,7 +10,8 @@ static void do_nothing(void *unused, CUpti_CallbackDomain domain, CUpti_Callback
 }
 
 int InitializeInjection(void) {
-    const CUpti_CallbackDomain domains[] = {CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_CB_DOMAIN_RUNTIME_API};
+    const CUpti_CallbackDomain domains[] = {CUPTI_CB_DOMAIN_DRIVER_API,
+                                            CUPTI_CB_DOMAIN_RUNTIME_API};
     CUpti_SubscriberHandle subscriber;
     if (cuptiSubscribe(&subscriber, do_nothing, NULL) != CUPTI_SUCCESS)
         abort();

@@ -64,7 +64,10 @@ def bytes_a_call(trace, calls):
 @functools.cache
 def cudnn_loop():
     installed = importlib.util.find_spec("nvidia")
-    places = [FETCHED / "current/nvidia", *(installed.submodule_search_locations if installed else [])]
+    places = [
+        FETCHED / "current/nvidia",
+        *(installed.submodule_search_locations if installed else []),
+    ]
     nvidia = next((Path(place) for place in places if Path(place, "cudnn").exists()), None)
     if not nvidia:
         raise SystemExit("this needs cuDNN: run tests/fetch_libraries.sh")

@@ -27,7 +27,9 @@ def allocator():
     driver = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", "libcuda.so.1"]
     timed("gcc", "-O2", programs / "fake_driver.c", *driver)
     links = ["libcuda.so.1", "-Wl,--disable-new-dtags,-rpath,$ORIGIN"]
-    timed("gcc", "-O2", BENCH / "allocations.c", f"-I{BENCH.parents[1]}", *links, "-o", "allocations")
+    timed(
+        "gcc", "-O2", BENCH / "allocations.c", f"-I{BENCH.parents[1]}", *links, "-o", "allocations"
+    )
     return "./allocations"
 
 
@@ -98,9 +100,15 @@ def tools(setting):
         runs = []
         for command in commands.values():
             timed("rm", "-rf", "out")
-            runs.append(typical(setting.cutrace, *(word or trace for word in command), trace, repeats=1))
+            runs.append(
+                typical(setting.cutrace, *(word or trace for word in command), trace, repeats=1)
+            )
         cells = (f"{seconds:9.2f}" for seconds, _ in runs)
-        say(f"{name:24}{setting.recorded_calls(trace):11,}", *cells, f"{max(mib for _, mib in runs):4.0f} MiB")
+        say(
+            f"{name:24}{setting.recorded_calls(trace):11,}",
+            *cells,
+            f"{max(mib for _, mib in runs):4.0f} MiB",
+        )
 
 
 def ranks(setting):
@@ -110,8 +118,10 @@ def ranks(setting):
         job = f"for r in $(seq {size}); do RANK=$r CUTRACE_JOB=bench {launcher} & done; wait"
         recording = timed("sh", "-c", job)
         run = timed(setting.cutrace, "diagnose", "trace")
-        say(f"{size:3} ranks: {run.seconds:.2f} s on {run.cpu_seconds / run.seconds:.1f} cores, in"
-            f" {run.peak_mib:.0f} MiB; the job itself took {recording.seconds:.1f} s")
+        say(
+            f"{size:3} ranks: {run.seconds:.2f} s on {run.cpu_seconds / run.seconds:.1f} cores, in"
+            f" {run.peak_mib:.0f} MiB; the job itself took {recording.seconds:.1f} s"
+        )
 
 
 def huge_trace(setting):

@@ -31,7 +31,9 @@ def added(recorders, calls, threads, repeats=REPEATS):
 
 def cost_of_a_call(setting):
     """time, memory and disk for a recorded call"""
-    recorders = {"cutrace": setting.recorder} | ({"uftrace": uftrace_recorder} if has("uftrace") else {})
+    recorders = {"cutrace": setting.recorder} | (
+        {"uftrace": uftrace_recorder} if has("uftrace") else {}
+    )
     costs = {threads: added(recorders, CALLS, threads) for threads in (1, 16)}
     for threads, each in costs.items():
         for name, (ns, mib, outside) in each.items():
@@ -51,7 +53,8 @@ def cost_of_starting(setting):
 
     def difference(*command):
         return median(
-            timed(*setting.recorder(), *command).seconds - timed(*command).seconds for _ in range(21)
+            timed(*setting.recorder(), *command).seconds - timed(*command).seconds
+            for _ in range(21)
         )
 
     say(f"a run: +{difference(cudnn_loop(), 1, 1) * 1e3:.1f} ms")
@@ -81,10 +84,13 @@ def cost_of_options(setting):
     options += [["--lttng"]] if has("lttng-sessiond") else []
     silent = ["sh", "-c", 'exec "$@" 2>/dev/null', "-"]
     recorders = {
-        " ".join(each): lambda each=each: [*silent, *setting.recorder("trace", *each)] for each in options
+        " ".join(each): lambda each=each: [*silent, *setting.recorder("trace", *each)]
+        for each in options
     }
     with lttng_session() if "--lttng" in recorders else contextlib.nullcontext():
         for calls in (CALLS // 10, CALLS):
             for name, (ns, _, outside) in added(recorders, calls, 1, 3).items():
-                say(f"{calls:10,} calls  {name or 'none':16} +{ns:.0f} ns a call,"
-                    f" {outside / calls * 1e9:.0f} in the launcher")
+                say(
+                    f"{calls:10,} calls  {name or 'none':16} +{ns:.0f} ns a call,"
+                    f" {outside / calls * 1e9:.0f} in the launcher"
+                )

@@ -65,9 +65,9 @@ static void write_ring(struct span ring) {
         size_t size;
     } parts[] = {{0, sizeof(struct ring_header)},
                  {slot, offsetof(struct ring_slot, unused)},
-                 {slot + offsetof(struct ring_slot, chunks), CHUNK_BYTES}};
+                 {slot + (off_t)offsetof(struct ring_slot, chunks), CHUNK_BYTES}};
     int file = ring.size ? open(STEM RING_SUFFIX, O_WRONLY | O_CREAT, 0600) : -1;
-    if (file < 0 || ftruncate(file, slot + sizeof(struct ring_slot)) != 0)
+    if (file < 0 || ftruncate(file, slot + (off_t)sizeof(struct ring_slot)) != 0)
         return;
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
         struct span part = take(&ring, parts[i].size, 0);

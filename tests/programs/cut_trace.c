@@ -28,7 +28,8 @@ int main(int argc, char **argv) {
     FOR_EACH (const struct process, process, trace->processes) {
         const GPtrArray *own = g_hash_table_lookup(packs, process->stem);
         own = own ? own : none;
-        if (compact_process(process, time_after(process, strtol(argv[2], NULL, 10)), own, UINT64_MAX))
+        if (compact_process(process, time_after(process, strtol(argv[2], NULL, 10)), own,
+                            UINT64_MAX))
             return 1;
         FOR_EACH (const char, pack, own)
             unlink(pack);

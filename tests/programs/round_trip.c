@@ -59,9 +59,13 @@ static void make_call(struct writer *writer, uint32_t depth) {
     for (const struct api_param *param = signature.params;
          param < signature.params + signature.param_count; param++)
         memcpy(args + param->offset, (char *)registers + param->slot, param->size);
-    struct made made = {function, depth, registers[100] % 2 * registers[101], registers[102],
-                        g_bytes_new(args, signature_function(&signature)->args_size),
-                        g_bytes_new((char *)registers + signature.result_slot, signature.result_size)};
+    struct made made = {
+        function,
+        depth,
+        registers[100] % 2 * registers[101],
+        registers[102],
+        g_bytes_new(args, signature_function(&signature)->args_size),
+        g_bytes_new((char *)registers + signature.result_slot, signature.result_size)};
     g_array_append_val(writer->made, made);
     wait_for_room(&writer->stream);
     record_enter(&writer->stream, &signature, registers, clock_ticks(), made.stack);

@@ -87,7 +87,7 @@ enum api_function_flags {
     FUNCTION_CALL_SITE = 8,  // recorded with enough of its stack to find the program's line
     FUNCTION_ALLOCATES = 16, // recorded with the current device
     FUNCTION_WORKS = 32,     // launches, computes or copies
-    FUNCTION_FREQUENT = 64, // frameworks call it many times a step
+    FUNCTION_FREQUENT = 64,  // frameworks call it many times a step
 };
 
 // Work that the shim does after a call, beyond recording it.

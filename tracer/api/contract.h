@@ -118,7 +118,7 @@ enum contract_part {
 
 struct contract {
     const struct clause *const *parts[PART_END + 1]; // where each begins, in one list
-    uint64_t kinds; // bit N: it has a clause of kind N
+    uint64_t kinds;                                  // bit N: it has a clause of kind N
     uint32_t holds; // an expression that is zero if a requirement is broken
     bool can_defer; // it has several settings of one object, which follow from the call alone
 };

@@ -22,12 +22,14 @@ static void add_value(const struct api *api, struct fields *fields, struct field
         [TYPE_STATUS] = 1 + FIELD_ENUM,     [TYPE_FLOAT] = 1 + FIELD_REAL,
     };
     const struct api_type *type = field.type;
-    for (uint32_t i = 0; type->kind == TYPE_STRUCT && i < type->count && fields->count < MAX_FIELDS; i++) {
+    for (uint32_t i = 0; type->kind == TYPE_STRUCT && i < type->count && fields->count < MAX_FIELDS;
+         i++) {
         const struct api_member *member = api_member(api, type->first + i);
         struct field part = {.type = api_type(api, member->type),
                              .capture = field.capture,
                              .offset = field.offset + (uint32_t)member->value};
-        snprintf(part.name, sizeof part.name, "%.39s_%.39s", field.name, api_string(api, member->name));
+        snprintf(part.name, sizeof part.name, "%.39s_%.39s", field.name,
+                 api_string(api, member->name));
         add_value(api, fields, part);
     }
     field.kind = (enum field_kind)(kinds[type->kind] - 1);
@@ -52,8 +54,9 @@ void fields_of(const struct api *api, const struct api_function *function, bool 
                   named(api_string(api, params[i].name), api_type(api, params[i].type), -1,
                         params[i].offset));
     if (is_exit)
-        add_value(api, fields,
-                  named(result->kind == TYPE_STATUS ? "return_status" : "return_value", result, -1, 0));
+        add_value(
+            api, fields,
+            named(result->kind == TYPE_STATUS ? "return_status" : "return_value", result, -1, 0));
     for (unsigned i = 0; is_exit && i < function->capture_count; i++) {
         const struct api_capture *capture = api_capture(api, function->first_capture + i);
         struct field field = named(api_string(api, params[capture->param].name),
@@ -98,8 +101,9 @@ void fields_read(const struct api *api, const struct api_function *function,
         else if (field->kind == FIELD_INTEGERS)
             value->count = room / width;
         else if (field->offset + width <= room)
-            value->integer = api_read_integer(at + field->offset, width,
-                                              field->kind == FIELD_SIGNED || field->kind == FIELD_ENUM);
+            value->integer =
+                api_read_integer(at + field->offset, width,
+                                 field->kind == FIELD_SIGNED || field->kind == FIELD_ENUM);
         float single;
         memcpy(&single, &value->integer, sizeof single);
         memcpy(&value->real, &value->integer, sizeof value->real);

@@ -19,8 +19,14 @@ static inline bool status_is_routine(enum api_library library, int status) {
 
 // A kernel faulted. Every later call in the context returns the same status.
 static inline bool status_is_device_fault(enum api_library library, int status) {
-    enum { ILLEGAL_ADDRESS = 700, TIMEOUT = 702, STACK_ERROR = 714, LAUNCH_FAILED = 719, TENSOR_MEMORY_LEAK = 721 };
+    enum {
+        ILLEGAL_ADDRESS = 700,
+        TIMEOUT = 702,
+        STACK_ERROR = 714,
+        LAUNCH_FAILED = 719,
+        TENSOR_MEMORY_LEAK = 721
+    };
     return uses_driver_statuses(library) &&
-           (status == ILLEGAL_ADDRESS || status == TIMEOUT || status == STATUS_ASSERT || status == TENSOR_MEMORY_LEAK ||
-            (status >= STACK_ERROR && status <= LAUNCH_FAILED));
+           (status == ILLEGAL_ADDRESS || status == TIMEOUT || status == STATUS_ASSERT ||
+            status == TENSOR_MEMORY_LEAK || (status >= STACK_ERROR && status <= LAUNCH_FAILED));
 }

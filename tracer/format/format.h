@@ -50,7 +50,8 @@ struct chunk_header {
     uint32_t tid;
     uint32_t used;     // bytes of whole records; written last
     uint32_t failures; // calls in it that failed, or that longjmp or an exception left
-    uint32_t began_back; // how many chunks earlier the call began that is open at its start; or zero
+    uint32_t
+        began_back; // how many chunks earlier the call began that is open at its start; or zero
 };
 
 struct chunk {
@@ -70,14 +71,14 @@ struct ring_header {
     uint64_t pid, start_ticks, pid_namespace; // these tell whether the process still runs
     uint64_t launcher;                        // the pid of the launcher that packs it, or zero
     char boot_id[40];
-    uint64_t max_bytes;                // --max-size
-    uint64_t raw_bytes, packed_bytes;  // in the raw files; in the pack and kept files
+    uint64_t max_bytes;               // --max-size
+    uint64_t raw_bytes, packed_bytes; // in the raw files; in the pack and kept files
     uint32_t packer_trouble;
 };
 
 struct ring_slot {
-    uint64_t current; // the sequence of the chunk being written
-    uint64_t saved;   // every chunk before this one is in a file too
+    uint64_t current;                // the sequence of the chunk being written
+    uint64_t saved;                  // every chunk before this one is in a file too
     uint64_t first_raw, current_raw; // the numbers of its raw files; only the current one grows
     uint8_t unused[PAGE_BYTES - 32];
     uint64_t counted[MAX_FUNCTIONS]; // calls that were not recorded, by function
@@ -105,12 +106,12 @@ static inline bool blocks_fit(const struct ring_header *header, uint64_t more) {
 enum block_kind {
     BLOCK_CHUNK,
     BLOCK_COUNTED, // the sum of the slots' `counted`
-    // All of the process is packed. `stream` is stop_errno, `failures` packer_trouble, and `sequence`
-    // the Unix time at which it was last seen to run.
+    // All of the process is packed. `stream` is stop_errno, `failures` packer_trouble, and
+    // `sequence` the Unix time at which it was last seen to run.
     BLOCK_END,
-    BLOCK_KEPT,    // records of the old calls that still matter
-    BLOCK_CUT,     // JSON: where each stream was cut, and the counts that went with the rest
-    BLOCK_ALIVE,   // all of the running process is packed, at the Unix time in `sequence`
+    BLOCK_KEPT,  // records of the old calls that still matter
+    BLOCK_CUT,   // JSON: where each stream was cut, and the counts that went with the rest
+    BLOCK_ALIVE, // all of the running process is packed, at the Unix time in `sequence`
 };
 
 enum block_encoding {
@@ -181,7 +182,8 @@ struct PACKED event_record {
 
 // In the catalog, the first two numbers are a clock_pair, and those listed here follow it.
 enum event_kind {
-    EVENT_PROCESS,      // pid, parent's pid, Unix time in ns, was forked, pid namespace; host, program, directory
+    EVENT_PROCESS, // pid, parent's pid, Unix time in ns, was forked, pid namespace; host, program,
+                   // directory
     EVENT_ARGUMENTS,    // ; the command line
     EVENT_ENVIRONMENT,  // ; NAME=VALUE...
     EVENT_API,          // the description's hash
@@ -223,10 +225,10 @@ enum event_kind {
     NOTE_CONTEXT,       // the current context
     NOTE_INJECTED,      // the call was not made: --inject chose its status
     NOTE_CAPTURED,      // is after the call, address, size, the blob that lists its pages' blobs
-    NOTE_NON_FINITE, // address; the offset of the first in each format before the call, then after
-    NOTE_IMAGE,      // the blob of the device code that was loaded
-    NOTE_ARGUMENTS,  // the blob of a kernel's parameters, then each one's offset
-    NOTE_WORK,       // CUPTI's ids of the work that the call queued
+    NOTE_NON_FINITE,  // address; the offset of the first in each format before the call, then after
+    NOTE_IMAGE,       // the blob of the device code that was loaded
+    NOTE_ARGUMENTS,   // the blob of a kernel's parameters, then each one's offset
+    NOTE_WORK,        // CUPTI's ids of the work that the call queued
     NOTE_DEVICE_WORK, // enum work_kind, id, monotonic ns, duration, device, stream, name or bytes
 };
 

@@ -149,7 +149,8 @@ static void parse_calls(struct batch *batch, struct parser *parser, size_t limit
             parser->position = before_root;
         }
         // A call whose end is lost must not pass for one that never returned.
-        if (ending == GOES_ON || (ending == BREAKS_OFF && !root->result) || root->number <= parser->cut)
+        if (ending == GOES_ON || (ending == BREAKS_OFF && !root->result) ||
+            root->number <= parser->cut)
             parse.next = root;
     }
     batch->count = (uint32_t)(parse.next - batch->calls);

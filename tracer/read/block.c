@@ -134,8 +134,9 @@ size_t block_append(int file, enum block_kind kind, uint32_t stream, struct chun
     if (has_records)
         size += ZSTD_compress2(workspace->compressor, workspace->stored + size,
                                MAX_STORED_BYTES - size, &workspace->times, times_size);
-    struct block_header block = {BLOCK_MAGIC, kind,           has_records ? ENCODING_SPLIT : ENCODING_ZSTD,
-                                 stream,      (uint32_t)size, chunk->header};
+    struct block_header block = {
+        BLOCK_MAGIC, kind,           has_records ? ENCODING_SPLIT : ENCODING_ZSTD,
+        stream,      (uint32_t)size, chunk->header};
     struct iovec parts[] = {{&block, sizeof block}, {workspace->stored, size}};
     errno = ENOSPC; // the reason for a short write
     return writev(file, parts, 2) == (ssize_t)(sizeof block + size) ? sizeof block + size : 0;

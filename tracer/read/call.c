@@ -71,7 +71,7 @@ static inline const struct api_capture *find_capture(const struct call *call, un
     const uint8_t *at = call->result ? call->result + layout->result_size : NULL;
     for (unsigned left = call->function->capture_count; left; left--, capture++) {
         *stored = CAPTURE_ABSENT;
-        if (call->notes - at >= (ptrdiff_t)sizeof *stored) {
+        if (at && call->notes - at >= (ptrdiff_t)sizeof *stored) {
             memcpy(stored, at, sizeof *stored);
             at += sizeof *stored;
         }

@@ -7,7 +7,7 @@ struct call {
     const struct stream *stream;
     const struct api_function *function;
     const struct contract *contract; // an empty one if this cutrace does not know the function
-    uint64_t number; // in its stream; the second half of its id
+    uint64_t number;                 // in its stream; the second half of its id
     int64_t start_ns, end_ns;
     uint64_t stack; // as recorded with its entry, or zero
     const uint8_t *args;

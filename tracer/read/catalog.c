@@ -49,7 +49,8 @@ static void read_events(struct process *process) {
         const uint8_t *end = at + place->block.chunk.used;
         g_ptr_array_add(process->storage, at);
         bool is_read = chunk_read(process, place, at);
-        for (const struct record *record; is_read && (record = record_at(at, end)); at += record->size)
+        for (const struct record *record; is_read && (record = record_at(at, end));
+             at += record->size)
             add_event(process, record);
         if (is_read && at != end)
             process_add_damage(process);
@@ -193,7 +194,8 @@ static void guess_description(struct process *process) {
     if (count == 1)
         load_description(process, hash);
     else
-        trace_add_problem(process->trace, "the calls of %s cannot be read", base_name(process->stem));
+        trace_add_problem(process->trace, "the calls of %s cannot be read",
+                          base_name(process->stem));
 }
 
 static void interpret(struct process *process, struct event *event) {
@@ -229,7 +231,10 @@ static void interpret(struct process *process, struct event *event) {
                             KEY(event_number(event, 0)), event);
         break;
     case EVENT_CATALOG_FULL:
-        trace_add_problem(process->trace, "process %d had too many stacks and library loads, and the later ones are not described", process->pid);
+        trace_add_problem(process->trace,
+                          "process %d had too many stacks and library loads, and the later ones "
+                          "are not described",
+                          process->pid);
         break;
     case EVENT_OPTION_OFF:
         g_ptr_array_add(process->trace->remarks,

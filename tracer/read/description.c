@@ -124,7 +124,7 @@ static struct function_layout layout_of(const struct api *api, uint32_t index, i
                                     result->size,
                                     function->args_size,
                                     result->kind == TYPE_STATUS && result->size == sizeof(int32_t),
- strstr(api_string(api, function->symbol), "_pt") != NULL};
+                                    strstr(api_string(api, function->symbol), "_pt") != NULL};
 }
 
 struct description *description_load(const char *path) {
@@ -147,8 +147,7 @@ struct description *description_load(const char *path) {
     description->built_in = g_new(int, api_count(api, SECTION_FUNCTIONS));
     description->layouts = g_new(struct function_layout, api_count(api, SECTION_FUNCTIONS));
     for (uint32_t i = 0; i < api_count(api, SECTION_FUNCTIONS); i++) {
-        description->built_in[i] =
-            find_built_in(api, api_function(api, i));
+        description->built_in[i] = find_built_in(api, api_function(api, i));
         description->layouts[i] = layout_of(api, i, description->built_in[i]);
     }
     description->api = g_steal_pointer(&api);

@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-
 bool ring_file_map(struct ring_file *ring, const char *path, bool is_writable) {
     if (ring->header && __atomic_load_n(&ring->header->streams, __ATOMIC_ACQUIRE) == ring->streams)
         return true;

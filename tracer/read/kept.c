@@ -53,10 +53,11 @@ static void write_chunk(struct kept_file *kept, const struct stream *stream, boo
         write_block(kept, BLOCK_KEPT, stream->index, own->chunk);
     else
         own->chunk = g_new(struct chunk, 1);
-    own->chunk->header = (struct chunk_header){.sequence = own->sequence++,
-                                               .opened = stream_chunk(stream, 0)->block.chunk.opened,
-                                               .failures = 1,
-                                               .began_back = is_inside_call ? ++own->chunks_in_call : 0};
+    own->chunk->header =
+        (struct chunk_header){.sequence = own->sequence++,
+                              .opened = stream_chunk(stream, 0)->block.chunk.opened,
+                              .failures = 1,
+                              .began_back = is_inside_call ? ++own->chunks_in_call : 0};
 }
 
 static void add_record(struct kept_file *kept, const struct call *call, const struct record *record,
@@ -76,12 +77,11 @@ void kept_add_call(struct kept_file *kept, const struct call *call) {
     const struct process *process = kept->process;
     const uint8_t *at = call->args - sizeof(struct enter_record);
     double ticks = ((double)(call->start_ns - process->start_ns) + 0.5) / process->ns_per_tick;
-    struct resume_record resume = {
-        {{RECORD_THREAD, 0, sizeof resume},
-         call->tid,
-         process->first_clock.ticks + (uint64_t)llround(ticks) -
-             ((const struct enter_record *)at)->elapsed},
-        call->number - 1};
+    struct resume_record resume = {{{RECORD_THREAD, 0, sizeof resume},
+                                    call->tid,
+                                    process->first_clock.ticks + (uint64_t)llround(ticks) -
+                                        ((const struct enter_record *)at)->elapsed},
+                                   call->number - 1};
     add_record(kept, call, &resume.thread.record, false);
     kept->streams[call->stream->index].chunks_in_call = 0;
     for (const struct record *record; (record = record_at(at, call->notes_end)); at += record->size)
@@ -99,28 +99,30 @@ static void copy_blocks(struct kept_file *kept, const char *path) {
         kept->error = errno == ENOENT ? kept->error : errno;
         return;
     }
-    g_autofree struct chunk *chunk = g_new(struct chunk, 1);
+    struct chunk *chunk = g_new(struct chunk, 1);
     fstat(file, &status);
     for (off_t offset = 0; block_read_header(file, offset, status.st_size, &block) == BLOCK_FOUND;
          offset += (off_t)sizeof block + block.stored) {
         bool is_cut = block.kind == BLOCK_CHUNK && block.stream < kept->process->streams->len &&
                       block.chunk.sequence < kept->streams[block.stream].first_sequence;
         chunk->header = block.chunk;
-        if (!is_cut && block.kind != BLOCK_KEPT && block.kind != BLOCK_CUT && block.kind != BLOCK_ALIVE &&
-            block_read(file, offset, &block, chunk->records))
+        if (!is_cut && block.kind != BLOCK_KEPT && block.kind != BLOCK_CUT &&
+            block.kind != BLOCK_ALIVE && block_read(file, offset, &block, chunk->records))
             write_block(kept, block.kind, block.stream, chunk);
     }
+    g_free(chunk);
     close(file);
 }
 
 static void write_cut(struct kept_file *kept, const json_t *cut) {
     char *text = json_dumps(cut, JSON_COMPACT);
-    g_autofree struct chunk *chunk = g_new0(struct chunk, 1);
+    struct chunk *chunk = g_new0(struct chunk, 1);
     for (size_t at = 0, size = strlen(text); at < size; at += chunk->header.used) {
         chunk->header.used = (uint32_t)MIN(size - at, CHUNK_CAPACITY);
         memcpy(chunk->records, text + at, chunk->header.used);
         write_block(kept, BLOCK_CUT, 0, chunk);
     }
+    g_free(chunk);
     free(text);
 }
 
@@ -145,11 +147,13 @@ int kept_commit(struct kept_file *kept, int64_t until_ns, const uint64_t *cuts, 
     if (work && work->chunks->len) {
         unsigned first = 0;
         while (first + 1 < work->chunks->len &&
-               process_time_ns(kept->process, stream_chunk(work, first + 1)->block.chunk.opened.ticks) < until_ns)
+               process_time_ns(kept->process,
+                               stream_chunk(work, first + 1)->block.chunk.opened.ticks) < until_ns)
             first++;
         uint64_t sequence = stream_chunk(work, first)->block.chunk.sequence;
         kept->streams[work->index].first_sequence = sequence;
-        json_array_append_new(streams, json_pack("[iiIi]", work->index, 0, (json_int_t)sequence, 0));
+        json_array_append_new(streams,
+                              json_pack("[iiIi]", work->index, 0, (json_int_t)sequence, 0));
     }
     json_auto_t *cut = json_pack("{so sI sO*}", "streams", streams, "kept", (json_int_t)kept->roots,
                                  "tallies", tallies);
@@ -158,7 +162,8 @@ int kept_commit(struct kept_file *kept, int64_t until_ns, const uint64_t *cuts, 
     FOR_EACH (const char, pack, replaced_packs)
         copy_blocks(kept, pack);
     int error = kept->error;
-    if (kept->file >= 0 && (close(kept->file) != 0 || (!error && rename(kept->partial, kept->path))))
+    if (kept->file >= 0 &&
+        (close(kept->file) != 0 || (!error && rename(kept->partial, kept->path))))
         error = errno;
     unlink(kept->partial);
     g_free(kept->path);

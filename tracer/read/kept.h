@@ -1,5 +1,5 @@
-// A process's kept file: all that is left of the calls before a cut. It has those of them that still
-// matter, and takes over whatever else the packs that it replaces had.
+// A process's kept file: all that is left of the calls before a cut. It has those of them that
+// still matter, and takes over whatever else the packs that it replaces had.
 #pragma once
 
 #include "tracer/read/call.h"

@@ -165,7 +165,8 @@ static void finish_source(struct packer *packer, struct source *source) {
     memcpy(packer->chunk.records, counted, sizeof counted);
     if (source->ring.streams > 1)
         append(packer, source, BLOCK_COUNTED, 0);
-    packer->chunk.header = (struct chunk_header){.sequence = source->seen_running_ns, .failures = source->ring.header->packer_trouble};
+    packer->chunk.header = (struct chunk_header){.sequence = source->seen_running_ns,
+                                                 .failures = source->ring.header->packer_trouble};
     append(packer, source, BLOCK_END, source->ring.header->stop_errno);
     if (!flush(packer, source))
         return;

@@ -100,14 +100,15 @@ void process_add_blocks(struct process *process, const char *path) {
             g_byte_array_set_size(cut, cut->len - 1);
             chunk_read(process, &place, cut->data + cut->len - place.block.chunk.used);
         } else if (place.block.kind == BLOCK_ALIVE) {
-            process->seen_alive_unix_ns = MAX(process->seen_alive_unix_ns,
-                                              (int64_t)(place.block.chunk.sequence & INT64_MAX / 2));
+            process->seen_alive_unix_ns = MAX(
+                process->seen_alive_unix_ns, (int64_t)(place.block.chunk.sequence & INT64_MAX / 2));
         } else if (place.block.kind == BLOCK_END) {
             process->lacks_end = false;
             process->last_seen_unix_ns = (int64_t)(place.block.chunk.sequence & INT64_MAX / 2);
             process->stop_errno = (int)place.block.stream;
             process->packer_trouble = place.block.chunk.failures;
-        } else if (place.block.kind == BLOCK_COUNTED && place.block.chunk.used == MAX_FUNCTIONS * sizeof(uint64_t)) {
+        } else if (place.block.kind == BLOCK_COUNTED &&
+                   place.block.chunk.used == MAX_FUNCTIONS * sizeof(uint64_t)) {
             g_free(process->counted);
             process->counted = g_new0(uint64_t, MAX_FUNCTIONS);
             if (!chunk_read(process, &place, process->counted))
@@ -139,7 +140,8 @@ static void order_chunks(struct stream *stream) {
     uint64_t next_kept = 0;
     uint64_t next_chunk = stream->first_sequence;
     unsigned count = 0;
-    for (struct chunk_place *place = places; place && place < places + stream->chunks->len; place++) {
+    for (struct chunk_place *place = places; place && place < places + stream->chunks->len;
+         place++) {
         uint64_t *expected = place->block.kind == BLOCK_KEPT ? &next_kept : &next_chunk;
         if (place->block.chunk.sequence < *expected)
             continue;
@@ -164,8 +166,9 @@ unsigned stream_root_chunk(const struct stream *stream, unsigned index) {
 
 unsigned stream_chunk_of(const struct stream *stream, uint64_t number) {
     unsigned index = stream->chunks->len - 1;
-    while (index && (stream_chunk(stream, index)->block.chunk.calls_before >= number ||
-                     (number <= stream->cut && stream_chunk(stream, index)->block.kind != BLOCK_KEPT)))
+    while (index &&
+           (stream_chunk(stream, index)->block.chunk.calls_before >= number ||
+            (number <= stream->cut && stream_chunk(stream, index)->block.kind != BLOCK_KEPT)))
         index--;
     return stream_root_chunk(stream, index);
 }
@@ -180,7 +183,9 @@ void process_order_chunks(struct process *process) {
     }
     if (process->lacks_end && (process->streams->len || process->has_remote_ring))
         trace_add_problem(process->trace,
-                          process->has_remote_ring ? "the newest calls of %s are on that machine's local disk" : "the last records of %s are missing",
+                          process->has_remote_ring
+                              ? "the newest calls of %s are on that machine's local disk"
+                              : "the last records of %s are missing",
                           base_name(process->stem));
     FOR_EACH (struct stream, stream, process->streams)
         order_chunks(stream);
@@ -202,8 +207,9 @@ bool chunk_read(const struct process *process, const struct chunk_place *place, 
 }
 
 void process_free(struct process *process) {
-    GPtrArray *arrays[] = {process->streams,  process->events,  process->libraries,
-                           process->searches, process->devices, process->storage, process->call_streams};
+    GPtrArray *arrays[] = {process->streams,     process->events,  process->libraries,
+                           process->searches,    process->devices, process->storage,
+                           process->call_streams};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_clear_pointer(&arrays[i], g_ptr_array_unref);
     g_clear_pointer(&process->stacks, g_hash_table_unref);

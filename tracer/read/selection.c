@@ -61,7 +61,8 @@ void select_from_time(const struct process *process, int64_t time_ns) {
         while (at && process_time_ns(process, header_of(stream, at)->opened.ticks) > time_ns)
             at--;
         unsigned root = stream_root_chunk(stream, at);
-        skip_chunks(stream, 0, root - MIN(root, AFFORDABLE_CHUNKS / process->call_streams->len + 1), true);
+        skip_chunks(stream, 0, root - MIN(root, AFFORDABLE_CHUNKS / process->call_streams->len + 1),
+                    true);
     }
 }
 

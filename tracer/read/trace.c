@@ -138,7 +138,8 @@ static int find_rank(const struct process *process) {
     guint64 rank;
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
         if (process_variable(process, names[i]) &&
-            g_ascii_string_to_unsigned(process_variable(process, names[i]), 10, 0, INT_MAX, &rank, NULL))
+            g_ascii_string_to_unsigned(process_variable(process, names[i]), 10, 0, INT_MAX, &rank,
+                                       NULL))
             return (int)rank;
     return -1;
 }
@@ -149,7 +150,8 @@ static void find_ranks(struct trace *trace) {
         process->rank = find_rank(process);
         first_rank = first_rank < 0 ? process->rank : first_rank;
         trace->has_ranks |= process->rank >= 0 && process->rank != first_rank;
-        trace->has_hosts |= strcmp(process->host, ((struct process *)trace->processes->pdata[0])->host) != 0;
+        trace->has_hosts |=
+            strcmp(process->host, ((struct process *)trace->processes->pdata[0])->host) != 0;
     }
 }
 
@@ -157,7 +159,8 @@ static void find_ranks(struct trace *trace) {
 static GHashTable *relate_processes(struct trace *trace) {
     GHashTable *latest = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     FOR_EACH (struct process, process, trace->processes) {
-        g_autofree char *parent = process_key(process->host, process->pid_namespace, process->parent_pid);
+        g_autofree char *parent =
+            process_key(process->host, process->pid_namespace, process->parent_pid);
         char *key = process_key(process->host, process->pid_namespace, process->pid);
         struct process *before = g_hash_table_lookup(latest, key);
         if (before && !before->called_exit && !process->was_forked) {
@@ -192,7 +195,8 @@ static void read_launch(struct trace *trace, const char *path, GHashTable *lates
     json_object_update_recursive(trace->facts, facts);
     trace->has_ended = true;
     trace->has_failed |= status != 0;
-    g_autofree char *key = process_key(host, (uint64_t)json_integer_value(json_object_get(launch, "pid_namespace")), pid);
+    g_autofree char *key = process_key(
+        host, (uint64_t)json_integer_value(json_object_get(launch, "pid_namespace")), pid);
     struct process *process = g_hash_table_lookup(latest, key);
     if (!process)
         return;
@@ -221,19 +225,25 @@ static struct trace *open_processes(const char *path, GHashTable *only) {
         process->start_ns = process->unix_ns - trace->unix_ns;
         catalog_interpret(process);
         if (process->is_running)
-            process->end_ns = (process->seen_alive_unix_ns ? process->seen_alive_unix_ns : g_get_real_time() * 1000) - trace->unix_ns;
+            process->end_ns = (process->seen_alive_unix_ns ? process->seen_alive_unix_ns
+                                                           : g_get_real_time() * 1000) -
+                              trace->unix_ns;
         else if (!process->called_exit)
             process->end_ns = MAX(process->end_ns, process->last_seen_unix_ns - trace->unix_ns);
         if (process->stop_errno && process->stop_errno != ECANCELED)
             trace_add_problem(trace, "recording of process %d stopped early: %s", process->pid,
                               strerror(process->stop_errno));
         if (process->packer_trouble)
-            g_ptr_array_add(trace->remarks,
-                            g_strdup_printf("the launcher was %s while process %d ran, which went on recording by itself",
-                                            process->packer_trouble == PACKER_WAS_STOPPED ? "stopped" : "killed", process->pid));
+            g_ptr_array_add(
+                trace->remarks,
+                g_strdup_printf(
+                    "the launcher was %s while process %d ran, which went on recording by itself",
+                    process->packer_trouble == PACKER_WAS_STOPPED ? "stopped" : "killed",
+                    process->pid));
         for (unsigned i = CATALOG_STREAM + 1; process->description && i < process->streams->len;
              i++)
-            if (((struct stream *)process->streams->pdata[i])->chunks->len && process->streams->pdata[i] != process->work_stream)
+            if (((struct stream *)process->streams->pdata[i])->chunks->len &&
+                process->streams->pdata[i] != process->work_stream)
                 g_ptr_array_add(process->call_streams, process->streams->pdata[i]);
         g_ptr_array_extend(trace->streams, process->call_streams, NULL, NULL);
     }

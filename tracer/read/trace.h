@@ -19,11 +19,11 @@ struct chunk_place {
 
 struct stream {
     struct process *process;
-    unsigned number; // in the trace; the first half of a call's id
-    GArray *chunks;  // of struct chunk_place, in order
-    unsigned index;  // in its process's files
+    unsigned number;         // in the trace; the first half of a call's id
+    GArray *chunks;          // of struct chunk_place, in order
+    unsigned index;          // in its process's files
     uint64_t first_sequence; // of the chunks after the cut
-    uint64_t cut;    // of the calls up to this one, --max-size has left only the kept ones
+    uint64_t cut;            // of the calls up to this one, --max-size has left only the kept ones
 };
 
 static inline struct chunk_place *stream_chunk(const struct stream *stream, unsigned index) {
@@ -60,7 +60,7 @@ struct process {
     char *stem;
     pid_t pid, parent_pid;
     uint64_t pid_namespace;
-    int rank; // in its job, or -1
+    int rank;                    // in its job, or -1
     struct process *forked_from; // or NULL
     const char *host, *program, *directory;
     const struct event *arguments, *environment; // or NULL
@@ -69,11 +69,11 @@ struct process {
     bool is_running, was_replaced; // by exec
     bool was_forked, reached_main;
     bool called_exit;
-    bool is_launched;   // by the launcher itself, which saw how it ended
-    int status, signal; // -1 and 0 where unknown
-    int64_t end_ns;     // the last moment at which it is known to have run
+    bool is_launched;           // by the launcher itself, which saw how it ended
+    int status, signal;         // -1 and 0 where unknown
+    int64_t end_ns;             // the last moment at which it is known to have run
     int64_t seen_alive_unix_ns; // by the packer of another host; or zero
-    int64_t last_seen_unix_ns; // by its packer, before it ended; or zero
+    int64_t last_seen_unix_ns;  // by its packer, before it ended; or zero
     int stop_errno;
     enum packer_trouble packer_trouble;
     uint64_t removed_calls, kept_calls; // by --max-size; the kept are counted at the top level
@@ -83,12 +83,12 @@ struct process {
 
     const struct description *description; // NULL if it made no call
     GPtrArray *streams;                    // the catalog's first
-    GPtrArray *call_streams; // those of the others that have calls
-    struct stream *work_stream; // under --kernels; or NULL
+    GPtrArray *call_streams;               // those of the others that have calls
+    struct stream *work_stream;            // under --kernels; or NULL
     uint64_t *counted;                     // by function, or NULL
     GPtrArray *events, *libraries, *searches;
     GHashTable *stacks, *codes, *work_names; // events, by id
-    GPtrArray *devices;         // events, by ordinal
+    GPtrArray *devices;                      // events, by ordinal
 
     struct clock_pair first_clock, last_clock;
     int64_t unix_ns;
@@ -105,8 +105,8 @@ struct trace {
     GPtrArray *remarks;   // what befell the recording without loss
     GHashTable *descriptions;
     json_t *facts;              // about the recording machine; see analyzers/machine/facts.h
-    bool has_ranks, has_hosts; // more than one
-    uint64_t chunks_read;      // so far, by all threads
+    bool has_ranks, has_hosts;  // more than one
+    uint64_t chunks_read;       // so far, by all threads
     bool has_ended, has_failed; // as a launcher saw it
     int64_t unix_ns;
 };

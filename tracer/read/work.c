@@ -10,10 +10,11 @@ static int compare_work(const void *first, const void *second) {
 
 GArray *work_read(const struct process *process) {
     GArray *all = g_array_new(FALSE, FALSE, sizeof(struct work));
-    g_autofree uint8_t *records = process->work_stream ? g_malloc(CHUNK_CAPACITY) : NULL;
+    uint8_t *records = process->work_stream ? g_malloc(CHUNK_CAPACITY) : NULL;
     for (unsigned i = 0; records && i < process->work_stream->chunks->len; i++) {
         const struct chunk_place *place = stream_chunk(process->work_stream, i);
-        const uint8_t *end = records + (chunk_read(process, place, records) ? place->block.chunk.used : 0);
+        const uint8_t *end =
+            records + (chunk_read(process, place, records) ? place->block.chunk.used : 0);
         const struct record *record;
         struct event event;
         for (const uint8_t *at = records; (record = record_at(at, end)); at += record->size) {
@@ -30,6 +31,7 @@ GArray *work_read(const struct process *process) {
             g_array_append_val(all, work);
         }
     }
+    g_free(records);
     g_array_sort(all, compare_work);
     return all;
 }
@@ -64,11 +66,16 @@ const struct work *work_of_call(const GArray *all, const struct call *call, uint
 
 const char *work_name(const struct process *process, const struct work *work) {
     // By CUpti_ActivityMemcpyKind.
-    static const char *const copies[] = {[1] = "copy to device", "copy to host",
-                                         [8] = "copy on device", "copy on host", "copy to peer"};
+    static const char *const copies[] = {[1] = "copy to device",
+                                         "copy to host",
+                                         [8] = "copy on device",
+                                         "copy on host",
+                                         "copy to peer"};
     const struct event *name = g_hash_table_lookup(process->work_names, KEY(work->detail));
     if (work->kind == WORK_KERNEL)
         return name ? event_text(name, 0) : "(no name)";
     size_t copy = work->kind - WORK_COPY;
-    return work->kind == WORK_FILL ? "fill" : copy < G_N_ELEMENTS(copies) && copies[copy] ? copies[copy] : "copy";
+    return work->kind == WORK_FILL                       ? "fill"
+           : copy < G_N_ELEMENTS(copies) && copies[copy] ? copies[copy]
+                                                         : "copy";
 }

@@ -100,7 +100,8 @@ __attribute__((noinline)) static size_t copy_texts(const struct source *source,
         } else {
             // A compiler's options may hold secrets as a command line's do.
             size_t length = readable_copy_text(source->known, NULL, (const char *)text, most);
-            if (length + sizeof "***" > most || !is_readable(source->known, (const char *)text + length, 1))
+            if (length + sizeof "***" > most ||
+                !is_readable(source->known, (const char *)text + length, 1))
                 return size | CAPTURE_TRUNCATED;
             size += copy_masked(to + size, most, (const char *)text, NULL);
         }

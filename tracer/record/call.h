@@ -17,8 +17,8 @@ enum { INTEGER_SLOT = 32, INTEGER_WORDS = 6, STACK_SLOT = 176 };
 struct signature {
     const struct api_param *params;
     const struct api_capture *captures;
-    // If the arguments lie in order in the integer registers and on the stack: for each word, in two
-    // bits, how many times four of its bytes are recorded. Otherwise BY_TABLE.
+    // If the arguments lie in order in the integer registers and on the stack: for each word, in
+    // two bits, how many times four of its bytes are recorded. Otherwise BY_TABLE.
     uint64_t word_sizes;
     uint16_t index;
     uint8_t param_count, capture_count, result_size, result_slot;
@@ -52,8 +52,9 @@ static inline uint8_t *record_begin(struct stream_writer *stream, uint64_t ticks
 }
 
 // These two return the record.
-static inline const uint8_t *record_enter(struct stream_writer *stream, const struct signature *signature,
-                                const void *registers, uint64_t ticks, uint64_t stack) {
+static inline const uint8_t *record_enter(struct stream_writer *stream,
+                                          const struct signature *signature, const void *registers,
+                                          uint64_t ticks, uint64_t stack) {
     struct enter_record *record = (struct enter_record *)record_begin(stream, ticks);
     record->function = signature->index;
     uint8_t *at = (uint8_t *)(record + 1);
@@ -75,9 +76,9 @@ static inline const uint8_t *record_enter(struct stream_writer *stream, const st
     return (const uint8_t *)record;
 }
 
-static inline const uint8_t *record_leave(struct stream_writer *stream, const struct signature *signature,
-                                const void *registers, uint64_t ticks, bool succeeded,
-                                struct readable *known) {
+static inline const uint8_t *record_leave(struct stream_writer *stream,
+                                          const struct signature *signature, const void *registers,
+                                          uint64_t ticks, bool succeeded, struct readable *known) {
     uint8_t *record = record_begin(stream, ticks);
     uint8_t *at = record + sizeof(struct leave_record);
     memcpy(at, (const uint8_t *)registers + signature->result_slot, 16);

@@ -52,7 +52,8 @@ void *file_map_more(const char *path, int flags, off_t offset, size_t size) {
     int file = open_file(path, O_RDWR | flags);
     // Or on Btrfs each store could need a new block, and so meet a full disk.
     struct statfs system;
-    if (file >= 0 && flags & O_CREAT && fstatfs(file, &system) == 0 && system.f_type == BTRFS_SUPER_MAGIC)
+    if (file >= 0 && flags & O_CREAT && fstatfs(file, &system) == 0 &&
+        system.f_type == BTRFS_SUPER_MAGIC)
         syscall(SYS_ioctl, file, FS_IOC_SETFLAGS, &(int){FS_NOCOW_FL});
     if (file >= 0 && may_grow(file, size) && allocate(file, offset, size))
         memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);

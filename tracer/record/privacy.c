@@ -9,38 +9,25 @@ static const char *const secret_words[] = {
 
 // How the tokens of Hugging Face, OpenAI, GitHub, GitLab, Slack, NVIDIA and AWS begin, and JWTs.
 static const char *const token_prefixes[] = {
-    "hf_", "sk-", "ghp_", "gho_", "ghs_", "github_pat_", "glpat-", "xox", "nvapi-", "AKIA", "eyJ", NULL,
+    "hf_",    "sk-", "ghp_",   "gho_", "ghs_", "github_pat_",
+    "glpat-", "xox", "nvapi-", "AKIA", "eyJ",  NULL,
 };
 
 static const char *const recorded_prefixes[] = {
-    "LD_",
-    "CUDA",
-    "CUDNN",
-    "CUBLAS",
-    "CUFFT",
-    "CUSPARSE",
-    "CUSOLVER",
-    "NCCL_",
-    "NVIDIA_",
-    "PYTORCH_",
-    "TORCH_",
-    "XLA_",
-    "JAX_",
-    "TF_",
-    "CUPY_",
-    "TRITON_",
-    "JULIA_CUDA",
-    "CONDA_PREFIX=",
-    "VIRTUAL_ENV=",
-    "RANK=",
-    "LOCAL_RANK=",
-    "WORLD_SIZE=",
-    "SLURM_PROCID=",
-    "SLURM_JOB_GPUS=",
-    "SLURM_JOB_ID=",
-    "OMPI_COMM_WORLD_RANK=",
-    "PMI_RANK=",
-    NULL,
+    "LD_",           "CUDA",
+    "CUDNN",         "CUBLAS",
+    "CUFFT",         "CUSPARSE",
+    "CUSOLVER",      "NCCL_",
+    "NVIDIA_",       "PYTORCH_",
+    "TORCH_",        "XLA_",
+    "JAX_",          "TF_",
+    "CUPY_",         "TRITON_",
+    "JULIA_CUDA",    "CONDA_PREFIX=",
+    "VIRTUAL_ENV=",  "RANK=",
+    "LOCAL_RANK=",   "WORLD_SIZE=",
+    "SLURM_PROCID=", "SLURM_JOB_GPUS=",
+    "SLURM_JOB_ID=", "OMPI_COMM_WORLD_RANK=",
+    "PMI_RANK=",     NULL,
 };
 
 // The shim's copy of libc has no ctype tables in the program's threads, so no strcasestr.
@@ -71,7 +58,8 @@ bool variable_is_recorded(const char *variable) {
 
 static bool is_token(const char *text) {
     enum { SHORTEST = 20 };
-    static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
+    static const char letters[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
     for (const char *const *prefix = token_prefixes; *prefix; prefix++)
         if (strncmp(text, *prefix, strlen(*prefix)) == 0 && strspn(text, letters) >= SHORTEST)
             return true;

@@ -13,7 +13,7 @@ enum { READABLE_PAGE_SHIFT = 12, READABLE_ENTRIES = 128, READABLE_SETS = 256, RE
 
 struct readable {
     uintptr_t pages[READABLE_ENTRIES]; // the page's number, doubled, plus one if it can be read
-    uintptr_t (*more)[READABLE_WAYS]; // READABLE_SETS of them behind those; or NULL
+    uintptr_t (*more)[READABLE_WAYS];  // READABLE_SETS of them behind those; or NULL
 };
 
 bool readable_ask(struct readable *known, uintptr_t address, size_t size);

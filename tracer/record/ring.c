@@ -44,7 +44,8 @@ static void *map_more(int flags, off_t offset, size_t size) {
     return memory;
 }
 
-bool ring_create(const char *trace_directory, const char *ring_directory, uint64_t launcher, uint64_t max_bytes) {
+bool ring_create(const char *trace_directory, const char *ring_directory, uint64_t launcher,
+                 uint64_t max_bytes) {
     struct utsname system;
     char name[128];
     uname(&system);
@@ -84,7 +85,8 @@ void ring_forget(void) {
 void ring_discard(void) {
     unlink(ring.path);
     unlink(ring.link);
-    for (uint64_t i = 0; ring.slots[CATALOG_STREAM] && i <= ring.slots[CATALOG_STREAM]->current_raw; i++) {
+    for (uint64_t i = 0; ring.slots[CATALOG_STREAM] && i <= ring.slots[CATALOG_STREAM]->current_raw;
+         i++) {
         raw_path(ring.path, ring.stem, CATALOG_STREAM, i);
         unlink(ring.path);
     }

@@ -22,12 +22,13 @@ struct stream_writer {
     uint64_t calls;
     uint32_t index;
     uint32_t chunks_in_call; // opened since the last top-level call began
-    uint64_t raw_bytes;  // in its current raw file
-    char path[PATH_MAX]; // here, since the program's stack may be small
+    uint64_t raw_bytes;      // in its current raw file
+    char path[PATH_MAX];     // here, since the program's stack may be small
 };
 
 // `ring_directory` is on a local disk; it may be `trace_directory`.
-bool ring_create(const char *trace_directory, const char *ring_directory, uint64_t launcher, uint64_t max_bytes);
+bool ring_create(const char *trace_directory, const char *ring_directory, uint64_t launcher,
+                 uint64_t max_bytes);
 // Unmaps the ring and leaves its files alone: for the child of a fork.
 void ring_forget(void);
 // Deletes the files of a process that had nothing to tell.
@@ -51,7 +52,8 @@ static inline uint8_t *stream_reserve(struct stream_writer *stream) {
 }
 
 // Publishes the record that ends at `end`. The release store keeps readers from a torn one.
-static inline void stream_commit(struct stream_writer *stream, uint8_t kind, uint8_t depth, uint8_t *end) {
+static inline void stream_commit(struct stream_writer *stream, uint8_t kind, uint8_t depth,
+                                 uint8_t *end) {
     *(struct record *)stream->cursor =
         (struct record){kind, depth, (uint16_t)(end - stream->cursor)};
     stream->cursor = end;

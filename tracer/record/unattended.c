@@ -46,7 +46,8 @@ static void start_packer(const char *ring_link) {
     uint64_t all = UINT64_MAX;
     uint64_t before;
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);
-    int child = clone(start_and_leave, stack + sizeof stack, CLONE_VM | CLONE_VFORK, (void *)ring_link);
+    int child =
+        clone(start_and_leave, stack + sizeof stack, CLONE_VM | CLONE_VFORK, (void *)ring_link);
     if (child > 0)
         syscall(SYS_wait4, child, NULL, __WCLONE, NULL);
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof before);
@@ -61,7 +62,8 @@ void unattended_check(struct ring_header *header, const char *ring_link) {
         __atomic_exchange_n(&header->packer_trouble, trouble, __ATOMIC_RELAXED) != trouble)
         say("the launcher was %s; process %d goes on recording by itself",
             state ? "stopped" : "killed", getpid());
-    if (!state && __atomic_load_n(&header->raw_bytes, __ATOMIC_RELAXED) > block_budget(header) / 8 &&
+    if (!state &&
+        __atomic_load_n(&header->raw_bytes, __ATOMIC_RELAXED) > block_budget(header) / 8 &&
         __atomic_exchange_n(&started_for, header->pid, __ATOMIC_RELAXED) != header->pid)
         start_packer(ring_link);
 }

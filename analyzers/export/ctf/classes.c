@@ -36,7 +36,8 @@ static bt_field_class *class_of(bt_trace_class *trace, const struct api *api,
         return bt_field_class_real_double_precision_create(trace);
     if (field->kind == FIELD_TEXT)
         return bt_field_class_string_create(trace);
-    bt_field_class *integer = integer_class(trace, field->type->size, field->type->kind == TYPE_SIGNED);
+    bt_field_class *integer =
+        integer_class(trace, field->type->size, field->type->kind == TYPE_SIGNED);
     if (field->kind == FIELD_ADDRESS)
         bt_field_class_integer_set_preferred_display_base(
             integer, BT_FIELD_CLASS_INTEGER_PREFERRED_DISPLAY_BASE_HEXADECIMAL);
@@ -53,8 +54,9 @@ bt_field_class *class_of_fields(bt_trace_class *trace, const struct api *api,
     for (const struct field *field = fields->all; field < fields->all + fields->count; field++) {
         bt_field_class *member = class_of(trace, api, field);
         bool is_taken = bt_field_class_structure_borrow_member_by_name(structure, field->name);
-        g_autofree char *name = is_taken ? g_strdup_printf("%s_%td", field->name, field - fields->all)
-                                         : g_strdup(field->name);
+        g_autofree char *name = is_taken
+                                    ? g_strdup_printf("%s_%td", field->name, field - fields->all)
+                                    : g_strdup(field->name);
         bt_field_class_structure_append_member(structure, name, member);
         bt_field_class_put_ref(member);
     }
@@ -68,7 +70,8 @@ static void set_integer(bt_field *field, int64_t value, bool is_signed) {
         bt_field_integer_unsigned_set_value(field, (uint64_t)value);
 }
 
-void set_fields(bt_field *structure, const struct fields *fields, const struct field_value *values) {
+void set_fields(bt_field *structure, const struct fields *fields,
+                const struct field_value *values) {
     for (unsigned i = 0; i < fields->count; i++) {
         bt_field *member = bt_field_structure_borrow_member_field_by_index(structure, i);
         const struct field *field = &fields->all[i];
@@ -77,12 +80,14 @@ void set_fields(bt_field *structure, const struct fields *fields, const struct f
             bt_field_real_double_precision_set_value(member, values[i].real);
         } else if (field->kind == FIELD_TEXT) {
             bt_field_string_set_value(member, "");
-            bt_field_string_append_with_length(member, (const char *)values[i].bytes, values[i].count);
+            bt_field_string_append_with_length(member, (const char *)values[i].bytes,
+                                               values[i].count);
         } else if (field->kind == FIELD_INTEGERS) {
             bt_field_array_dynamic_set_length(member, values[i].count);
             for (size_t at = 0, size = field->type->size; at < values[i].count; at++)
                 set_integer(bt_field_array_borrow_element_field_by_index(member, at),
-                            api_read_integer(values[i].bytes + at * size, size, is_signed), is_signed);
+                            api_read_integer(values[i].bytes + at * size, size, is_signed),
+                            is_signed);
         } else {
             set_integer(member, values[i].integer, is_signed);
         }

@@ -37,9 +37,11 @@ int main(int argc, char **argv) {
     bt_value_map_insert_bool_entry(parameters, "quiet", BT_TRUE);
     if (bt_graph_add_source_component_with_initialize_method_data(
             graph, source_class(), "source", NULL, trace, BT_LOGGING_LEVEL_NONE, &source) ||
-        bt_graph_add_sink_component(graph, bt_plugin_borrow_sink_component_class_by_name_const(plugin, "fs"),
-                                    "sink", parameters, BT_LOGGING_LEVEL_NONE, &sink) ||
-        bt_graph_connect_ports(graph, bt_component_source_borrow_output_port_by_index_const(source, 0),
+        bt_graph_add_sink_component(
+            graph, bt_plugin_borrow_sink_component_class_by_name_const(plugin, "fs"), "sink",
+            parameters, BT_LOGGING_LEVEL_NONE, &sink) ||
+        bt_graph_connect_ports(graph,
+                               bt_component_source_borrow_output_port_by_index_const(source, 0),
                                bt_component_sink_borrow_input_port_by_index_const(sink, 0), NULL) ||
         bt_graph_run(graph))
         return fail("the CTF trace could not be written");

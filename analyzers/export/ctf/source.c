@@ -41,10 +41,12 @@ static void add_integers(struct source *source, bt_field_class *structure, const
 
 static void set_integers(bt_field *structure, const int64_t *values, unsigned count) {
     for (unsigned i = 0; i < count; i++)
-        bt_field_integer_signed_set_value(bt_field_structure_borrow_member_field_by_index(structure, i), values[i]);
+        bt_field_integer_signed_set_value(
+            bt_field_structure_borrow_member_field_by_index(structure, i), values[i]);
 }
 
-static bt_event_class *event_class_new(struct source *source, const char *name, bt_field_class *payload) {
+static bt_event_class *event_class_new(struct source *source, const char *name,
+                                       bt_field_class *payload) {
     bt_event_class *class = bt_event_class_create(source->stream_class);
     bt_event_class_set_name(class, name);
     bt_event_class_set_payload_field_class(class, payload);
@@ -102,9 +104,11 @@ static void add_side(struct source *source, const struct call *call, bool is_exi
     if (!known) {
         g_hash_table_insert(source->event_classes, key, known = g_new(struct event_class, 1));
         fields_of(api, call->function, is_exit, &known->fields);
-        known->class = event_class_new(
-            source, text_format("cutrace:%s_%s", api_string(api, call->function->symbol), is_exit ? "exit" : "entry"),
-            class_of_fields(source->trace_class, api, &known->fields));
+        known->class =
+            event_class_new(source,
+                            text_format("cutrace:%s_%s", api_string(api, call->function->symbol),
+                                        is_exit ? "exit" : "entry"),
+                            class_of_fields(source->trace_class, api, &known->fields));
     }
     struct field_value values[MAX_FIELDS];
     fields_read(api, call->function, &known->fields, is_exit ? call->result : call->args,
@@ -129,7 +133,8 @@ struct joined {
 };
 
 static int compare_starts(const void *a, const void *b) {
-    return COMPARE(((const struct joined *)a)->work.start_ns, ((const struct joined *)b)->work.start_ns);
+    return COMPARE(((const struct joined *)a)->work.start_ns,
+                   ((const struct joined *)b)->work.start_ns);
 }
 
 static GArray *joined_work(const struct process *process) {
@@ -143,7 +148,8 @@ static GArray *joined_work(const struct process *process) {
     for (const struct call *root; cursor && (root = cursor_next(cursor));)
         FOR_EACH_CALL (call, root)
             for (uint64_t at = 0; (work = work_of_call(all, call, &at));)
-                g_array_index(joined, struct joined, work - (struct work *)all->data).call = call_mark(call);
+                g_array_index(joined, struct joined, work - (struct work *)all->data).call =
+                    call_mark(call);
     g_clear_pointer(&cursor, cursor_free);
     g_array_sort(joined, compare_starts);
     return joined;
@@ -179,9 +185,11 @@ static bool begin_stream(struct source *source) {
     source->next_work = 0;
     source->last_ns = 0;
     source->stream = bt_stream_create(source->stream_class, source->out);
-    bt_stream_set_name(source->stream, source->cursor ? text_format("calls-%u", source->next_stream)
-                                                      : text_format("gpu-%u", source->next_process));
-    g_queue_push_tail(&source->ready, bt_message_stream_beginning_create(source->iterator, source->stream));
+    bt_stream_set_name(source->stream, source->cursor
+                                           ? text_format("calls-%u", source->next_stream)
+                                           : text_format("gpu-%u", source->next_process));
+    g_queue_push_tail(&source->ready,
+                      bt_message_stream_beginning_create(source->iterator, source->stream));
     return true;
 }
 
@@ -195,7 +203,8 @@ static bool add_more(struct source *source) {
     } else if (source->work && source->next_work < source->work->len) {
         add_work(source, &g_array_index(source->work, struct joined, source->next_work++));
     } else {
-        g_queue_push_tail(&source->ready, bt_message_stream_end_create(source->iterator, source->stream));
+        g_queue_push_tail(&source->ready,
+                          bt_message_stream_end_create(source->iterator, source->stream));
         g_clear_pointer(&source->cursor, cursor_free);
         g_clear_pointer(&source->work, g_array_unref);
         BT_STREAM_PUT_REF_AND_RESET(source->stream);
@@ -203,9 +212,11 @@ static bool add_more(struct source *source) {
     return true;
 }
 
-static bt_message_iterator_class_next_method_status
-next(bt_self_message_iterator *iterator, bt_message_array_const messages, uint64_t capacity, uint64_t *count) {
-    struct source *source = bt_self_component_get_data(bt_self_message_iterator_borrow_component(iterator));
+static bt_message_iterator_class_next_method_status next(bt_self_message_iterator *iterator,
+                                                         bt_message_array_const messages,
+                                                         uint64_t capacity, uint64_t *count) {
+    struct source *source =
+        bt_self_component_get_data(bt_self_message_iterator_borrow_component(iterator));
     source->iterator = iterator;
     while (source->ready.length < capacity && add_more(source))
         ;

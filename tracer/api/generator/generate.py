@@ -144,7 +144,13 @@ def contract_source(tables: contracts.Tables, all_contracts: list[contracts.Cont
             row(f"OP_{node.op}", *(*node.operands, 0, 0)[:2], node.value) for node in tables.nodes
         ),
         "struct clause contract_clauses": (
-            row(f"CLAUSE_{c.kind.upper()}", c.when, row(*c.operands or [0]), c.object_kind, *c.labels)
+            row(
+                f"CLAUSE_{c.kind.upper()}",
+                c.when,
+                row(*c.operands or [0]),
+                c.object_kind,
+                *c.labels,
+            )
             for c in clauses
         ),
         "struct clause *const clause_lists": lists.rows,
@@ -152,8 +158,8 @@ def contract_source(tables: contracts.Tables, all_contracts: list[contracts.Cont
         "char *const contract_object_kinds": [*map(json.dumps, tables.object_kinds), "0"],
         "char *const contract_properties": [*map(json.dumps, tables.properties), "0"],
     }
-    parts = ("const " + name + "[] = {\n" + ",\n".join(v) + "};\n" for name, v in arrays.items())
-    return '#include "tracer/api/contract.h"\n' + "".join(parts)
+    texts = ("const " + name + "[] = {\n" + ",\n".join(v) + "};\n" for name, v in arrays.items())
+    return '#include "tracer/api/contract.h"\n' + "".join(texts)
 
 
 def main() -> None:

@@ -29,7 +29,17 @@ FLAGS_OF_CLAUSE = {
     "captures": {"STACK"},
     "resets": {"STACK"},
 }
-RECORDING_CLAUSES = {"query", "frequent", "inner", "stack", "call_site", "record", "hide", "flags", "hook"}
+RECORDING_CLAUSES = {
+    "query",
+    "frequent",
+    "inner",
+    "stack",
+    "call_site",
+    "record",
+    "hide",
+    "flags",
+    "hook",
+}
 
 
 @dataclass(frozen=True)
