@@ -5,4 +5,4 @@ kernels_ptx:
     .incbin "kernels/kernels.ptx"
     .byte 0
 
-    .section .note.GNU-stack, "", @progbits
+    .section .note.GNU-stack, "", %progbits

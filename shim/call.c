@@ -18,7 +18,7 @@
 
 #define ASSERT_OFFSET(type, field, offset)                                                         \
     _Static_assert(offsetof(struct type, field) == (offset), "the thunks rely on it")
-ASSERT_OFFSET(call_registers, stack, 176);
+ASSERT_OFFSET(call_registers, stack, STACK_SLOT);
 ASSERT_OFFSET(binding, signature.index, BINDING_INDEX);
 ASSERT_OFFSET(binding, shortcuts, BINDING_SHORTCUTS);
 ASSERT_OFFSET(thread, depth, THREAD_DEPTH);

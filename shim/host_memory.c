@@ -16,7 +16,7 @@ void host_memory_note_limits(struct thread *thread) {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     getrlimit(RLIMIT_AS, &limit);
     read_small_file("/proc/self/statm", text, sizeof text);
-    uint64_t in_use = strtoull(text, NULL, 10) * PAGE_BYTES;
+    uint64_t in_use = strtoull(text, NULL, 10) * (uint64_t)getpagesize();
     read_small_file("/proc/meminfo", text, sizeof text);
     const char *line = strstr(text, "MemAvailable:");
     uint64_t available = line ? strtoull(line + strlen("MemAvailable:"), NULL, 10) * 1024 : 0;

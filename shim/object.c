@@ -135,7 +135,7 @@ bool object_unlock_symbols(const struct object *object, bool is_writable) {
         // Execute permission is never dropped, because SELinux may refuse to give it back.
         int protection = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0) |
                          (is_writable || segment->p_flags & PF_W ? PROT_WRITE : 0);
-        start -= start % PAGE_BYTES;
+        start -= start % getauxval(AT_PAGESZ);
         return mprotect((void *)start, end - start, protection) == 0;
     }
     return false;

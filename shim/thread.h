@@ -6,7 +6,8 @@
 
 // What the thunks save. The API description's slots are offsets into this.
 struct call_registers {
-    uint64_t result[4], integers[6], floats[8], vector_count;
+    ABI_REGISTERS;
+    uint64_t extra; // how many vector registers are used; on AArch64, where a large result goes
     struct binding *binding;
     uint64_t frame_pointer;
     uintptr_t return_address;

@@ -240,3 +240,38 @@ print([line for line in open("/proc/self/status") if line.startswith(fields)])
 def test_exit_status(record, build, status):
     body = f"cuMemFree_v2(1); {f'return {status}' if status >= 0 else f'raise({-status})'};"
     assert record(build(body)).returncode == status
+
+
+def test_structs_by_value(cutrace):
+    """Processors differ most in these: they go in registers, on the stack, or by a pointer."""
+    declarations = """struct dim3 { unsigned x, y, z; }; struct extent { long width, height, depth; };
+        struct pitched { void *ptr; long pitch, xsize, ysize; }; struct complex { float x, y; };
+        struct format { int x, y, z, w, f; };
+        #define LAUNCH int cudaLaunchKernel(long f, struct dim3 g, struct dim3 b, long a, long m, long s)
+        #define FILL int cudaMemset3D(struct pitched p, int value, struct extent e)
+        #define FORMAT struct format cudaCreateChannelDesc(int x, int y, int z, int w, int f)
+        #define EIGS int cusolverSpCcsreigsHost(long h, int m, int n, long d, long v, long r, long c, \\
+            struct complex low, struct complex high, int *count)
+    """
+    bodies = """LAUNCH { return g.z != 3 || b.x != 4 || s != 9; } FILL { return e.depth != 7; }
+        FORMAT { return (struct format){x, y, z, w, f}; }"""
+    runtime = compile_library("libcudart.so.13", declarations + bodies)
+    solver = compile_library("libcusolver.so.12", declarations + "EIGS { return high.y != 4; }")
+    main = """LAUNCH; FILL; FORMAT; EIGS;
+        int main(void) {
+            return cudaLaunchKernel(1, (struct dim3){1, 2, 3}, (struct dim3){4, 5, 6}, 0, 8, 9) ||
+                cudaMemset3D((struct pitched){0, 2, 3, 4}, 1, (struct extent){5, 6, 7}) ||
+                cudaCreateChannelDesc(1, 2, 3, 4, 2).w != 4 ||
+                cusolverSpCcsreigsHost(0, 1, 2, 0, 0, 0, 0, (struct complex){1, 2},
+                                       (struct complex){3, 4}, 0);
+        }"""
+    program = compile_c("program", declarations + main, runtime, solver, "-Wl,-rpath,$ORIGIN")
+    assert cutrace.record(program, options=["--all"]).returncode == 0
+    shown = cutrace("show", cutrace.trace).stdout
+    for arguments in (
+        "gridDim={x=1, y=2, z=3}, blockDim={x=4, y=5, z=6}, args=NULL, sharedMem=8, stream=0x9",
+        "pitch=2, xsize=3, ysize=4}, value=1, extent={width=5, height=6, depth=7}",
+        "(x=1, y=2, z=3, w=4, f=cudaChannelFormatKindFloat)",
+        "left_bottom_corner={x=1, y=2}, right_upper_corner={x=3, y=4}",
+    ):
+        assert arguments in shown

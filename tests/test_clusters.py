@@ -110,6 +110,15 @@ def test_256_ranks(cutrace, ranks):
     assert len(cutrace.json("summary", trace="job")["processes"]) == 256
 
 
+def test_a_launcher_leaves_what_another_is_writing(cutrace, build):
+    program, job = build("cuInit(0);"), {"CUTRACE_JOB": "a"}
+    cutrace("-o", "job", program, env=job)
+    partial = Path(f"{next(Path('job').glob('api-*'))}.1.partial")
+    partial.write_bytes(b"ha")
+    cutrace("-o", "job", program, env=job)
+    assert partial.read_bytes() == b"ha" and len(cutrace.calls(trace="job")) == 2
+
+
 def test_only_the_same_job_shares_a_trace(cutrace, build):
     program = build("cuInit(0);")
     statuses = [cutrace("-o", "job", program, env={"CUTRACE_JOB": job}).returncode for job in "aab"]

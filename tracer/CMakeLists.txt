@@ -2,7 +2,7 @@ file(GLOB api_inputs CONFIGURE_DEPENDS api/description/* api/annotations/* api/g
 add_custom_command(
   OUTPUT description.c contracts.c evaluators.c
   COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/api/generator/generate.py
-          ${CMAKE_CURRENT_SOURCE_DIR}/api ${CMAKE_CURRENT_BINARY_DIR}
+          ${CMAKE_CURRENT_SOURCE_DIR}/api ${CMAKE_CURRENT_BINARY_DIR} ${CMAKE_SYSTEM_PROCESSOR}
   DEPENDS ${api_inputs}
   COMMENT "Generating the API tables")
 

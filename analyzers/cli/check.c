@@ -5,17 +5,17 @@
 #include "analyzers/cli/program.h"
 #include "analyzers/cli/terminal.h"
 #include "analyzers/machine/elf_file.h"
+#include "analyzers/machine/processor.h"
 #include "analyzers/rules/rules.h"
 #include "analyzers/views/findings.h"
 
 #include <errno.h>
 
-#define LOADER "/lib64/ld-linux-x86-64.so.2"
 
 static struct trace *list_needs(const char *path) {
     g_autofree char *directory = g_dir_make_tmp("cutrace-check-XXXXXX", NULL);
     g_autofree char *error = NULL;
-    char *arguments[] = {LOADER, (char *)path, NULL};
+    char *arguments[] = {SYSTEM_LOADER, (char *)path, NULL};
     struct program program = {.arguments = arguments, .output = directory, .only_lists = true};
     if (!directory)
         complain("cannot make a directory in %s", g_get_tmp_dir());

@@ -103,7 +103,7 @@ static uint64_t track(struct exporter *exporter, enum track_kind kind, uint64_t 
             pb_number(out, THREAD_TID, exporter->id_offset + which);
         pb_end(out, owner);
     } else {
-        pb_text(out, TRACK_NAME, name);
+        pb_text(out, TRACK_NAME, name ? name : "");
         pb_number(out, TRACK_PARENT,
                   kind == OF_RANGES ? track_id(exporter, OF_THREAD, which)
                                     : track_id(exporter, OF_PROCESS, 0));

@@ -2,6 +2,7 @@
 
 #include "analyzers/machine/elf_file.h"
 #include "analyzers/machine/facts.h"
+#include "analyzers/machine/processor.h"
 #include "analyzers/text/text.h"
 
 #include <glob.h>
@@ -9,7 +10,7 @@
 
 enum { TIME_LIMIT_US = 2 * 1000 * 1000, MAX_COPIES = 32 };
 
-#define TOOLKIT "{,/lib,/lib64,/targets/*/lib,/compat,/extras/CUPTI/lib64,/lib/x86_64-linux-gnu}"
+#define TOOLKIT "{,/lib,/lib64,/targets/*/lib,/compat,/extras/CUPTI/lib64,/lib/" MULTIARCH "}"
 #define WHEELS "{/nvidia/*/lib,/torch/lib,/*.libs}"
 #define ENVIRONMENT "{/lib,/targets/*/lib,/lib/python3*/{site,dist}-packages" WHEELS "}"
 
@@ -120,7 +121,7 @@ static json_t *find_copies(const struct process *process, const void *question) 
     look(&hunt, "",
          "{/usr/local/cuda*,/opt/cuda*,/usr/lib/cuda,/usr/local/nvidia,/usr/lib/wsl}" TOOLKIT);
     look(&hunt, "/opt/nvidia/hpc_sdk", "/*/*/{cuda,math_libs}/*/lib64");
-    look(&hunt, "/usr", "{/lib64,/lib/x86_64-linux-gnu,/local/lib}");
+    look(&hunt, "/usr", "{/lib64,/lib/" MULTIARCH ",/local/lib}");
     look(&hunt, g_get_home_dir(),
          "/{.local,{*conda*,*forge*,.conda,*mamba*}{,/envs/*}}" ENVIRONMENT);
     look(&hunt, "/opt/conda", "{,/envs/*}" ENVIRONMENT);

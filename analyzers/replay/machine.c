@@ -3,11 +3,11 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
-_Static_assert(offsetof(struct frame, integers) == 32 && offsetof(struct frame, stack) == 176,
-               "as in abi.py");
+_Static_assert(offsetof(struct frame, stack) == STACK_SLOT, "as in abi.py");
 
-typedef int any_function(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, double, double,
-                         double, double, double, double, double, double, struct stack_words);
+// On Linux both conventions pass variadic arguments like any others.
+typedef int any_function(uint64_t, ...);
+#define EIGHT(a) (a)[0], (a)[1], (a)[2], (a)[3], (a)[4], (a)[5], (a)[6], (a)[7]
 
 void give_up(const struct machine *machine, const char *format, ...) {
     va_list arguments;
@@ -27,10 +27,13 @@ int call_function(const struct machine *machine, enum api_library library, unsig
     any_function *function = loaded ? dlsym(loaded, symbol) : NULL;
     if (!function)
         give_up(machine, "%s", dlerror());
-    const uint64_t *i = frame->integers;
-    const double *f = frame->floats;
-    return function(i[0], i[1], i[2], i[3], i[4], i[5], f[0], f[1], f[2], f[3], f[4], f[5], f[6],
-                    f[7], frame->stack);
+    uint64_t words[8 + MAX_STACK_WORDS] = {0};
+    double floats[8];
+    memcpy(words, frame->integers, sizeof frame->integers);
+    memcpy(words + INTEGER_WORDS, frame->stack, sizeof frame->stack);
+    memcpy(floats, frame->floats, sizeof floats);
+    return function(EIGHT(words), EIGHT(floats), EIGHT(words + 8), EIGHT(words + 16), EIGHT(words + 24),
+                    EIGHT(words + 32), EIGHT(words + 40), EIGHT(words + 48));
 }
 
 void must(const struct machine *machine, const char *name, int status) {
@@ -47,7 +50,9 @@ uint64_t resolve(const struct machine *machine, struct value value) {
 int launch_kernel(const struct machine *machine, uint64_t kernel, const unsigned shape[7],
                   void **parameters) {
     const unsigned *s = shape;
-    struct frame frame = {.integers = {kernel, s[0], s[1], s[2], s[3], s[4]},
-                          .stack = {{s[5], s[6], 0, (uintptr_t)parameters}}};
+    const uint64_t words[] = {kernel, s[0], s[1], s[2], s[3], s[4], s[5], s[6], 0, (uintptr_t)parameters};
+    struct frame frame = {0};
+    memcpy(frame.integers, words, sizeof frame.integers);
+    memcpy(frame.stack, words + INTEGER_WORDS, sizeof words - sizeof frame.integers);
     return call_function(machine, API_DRIVER, 1, "cuLaunchKernel", &frame);
 }

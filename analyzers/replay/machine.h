@@ -3,17 +3,13 @@
 #pragma once
 
 #include "analyzers/replay/execute.h"
+#include "tracer/api/abi.h"
 
 enum { MAX_STACK_WORDS = 48 };
 
-// The slots of the API description, as a call in the x86-64 convention takes them.
+// The slots of the API description, as a call in this processor's convention takes them.
 struct frame {
-    uint64_t result[4], integers[6];
-    double floats[8];
-    uint64_t unused[4];
-    struct stack_words {
-        uint64_t words[MAX_STACK_WORDS];
-    } stack;
+    ABI_REGISTERS, unused[4], stack[MAX_STACK_WORDS];
 };
 
 struct machine {

@@ -41,7 +41,7 @@ static GPtrArray *paths_tried(const struct search *search) {
     GPtrArray *events = g_ptr_array_new();
     FOR_EACH (const struct event, event, search->tried)
         if (!g_regex_match_simple(
-                "/(glibc-hwcaps/[^/]+|tls|x86_64|haswell|avx512_1|xeon_phi)/[^/]+$",
+                "/(glibc-hwcaps/[^/]+|tls|x86_64|aarch64|atomics|haswell|avx512_1|xeon_phi)/[^/]+$",
                 event_text(event, 0), 0, 0))
             g_ptr_array_add(events, (void *)event);
     return events;

@@ -83,7 +83,7 @@ GHashTable *files_by_stem(const char *directory, const char *suffix) {
 
 bool file_replace(const char *path, const void *bytes, size_t size) {
     // Renaming over a file makes GLib wait for the disk, which would hold up the end of every run.
-    g_autofree char *partial = g_strdup_printf("%s.%d.partial", path, getpid());
+    g_autofree char *partial = g_strdup_printf("%s.%d-%x.partial", path, getpid(), g_random_int());
     if (g_file_set_contents_full(partial, bytes, (gssize)size, G_FILE_SET_CONTENTS_NONE, 0600,
                                  NULL) &&
         rename(partial, path) == 0)

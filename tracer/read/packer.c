@@ -274,7 +274,8 @@ static void compress_descriptions(const struct packer *packer) {
         g_autofree char *path = g_build_filename(packer->trace_directory, name, NULL);
         g_autofree char *plain = NULL;
         size_t size;
-        if (!g_str_has_prefix(name, API_PREFIX) ||
+        // One with a suffix is another launcher's, half written.
+ if (!g_str_has_prefix(name, API_PREFIX) || strchr(name, '.') ||
             !g_file_get_contents(path, &plain, &size, NULL) ||
             ZSTD_getFrameContentSize(plain, size) != ZSTD_CONTENTSIZE_ERROR)
             continue;

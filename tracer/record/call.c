@@ -28,9 +28,15 @@ static uint64_t word_sizes_of(const struct api_function *function) {
 
 uint8_t *record_by_table(uint8_t *at, const struct signature *signature, const void *registers) {
     const struct api_param *end = signature->params + signature->param_count;
-    for (const struct api_param *param = signature->params; param < end; at += param++->size)
-        for (size_t done = 0; done < param->size; done += 8)
-            memcpy(at + done, (const uint8_t *)registers + param->slot + done, 8);
+    for (const struct api_param *param = signature->params; param < end; at += param++->size) {
+        const uint8_t *from = (const uint8_t *)registers + (param->slot & SLOT_OFFSET);
+        size_t step = param->slot & SLOT_IS_SPREAD ? 4 : 8;
+        if (param->slot & SLOT_IS_INDIRECT)
+            memcpy(at, *(const void *const *)from, param->size);
+        else
+            for (size_t done = 0; done < param->size; done += step, from += 8)
+                memcpy(at + done, from, 8);
+    }
     return at;
 }
 

@@ -4,13 +4,12 @@
 // point at is read afterwards, when the status tells how far the pointers can be trusted.
 #pragma once
 
+#include "tracer/api/abi.h"
 #include "tracer/record/readable.h"
 #include "tracer/record/ring.h"
 
 #include <string.h>
 
-// Offsets among the saved registers; see the generator's abi.py.
-enum { INTEGER_SLOT = 32, INTEGER_WORDS = 6, STACK_SLOT = 176 };
 #define BY_TABLE UINT64_MAX
 
 // A function of the built-in description, with its tables at hand.
@@ -63,7 +62,7 @@ static inline const uint8_t *record_enter(struct stream_writer *stream,
         at = record_by_table(at, signature, registers);
     } else {
         // A whole word is stored whatever its size; the next overwrites the excess.
-#pragma GCC unroll 6
+#pragma GCC unroll 8
         for (size_t i = 0; i < INTEGER_WORDS; i++, at += (sizes & 3) * 4, sizes >>= 2)
             memcpy(at, (const uint8_t *)registers + INTEGER_SLOT + 8 * i, 8);
         for (size_t i = 0; sizes; i++, at += (sizes & 3) * 4, sizes >>= 2)

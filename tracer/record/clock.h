@@ -13,5 +13,9 @@ struct clock_pair clock_read_both(void);
 
 // A tick is a few nanoseconds. Finer bits would be noise, which does not compress.
 static inline uint64_t clock_ticks(void) {
-    return clock_uses_counter ? __builtin_ia32_rdtsc() >> 3 : clock_monotonic_ns() >> 2;
+#ifdef __x86_64__
+    if (clock_uses_counter)
+        return __builtin_ia32_rdtsc() >> 3;
+#endif
+    return clock_monotonic_ns() >> 2;
 }

@@ -55,13 +55,23 @@ void *file_map_more(const char *path, int flags, off_t offset, size_t size) {
     if (file >= 0 && flags & O_CREAT && fstatfs(file, &system) == 0 &&
         system.f_type == BTRFS_SUPER_MAGIC)
         syscall(SYS_ioctl, file, FS_IOC_SETFLAGS, &(int){FS_NOCOW_FL});
+    // The format's pages are 4 KiB, and the processor's may be 64.
+    size_t before = (size_t)(offset % getpagesize());
     if (file >= 0 && may_grow(file, size) && allocate(file, offset, size))
-        memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
+        memory = mmap(NULL, before + size, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset - (off_t)before);
+    // Read-ahead would fill the page cache with the parts that a short run never touches.
+    if (memory != MAP_FAILED)
+        madvise(memory, before + size, MADV_RANDOM);
     int error = errno;
     if (file >= 0)
         syscall(SYS_close, file);
     errno = error;
-    return memory == MAP_FAILED ? NULL : memory;
+    return memory == MAP_FAILED ? NULL : (char *)memory + before;
+}
+
+void file_unmap(void *memory, size_t size) {
+    size_t before = (uintptr_t)memory % (size_t)getpagesize();
+    munmap((char *)memory - before, before + size);
 }
 
 int file_append(const char *path, const struct iovec *parts, int count, unsigned writers) {

@@ -9,6 +9,7 @@
 
 // Allocates a part of the file, and maps it shared. Returns NULL with errno set.
 void *file_map_more(const char *path, int flags, off_t offset, size_t size);
+void file_unmap(void *memory, size_t size);
 // Appends the parts; `writers` may be doing so at once. Returns zero or an errno.
 int file_append(const char *path, const struct iovec *parts, int count, unsigned writers);
 // One line on stderr, after "cutrace: ".

@@ -75,10 +75,10 @@ void ring_forget(void) {
         return;
     // The header is shared with the parent, whose count of streams may have grown since.
     for (size_t i = 0; i < MAX_STREAMS && ring.slots[i]; i++) {
-        munmap(ring.slots[i], sizeof(struct ring_slot));
+        file_unmap(ring.slots[i], sizeof(struct ring_slot));
         ring.slots[i] = NULL;
     }
-    munmap(ring.header, PAGE_BYTES);
+    file_unmap(ring.header, PAGE_BYTES);
     ring.header = NULL;
 }
 
@@ -142,8 +142,6 @@ bool stream_open(struct stream_writer *stream) {
     ring.slots[index] = map_more(0, offset, sizeof(struct ring_slot));
     if (!ring.slots[index])
         return false;
-    // Read-ahead would fill the page cache with the parts that a short run never touches.
-    madvise(ring.slots[index], sizeof(struct ring_slot), MADV_RANDOM);
     memset(stream, 0, offsetof(struct stream_writer, path));
     stream->slot = ring.slots[index];
     stream->index = index;

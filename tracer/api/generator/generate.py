@@ -41,7 +41,8 @@ class Runs:
 
 
 class Description:
-    def __init__(self) -> None:
+    def __init__(self, convention: abi.Convention) -> None:
+        self.convention = convention
         self.params, self.captures, self.types, self.members = Runs(), Runs(), Runs(), Runs()
         self.type_ids: dict[CType, int] = {}
         self.strings: dict[str, int] = {}
@@ -70,7 +71,7 @@ class Description:
 
     def function(self, function: Function, plan: recording.Plan) -> str:
         """The function's row, with MAJORS left to fill in."""
-        slots, stack_words = abi.place_arguments(function)
+        slots, stack_words = self.convention.place_arguments(function)
         params, size = [], 0
         for (name, ctype), slot in zip(plan.params.items(), slots, strict=True):
             params.append(row(self.string(name), self.type(ctype), ctype.size, size, slot))
@@ -90,7 +91,7 @@ class Description:
             "|".join(f"FUNCTION_{flag}" for flag in sorted(plan.flags)) or 0,
             *(len(params), len(captures), stack_words, abi.result_slot(function)),
             *(f"HOOK_{plan.hook}", row(*plan.hook_params or [0])),
-            *(int(any(abi.FLOATS <= slot < abi.STACK for slot in slots)), row(0)),
+            *(int(any(map(self.convention.is_in_floats, slots))), row(0)),
         )
 
 
@@ -163,10 +164,10 @@ def contract_source(tables: contracts.Tables, all_contracts: list[contracts.Cont
 
 
 def main() -> None:
-    source, output = map(Path, sys.argv[1:])
+    source, output = map(Path, sys.argv[1:3])
     releases = description.load(source / "description")
     annotations = annotations_module.load(source / "annotations")
-    out, tables = Description(), contracts.Tables()
+    out, tables = Description(abi.CONVENTIONS[sys.argv[3]]), contracts.Tables()
     out.type(CType("VOID", "void", 0))
     majors: dict[tuple[str, str, contracts.Contract], int] = {}
     for release in releases:
