@@ -39,7 +39,13 @@ PRIVATE int dl_iterate_phdr(int (*callback)(struct dl_phdr_info *, size_t, void 
                : 0;
 }
 
-#ifdef DLFO_EH_SEGMENT_TYPE
+// From GCC 12 on, even where glibc's headers do not have it.
+#ifndef DLFO_EH_SEGMENT_TYPE
+struct dl_find_object {
+    void *unused[4], *dlfo_eh_frame;
+};
+#endif
+
 PRIVATE int _dl_find_object(void *address, struct dl_find_object *result) {
     struct dl_phdr_info info;
     *result = (struct dl_find_object){0};
@@ -50,4 +56,3 @@ PRIVATE int _dl_find_object(void *address, struct dl_find_object *result) {
             result->dlfo_eh_frame = (void *)(info.dlpi_addr + info.dlpi_phdr[i].p_vaddr);
     return 0;
 }
-#endif

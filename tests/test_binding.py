@@ -31,6 +31,7 @@ def test_plugin(cutrace, record, fake_driver, mode, flags):
     assert cutrace.frees() == [42]
 
 
+@pytest.mark.host_only
 def test_dlsym_by_handle_and_missing_symbols(cutrace, record, fake_driver):
     script = f"""if True:
         import ctypes
@@ -114,6 +115,7 @@ def test_threads(cutrace, record, build):
     assert len({call["id"].split(".")[0] for call in calls}) <= 8, "rings are reused"
 
 
+@pytest.mark.host_only
 def test_children(cutrace, record, build):
     program = build("""
         if (argc > 1) return cuMemFree_v2(atoi(argv[1]));

@@ -20,6 +20,7 @@ FAIL = "return cuInit(1);"
         ("./probes; ./fails", [("error", "cuInit")]),
     ],
 )
+@pytest.mark.host_only
 def test_child_that_the_run_got_past(cutrace, build, script, found):
     build(FAIL, name="fails")
     build("return cuMemFree_v2(0);", name="fails_too")

@@ -45,6 +45,7 @@ def test_native(cutrace, build, optimisation):
     assert stacks == through * 16
 
 
+@pytest.mark.host_only
 def test_python(cutrace, fake_driver, python, tmp_path):
     script = tmp_path / "naïve 模型.py"
     script.write_text(f"""import ctypes, threading
@@ -79,6 +80,7 @@ thread.join()
         ("pass", []),
     ],
 )
+@pytest.mark.host_only
 def test_only_the_failure_behind_the_exception_is_blamed(cutrace, python, ending, rules):
     script = (
         f"import ctypes\ntry: ctypes.CDLL('liboptional.so.3')\nexcept OSError as error: {ending}"
@@ -89,6 +91,7 @@ def test_only_the_failure_behind_the_exception_is_blamed(cutrace, python, ending
     assert [finding["rule"] for finding in cutrace.findings()] == rules
 
 
+@pytest.mark.host_only
 def test_lines_come_from_a_separate_debug_file(cutrace, build):
     program = build("return cuInit(1);")
     must("objcopy", "--only-keep-debug", program, "program.debug")

@@ -59,6 +59,7 @@ def test_rings_on_another_disk(cutrace, build, tmp_path):
     assert len(cutrace.frees()) == 100000 and list((tmp_path / "local").iterdir()) == []
 
 
+@pytest.mark.host_only
 def test_children_without_gpu_calls_leave_nothing(cutrace):
     cutrace.preload("sh", "-c", "for i in 1 2 3 4 5; do /bin/true; done")
     assert len(list(cutrace.trace.glob("*.ring"))) == 1

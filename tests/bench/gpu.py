@@ -139,6 +139,21 @@ def launch_bound(setting):
 
 
 @needs_gpu
+def debuggers(_):
+    """the same step under the tools that people turn to after a failure"""
+    logs = "CUBLAS_LOGINFO_DBG=1 CUBLAS_LOGDEST_DBG=blas CUDNN_LOGLEVEL_DBG=3 CUDNN_LOGDEST_DBG=dnn"
+    prefixes = {
+        "untraced": [[]],
+        "vendors' logs": [["env", *logs.split()]],
+        "compute-sanitizer": [["compute-sanitizer"]],
+    }
+    workers = start(python_step("launch_bound"), prefixes)
+    warm_up(workers)
+    compare(workers, 5, 2)
+    finish(workers)
+
+
+@needs_gpu
 def workloads(setting):
     """other programs, three copies with cutrace and three without"""
     timed("nvcc", "-O2", "-g", "-arch=native", BENCH / "steps.cu", "-o", "steps")

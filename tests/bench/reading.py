@@ -96,7 +96,7 @@ def tools(setting):
         "ctf": ["export", "--format", "ctf", "-o", "out"],
     }
     say(f"{'':24}{'calls':>11}", *(f"{name:>9}" for name in commands))
-    for name, trace in inputs(setting, scales=(0.03, 0.3)):
+    for name, trace in inputs(setting, scales=(0.1, 1)):
         runs = []
         for command in commands.values():
             timed("rm", "-rf", "out")

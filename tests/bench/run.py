@@ -23,6 +23,7 @@ PARTS = {
     "ranks": reading.ranks,
     "huge": reading.huge_trace,
     "step": gpu.launch_bound,
+    "debuggers": gpu.debuggers,
     "workloads": gpu.workloads,
     "import": gpu.first_matmul,
     "kernels": gpu.kernels,

@@ -21,9 +21,10 @@ bool read_small_file(const char *path, char *text, size_t size) {
 // Zero for a process that is gone, or has nothing left but its exit status.
 static uint64_t start_ticks(uint64_t pid, int *state) {
     enum { STATE_FIELD = 3, THREADS_FIELD = 20, START_FIELD = 22 };
-    char path[32];
+    char path[64];
     char text[1024];
-    snprintf(path, sizeof path, "/proc/%" PRIu64 "/stat", pid);
+    // Emulators make up a process's own /proc/PID/stat.
+    snprintf(path, sizeof path, "/proc/%" PRIu64 "/task/%" PRIu64 "/stat", pid, pid);
     const char *at = read_small_file(path, text, sizeof text) ? strrchr(text, ')') : NULL;
     for (int field = STATE_FIELD; at && (at = strchr(at + 1, ' ')); field++) {
         if (field == STATE_FIELD)
