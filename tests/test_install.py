@@ -88,7 +88,7 @@ def test_the_man_page(cmake, cutrace):
         assert f"cutrace {command} " in done.stdout and all(o in done.stdout for o in options)
 
 
-TYPED = [("diag", "diagnose"), ("--pin", "--pinpoint"), ("-q --max", "--max-size"), ("show --st", "--stacks"),
+TYPED = [("diagno", "diagnose"), ("--pin", "--pinpoint"), ("-q --max", "--max-size"), ("show --st", "--stacks"),
          ("export --format p", "perfetto"), ("explain oom-d", "oom-disguised")]
 
 

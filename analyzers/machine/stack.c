@@ -94,8 +94,10 @@ const char *stack_place(const struct process *process, uint64_t stack, const cha
         // own.
         const char *inner = i ? strstr(frame[-1].function, "__device_stub_") : NULL;
         bool is_stub = inner && *frame->function && strstr(inner, frame->function + 1);
-        if (!best ||
-            (!is_start_up && !is_stub && ownership(frame, kernel) > ownership(best, kernel)))
+        // Where the stack ends inside Thrust or CUB, its outermost line says most.
+        bool is_nearer = best && !ownership(best, kernel) && *frame->file;
+        if (!best || (!is_start_up && !is_stub &&
+                      (is_nearer || ownership(frame, kernel) > ownership(best, kernel))))
             best = frame;
     }
     return best ? frame_text(best, false) : NULL;

@@ -36,8 +36,7 @@ static struct finding *check_sides(const struct attempt *attempt) {
                                       text_count(most)),
                           !is_grid ? "Use more blocks with fewer threads each. The grid comes "
                                      "first in <<<grid, block>>>."
-                          : i      ? "Put the long dimension in x, which goes to 2^31 - 1, or loop "
-                                     "inside the kernel."
+                          : i      ? "If the kernel is a library's, split the input (often the batch) into parts of at most 65,535. In your own, put the long dimension in x, which goes to 2^31 - 1."
                                    : "Check how the number of blocks is computed; a negative int "
                                      "becomes a number like this.");
     }
