@@ -38,7 +38,9 @@ def output_of(*arguments: str) -> str:
 def read_command(name: str, purpose: str) -> Command:
     text = output_of(name, "--help")
     rows = re.findall(r"(?m)^  (?:(-\w), )?(--[\w-]+)(?:=(\S+))? +(.*)", text)
-    options = [Option([n for n in (short, long) if n], value, why) for short, long, value, why in rows]
+    options = [
+        Option([n for n in (short, long) if n], value, why) for short, long, value, why in rows
+    ]
     return Command(name, text.splitlines()[1].partition("]")[2].strip(), purpose, options)
 
 
@@ -57,7 +59,9 @@ def man_section(command: Command) -> str:
 def bash_case(command: Command) -> str:
     names = " ".join(name for option in command.options for name in option.names)
     valued = " ".join(name for option in command.options if option.value for name in option.names)
-    choices = " ".join(f"[{o.names[-1]}]='{' '.join(o.choices)}'" for o in command.options if o.choices)
+    choices = " ".join(
+        f"[{o.names[-1]}]='{' '.join(o.choices)}'" for o in command.options if o.choices
+    )
     return f"    {command.name}) options='{names}' valued='{valued}' choices=({choices}) ;;"
 
 
@@ -71,7 +75,9 @@ def zsh_case(command: Command) -> str:
         action = f"({' '.join(option.choices)})" if option.choices else " "
         action = "_files" if re.match("DIR|FILE|PATH", option.value) else action
         value = f":{zsh_quoted(option.value)}:{action}" if option.value else ""
-        specifications += [f"'{name}[{zsh_quoted(option.purpose)}]{value}'" for name in option.names]
+        specifications += [
+            f"'{name}[{zsh_quoted(option.purpose)}]{value}'" for name in option.names
+        ]
     return f"{command.name}) specifications=({' '.join(specifications)}) ;;"
 
 

@@ -246,14 +246,16 @@ def test_exit_status(record, build, status):
 
 def test_structs_by_value(cutrace):
     """Processors differ most in these: they go in registers, on the stack, or by a pointer."""
-    declarations = """struct dim3 { unsigned x, y, z; }; struct extent { long width, height, depth; };
+    declarations = """struct dim3 { unsigned x, y, z; };
+        struct extent { long width, height, depth; };
         struct pitched { void *ptr; long pitch, xsize, ysize; }; struct complex { float x, y; };
         struct format { int x, y, z, w, f; };
-        #define LAUNCH int cudaLaunchKernel(long f, struct dim3 g, struct dim3 b, long a, long m, long s)
+        #define LAUNCH int cudaLaunchKernel(long f, struct dim3 g, struct dim3 b, \\
+            long a, long m, long s)
         #define FILL int cudaMemset3D(struct pitched p, int value, struct extent e)
         #define FORMAT struct format cudaCreateChannelDesc(int x, int y, int z, int w, int f)
-        #define EIGS int cusolverSpCcsreigsHost(long h, int m, int n, long d, long v, long r, long c, \\
-            struct complex low, struct complex high, int *count)
+        #define EIGS int cusolverSpCcsreigsHost(long h, int m, int n, long d, long v, long r, \\
+            long c, struct complex low, struct complex high, int *count)
     """
     bodies = """LAUNCH { return g.z != 3 || b.x != 4 || s != 9; } FILL { return e.depth != 7; }
         FORMAT { return (struct format){x, y, z, w, f}; }"""

@@ -36,7 +36,9 @@ def test_command(cutrace, traces, command):
 
 
 def test_links():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)]+)\)", page.read_text())]
+    links = [
+        (page, link) for page in PAGES for link in re.findall(r"\]\(([^)]+)\)", page.read_text())
+    ]
     assert len(links) > 50
     for page, link in links:
         file, _, anchor = link.partition("#")

@@ -41,7 +41,12 @@ def deb(prefix, tmp_path_factory):
 @pytest.fixture(scope="module")
 def wheel(conda, tmp_path_factory):
     directory = tmp_path_factory.mktemp("wheel")
-    must(ROOT / "packaging/wheel.sh", directory, env={"CONDA_PROGRAMS": conda("glibc-2.28").parent}, **SLOW)
+    must(
+        ROOT / "packaging/wheel.sh",
+        directory,
+        env={"CONDA_PROGRAMS": conda("glibc-2.28").parent},
+        **SLOW,
+    )
     return in_new_environment(directory, next(directory.glob("*manylinux_2_28_x86_64.whl")))
 
 
@@ -84,17 +89,27 @@ def test_the_man_page(cmake, cutrace):
     done = run("man", "--warnings", "-l", cmake / "share/man/man1/cutrace.1", env={"MANWIDTH": 200})
     assert done.stderr == ""
     for command in re.findall(r"(?m)^  ([a-z]+)  ", must(cutrace.binary, "--help")):
-        options = set(re.findall(r"--[a-z-]+", must(cutrace.binary, command, "--help"))) - {"--help"}
+        options = set(re.findall(r"--[a-z-]+", must(cutrace.binary, command, "--help"))) - {
+            "--help"
+        }
         assert f"cutrace {command} " in done.stdout and all(o in done.stdout for o in options)
 
 
-TYPED = [("diagno", "diagnose"), ("--pin", "--pinpoint"), ("-q --max", "--max-size"), ("show --st", "--stacks"),
-         ("export --format p", "perfetto"), ("explain oom-d", "oom-disguised")]
+TYPED = [
+    ("diagno", "diagnose"),
+    ("--pin", "--pinpoint"),
+    ("-q --max", "--max-size"),
+    ("show --st", "--stacks"),
+    ("export --format p", "perfetto"),
+    ("explain oom-d", "oom-disguised"),
+]
 
 
 @pytest.mark.parametrize(("typed", "completed"), [*TYPED, ("python --pin", "")])
 def test_bash_completion(cmake, typed, completed):
-    script = 'source "$0"; COMP_WORDS=(cutrace "$@") COMP_CWORD=$#; _cutrace; echo "${COMPREPLY[@]}"'
+    script = (
+        'source "$0"; COMP_WORDS=(cutrace "$@") COMP_CWORD=$#; _cutrace; echo "${COMPREPLY[@]}"'
+    )
     file = cmake / "share/bash-completion/completions/cutrace"
     assert must("bash", "-c", script, file, *typed.split()).strip() == completed
 
@@ -104,7 +119,16 @@ def test_bash_completion(cmake, typed, completed):
 def test_zsh_completion(cmake, cutrace, typed, completed):
     Path(".zshrc").write_text("""fpath=($FUNCTIONS $fpath); autoload compinit; compinit -u -D
 cutrace() { print -r -- $@ >typed; exit }""")
-    script = 'zmodload zsh/zpty; zpty s zsh -i; zpty -w s "cutrace $0"$\'\\t\'; zpty -r s >/dev/null'
+    script = (
+        "zmodload zsh/zpty; zpty s zsh -i; zpty -w s \"cutrace $0\"$'\\t'; zpty -r s >/dev/null"
+    )
     functions = cmake / "share/zsh/site-functions"
-    run("zsh", "-fc", script, typed, env={"ZDOTDIR": os.getcwd(), "FUNCTIONS": functions}, timeout=30)
+    run(
+        "zsh",
+        "-fc",
+        script,
+        typed,
+        env={"ZDOTDIR": os.getcwd(), "FUNCTIONS": functions},
+        timeout=30,
+    )
     assert Path("typed").read_text().split() == [*typed.split()[:-1], completed]

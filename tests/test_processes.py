@@ -68,3 +68,14 @@ def test_memory_of_another_gpu(cutrace, peers, rule):
     )
     (finding,) = cutrace.findings()
     assert finding["rule"] == rule and "fill" in finding["summary"]
+
+
+def test_a_static_runtimes_probe_for_a_context_is_no_finding(cutrace):
+    driver = compile_library("libcuda.so.1", TESTS / "programs/two_gpus.c", "-Wl,-Bsymbolic")
+    probe = "int cuCtxGetFlags(int *); int NAME(void) { int flags; return cuCtxGetFlags(&flags); }"
+    main = "int cuInit(int); int NAME(void); int main(void) { cuInit(0); NAME(); }"
+    for name, rules in (("cudaGetDeviceFlags", []), ("own_code", ["wrong-context"])):
+        stripped = compile_c("probe.o", probe, "-c", "-g0", f"-DNAME={name}")
+        links = [stripped, driver, before_library_path(driver)]
+        cutrace.record(compile_c("program", main, f"-DNAME={name}", *links))
+        assert [finding["rule"] for finding in cutrace.findings()] == rules

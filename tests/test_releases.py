@@ -213,8 +213,8 @@ def assertions(file, our_prefix, names, their_prefix):
 def test_the_numbers_that_the_code_knows_are_those_of_the_headers(tmp_path, nvidia, major, cudnn):
     lines = [
         *(f"#include <{header}.h>" for header in ("cuda", "driver_types", "cudnn")),
-        *assertions("tracer/format/format.h", "STATUS_", DRIVER_NAMES, "CUDA_ERROR_"),
-        *assertions("tracer/format/format.h", "STATUS_", RUNTIME_NAMES, "cudaError"),
+        *assertions("tracer/api/status.h", "STATUS_", DRIVER_NAMES, "CUDA_ERROR_"),
+        *assertions("tracer/api/status.h", "STATUS_", RUNTIME_NAMES, "cudaError"),
         *assertions("shim/driver.c", "DEVICE_", DEVICE_NAMES, "CU_DEVICE_ATTRIBUTE_"),
         *assertions("shim/kernel.c", "KERNEL_", KERNEL_NAMES, "CU_FUNC_ATTRIBUTE_"),
         *assertions("analyzers/model/tensors.c", "", CUDNN_NAMES, "CUDNN_ATTR_"),

@@ -11,7 +11,6 @@
 
 #include <errno.h>
 
-
 static struct trace *list_needs(const char *path) {
     g_autofree char *directory = g_dir_make_tmp("cutrace-check-XXXXXX", NULL);
     g_autofree char *error = NULL;

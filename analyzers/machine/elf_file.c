@@ -33,7 +33,10 @@ void elf_file_close(struct elf_file *file) {
 }
 
 static const char *processor_name(unsigned machine) {
-    return machine == EM_X86_64 ? "x86-64" : machine == EM_AARCH64 ? "AArch64" : machine == EM_PPC64 ? "POWER" : "another processor";
+    return machine == EM_X86_64    ? "x86-64"
+           : machine == EM_AARCH64 ? "AArch64"
+           : machine == EM_PPC64   ? "POWER"
+                                   : "another processor";
 }
 
 static char *contents_problem(const struct elf_file *file) {
@@ -50,7 +53,8 @@ static char *contents_problem(const struct elf_file *file) {
     if (size >= (off_t)sizeof header && header.e_ident[EI_CLASS] != ELFCLASS64)
         return g_strdup("is 32-bit, and the program is 64-bit");
     if (size >= (off_t)sizeof header && header.e_machine != PROCESSOR)
- return g_strdup_printf("is built for %s, and this machine is %s", processor_name(header.e_machine), processor_name(PROCESSOR));
+        return g_strdup_printf("is built for %s, and this machine is %s",
+                               processor_name(header.e_machine), processor_name(PROCESSOR));
     uint64_t needed = MAX(sizeof header, header.e_phoff + header.e_phnum * sizeof(Elf64_Phdr));
     GElf_Phdr segment;
     for (int i = 0; i < header.e_phnum && gelf_getphdr(file->elf, i, &segment); i++)

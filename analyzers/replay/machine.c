@@ -32,8 +32,8 @@ int call_function(const struct machine *machine, enum api_library library, unsig
     memcpy(words, frame->integers, sizeof frame->integers);
     memcpy(words + INTEGER_WORDS, frame->stack, sizeof frame->stack);
     memcpy(floats, frame->floats, sizeof floats);
-    return function(EIGHT(words), EIGHT(floats), EIGHT(words + 8), EIGHT(words + 16), EIGHT(words + 24),
-                    EIGHT(words + 32), EIGHT(words + 40), EIGHT(words + 48));
+    return function(EIGHT(words), EIGHT(floats), EIGHT(words + 8), EIGHT(words + 16),
+                    EIGHT(words + 24), EIGHT(words + 32), EIGHT(words + 40), EIGHT(words + 48));
 }
 
 void must(const struct machine *machine, const char *name, int status) {
@@ -50,7 +50,8 @@ uint64_t resolve(const struct machine *machine, struct value value) {
 int launch_kernel(const struct machine *machine, uint64_t kernel, const unsigned shape[7],
                   void **parameters) {
     const unsigned *s = shape;
-    const uint64_t words[] = {kernel, s[0], s[1], s[2], s[3], s[4], s[5], s[6], 0, (uintptr_t)parameters};
+    const uint64_t words[] = {kernel, s[0], s[1], s[2], s[3],
+                              s[4],   s[5], s[6], 0,    (uintptr_t)parameters};
     struct frame frame = {0};
     memcpy(frame.integers, words, sizeof frame.integers);
     memcpy(frame.stack, words + INTEGER_WORDS, sizeof words - sizeof frame.integers);

@@ -139,6 +139,11 @@ static struct finding *judge_lost_work(const struct model *model, const struct f
 }
 
 static struct finding *judge_survived(const struct model *model, const struct failure *failure) {
+    const struct call *call = failure->call;
+    // A statically linked runtime finds out this way that it has yet to make a context.
+    if (call->function->library == API_DRIVER && call->status == STATUS_INVALID_CONTEXT &&
+        stack_runtime_function(call_process(call), call_stack(call)))
+        return NULL;
     struct finding *finding = explain_failure(model, failure);
     if (strcmp(finding->rule, "unexplained") == 0) {
         finding_free(finding);

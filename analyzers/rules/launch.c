@@ -36,9 +36,11 @@ static struct finding *check_sides(const struct attempt *attempt) {
                                       text_count(most)),
                           !is_grid ? "Use more blocks with fewer threads each. The grid comes "
                                      "first in <<<grid, block>>>."
-                          : i      ? "If the kernel is a library's, split the input (often the batch) into parts of at most 65,535. In your own, put the long dimension in x, which goes to 2^31 - 1."
-                                   : "Check how the number of blocks is computed; a negative int "
-                                     "becomes a number like this.");
+                          : i ? "If the kernel is a library's, split the input (often the batch) "
+                                "into parts of at most 65,535. In your own, put the long dimension "
+                                "in x, which goes to 2^31 - 1."
+                              : "Check how the number of blocks is computed; a negative int "
+                                "becomes a number like this.");
     }
     return NULL;
 }

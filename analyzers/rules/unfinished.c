@@ -69,9 +69,9 @@ void examine_unfinished(const struct model *model, const struct state *state, GP
     const struct process *process = state->process;
     // Threads are cut short by an exit, too; and after a fault, the fault is the news.
     if (process->stop_errno || state->fault.call || fatal_failure(state) ||
-        core_dump_read(process, &(struct core_dump){0}) ||
         (!process->is_running &&
-         (!ended_badly(process) || (process->called_exit && !process->signal))))
+         (!ended_badly(process) || (process->called_exit && !process->signal))) ||
+        (state->unfinished->len && core_dump_read(process, &(struct core_dump){0})))
         return;
     FOR_EACH (const struct failure, unfinished, state->unfinished) {
         const struct call *call = unfinished->call;

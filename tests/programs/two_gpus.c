@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { INVALID_VALUE = 1, ILLEGAL_ADDRESS = 700 };
+enum { INVALID_VALUE = 1, INVALID_CONTEXT = 201, ILLEGAL_ADDRESS = 700 };
 
 static int devices[] = {0, 1};
 static int *current;
@@ -45,6 +45,10 @@ int cuKernelGetParamInfo(void *kernel, size_t index, size_t *offset, size_t *siz
     *offset = 0;
     *size = sizeof kernel;
     return index ? INVALID_VALUE : 0;
+}
+
+int cuCtxGetFlags(void) {
+    return current ? 0 : INVALID_CONTEXT;
 }
 
 int cuCtxSynchronize(void) {

@@ -54,6 +54,8 @@ struct api_member {
     int64_t value;
 };
 
+enum { CAPTURE_ABSENT = 0xffff, CAPTURE_TRUNCATED = 0x8000 };
+
 struct api_param {
     uint32_t name;
     uint16_t type, size;

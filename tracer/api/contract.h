@@ -80,7 +80,6 @@ enum clause_kind {
     CLAUSE_LAST_ERROR,
     CLAUSE_COMMUNICATES,
     CLAUSE_COLLECTIVE,
-    CLAUSE_KIND_COUNT
 };
 
 #define KIND_BIT(kind) (UINT64_C(1) << (kind))

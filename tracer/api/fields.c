@@ -1,7 +1,5 @@
 #include "tracer/api/fields.h"
 
-#include "tracer/format/format.h"
-
 #include <stdio.h>
 
 static void add(struct fields *fields, struct field field) {

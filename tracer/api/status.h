@@ -2,7 +2,36 @@
 #pragma once
 
 #include "tracer/api/api.h"
-#include "tracer/format/format.h"
+
+// The driver's statuses that are treated specially. The runtime uses the same numbers.
+enum driver_status {
+    STATUS_INVALID_VALUE = 1,
+    STATUS_OUT_OF_MEMORY = 2,
+    STATUS_NOT_INITIALIZED = 3,
+    STATUS_DEINITIALIZED = 4,
+    STATUS_INVALID_SYMBOL = 13,
+    STATUS_STUB_LIBRARY = 34,
+    STATUS_INSUFFICIENT_DRIVER = 35,
+    STATUS_NEEDS_NEWER_DRIVER = 36,
+    STATUS_NO_DEVICE = 100,
+    STATUS_INVALID_DEVICE = 101,
+    STATUS_INVALID_IMAGE = 200,
+    STATUS_INVALID_CONTEXT = 201,
+    STATUS_NO_BINARY = 209,
+    STATUS_INVALID_PTX = 218,
+    STATUS_UNSUPPORTED_PTX = 222,
+    STATUS_INVALID_HANDLE = 400,
+    STATUS_NOT_FOUND = 500,
+    STATUS_NOT_READY = 600,
+    STATUS_OUT_OF_RESOURCES = 701,
+    STATUS_CONTEXT_DESTROYED = 709,
+    STATUS_ASSERT = 710,
+    STATUS_DRIVER_MISMATCH = 803,
+    STATUS_COMPAT_UNSUPPORTED = 804,
+    STATUS_CAPTURE_FIRST = 900,
+    STATUS_CAPTURE_INVALIDATED = 901,
+    STATUS_CAPTURE_LAST = 908,
+};
 
 static inline bool uses_driver_statuses(enum api_library library) {
     return library == API_DRIVER || library == API_RUNTIME;

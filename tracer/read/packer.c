@@ -275,7 +275,7 @@ static void compress_descriptions(const struct packer *packer) {
         g_autofree char *plain = NULL;
         size_t size;
         // One with a suffix is another launcher's, half written.
- if (!g_str_has_prefix(name, API_PREFIX) || strchr(name, '.') ||
+        if (!g_str_has_prefix(name, API_PREFIX) || strchr(name, '.') ||
             !g_file_get_contents(path, &plain, &size, NULL) ||
             ZSTD_getFrameContentSize(plain, size) != ZSTD_CONTENTSIZE_ERROR)
             continue;

@@ -58,7 +58,8 @@ void *file_map_more(const char *path, int flags, off_t offset, size_t size) {
     // The format's pages are 4 KiB, and the processor's may be 64.
     size_t before = (size_t)(offset % getpagesize());
     if (file >= 0 && may_grow(file, size) && allocate(file, offset, size))
-        memory = mmap(NULL, before + size, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset - (off_t)before);
+        memory = mmap(NULL, before + size, PROT_READ | PROT_WRITE, MAP_SHARED, file,
+                      offset - (off_t)before);
     // Read-ahead would fill the page cache with the parts that a short run never touches.
     if (memory != MAP_FAILED)
         madvise(memory, before + size, MADV_RANDOM);
