@@ -1,6 +1,8 @@
 """Jobs of many ranks in one trace. NCCL is a stand-in here; test_gpu_tools.py has the real one."""
 
+import contextlib
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -108,6 +110,34 @@ def test_256_ranks(cutrace, ranks):
         "rank 201 never reached the ncclAllReduce that ranks 0, 1,"
     )
     assert len(cutrace.json("summary", trace="job")["processes"]) == 256
+
+
+def test_a_hang_is_seen_from_a_host_that_cannot_read_the_rings(cutrace, ranks):
+    """Each host also has its own directory, as where no file system is shared."""
+    Path("local").mkdir()
+    jobs = [
+        subprocess.Popen(
+            [cutrace.binary, "-q", "-o", f"host{rank}", ranks, "2", "1", "skips"],
+            env=os.environ | STEP | {"SLURM_PROCID": str(rank), "CUTRACE_LOCAL_DIR": "local"},
+        )
+        for rank in range(2)
+    ]
+
+    def is_named():
+        shutil.rmtree("job", ignore_errors=True)
+        Path("job").mkdir()
+        for file in Path().glob("host*/*"):
+            with contextlib.suppress(FileNotFoundError):
+                copy = Path("job", file.name)
+                copy.symlink_to("elsewhere") if file.is_symlink() else shutil.copy(file, copy)
+        return "rank 1 has not reached the ncclAllReduce" in cutrace("diagnose", "job").stdout
+
+    try:
+        wait_until(is_named)
+    finally:
+        for job in jobs:
+            job.terminate()
+            job.wait()
 
 
 def test_a_launcher_leaves_what_another_is_writing(cutrace, build):

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import must
+from support import compile_library, must
 
 THREADS = """void *work(void *size) {
     for (int i = 0; i < 300; i++) {
@@ -71,3 +71,12 @@ def test_the_mistake_is_the_first_difference(cutrace, traces, name, argument):
         argument
         in diff(cutrace, traces / f"{name}-fixed", traces / name)["first_call"]["differing"]
     )
+
+
+def test_libraries_that_moved_together_are_shown_once(cutrace):
+    names = ["libcudart.so.13", "libcublas.so.13", "libcufft.so.12"]
+    for folder in ("old", "newer"):
+        libraries = [compile_library(f"{folder}/{name}", "int nothing;") for name in names]
+        cutrace.record("true", env={"LD_PRELOAD": " ".join(map(str, libraries))})
+    shown = must(cutrace.binary, "diff", "trace1", "trace2")
+    assert shown.count("libraries: ") == 1 and "and 2 more with the same change" in shown

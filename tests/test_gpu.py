@@ -150,3 +150,15 @@ def test_results_are_unchanged_and_every_launch_is_seen(cutrace, programs, compa
     summary = cutrace.json("summary", trace=programs / name)
     assert summary["launches"] == kernels > 0
     assert summary["lost"] == []
+
+
+@pytest.mark.parametrize("home", ["11.8/nvidia/cuda_runtime", "12.9/nvidia/cuda_runtime"])
+def test_older_runtimes(cutrace, nvidia, home):
+    (runtime,) = (nvidia / home).glob("lib/libcudart.so.*")
+    script = f"""import ctypes as c
+runtime, buffer = c.CDLL("{runtime}"), c.c_void_p()
+assert runtime.cudaMalloc(c.byref(buffer), 4096) == 0 == runtime.cudaMemset(buffer, 0, 4096)
+assert runtime.cudaMalloc(c.byref(buffer), c.c_size_t(1 << 42)) == 0"""
+    assert cutrace.record("python3", "-c", script).returncode == 1
+    (finding,) = cutrace.alarms()
+    assert finding["rule"] == "oom" and finding["inner_calls"][0]["name"] == "cuMemAlloc"

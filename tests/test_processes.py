@@ -79,3 +79,11 @@ def test_a_static_runtimes_probe_for_a_context_is_no_finding(cutrace):
         links = [stripped, driver, before_library_path(driver)]
         cutrace.record(compile_c("program", main, f"-DNAME={name}", *links))
         assert [finding["rule"] for finding in cutrace.findings()] == rules
+
+
+@pytest.mark.host_only
+def test_a_child_that_runs_another_program_has_not_crashed(cutrace, build):
+    program = build('cuInit(0); execl("/bin/true", "true", NULL);')
+    cutrace.record("sh", "-c", f"env /bin/true; {program}; true")
+    ends = [process["end"] for process in cutrace.json("summary")["processes"]]
+    assert ends == ["exited with status 0", "was killed, or ran another program"]

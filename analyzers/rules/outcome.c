@@ -59,6 +59,8 @@ const char *ending_text(const struct process *process) {
         return "ended in a way that is not recorded";
     if (process->signal)
         return text_format("was killed by %s", text_signal(process->signal));
+    if (process->status < 0 && !run_failed(process->trace))
+        return "was killed, or ran another program";
     return process->status < 0 ? "was killed or crashed"
                                : text_format("exited with status %d", process->status);
 }

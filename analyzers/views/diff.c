@@ -67,6 +67,22 @@ static void print_call(const json_t *divergence, const char *side) {
                place);
 }
 
+// For a library that has only moved, the parts of its two paths that differ; otherwise NULL.
+static const char *move_of(const json_t *row) {
+    const char *good = member_text(row, "good");
+    const char *bad = member_text(row, "bad");
+    size_t good_end = strlen(good);
+    size_t bad_end = strlen(bad);
+    size_t version = strcspn(good, ",");
+    if (strcmp(member_text(row, "topic"), "libraries") != 0 || !good[version] ||
+        strncmp(good, bad, version + 1) != 0)
+        return NULL;
+    while (good_end > version && bad_end > version && good[good_end - 1] == bad[bad_end - 1])
+        good_end--, bad_end--;
+    return text_format("%.*s\n%.*s", (int)(good_end - version), good + version,
+                       (int)(bad_end - version), bad + version);
+}
+
 void diff_print(const json_t *diff) {
     const json_t *differences = json_object_get(diff, "differences");
     const json_t *divergence = json_object_get(diff, "first_call");
@@ -76,6 +92,11 @@ void diff_print(const json_t *diff) {
         for (const char *const *side = (const char *const[]){"good", "bad", NULL}; *side; side++)
             printf("  %-5s %s\n", *side,
                    json_is_null(json_object_get(row, *side)) ? "(none)" : member_text(row, *side));
+        size_t first = i;
+        while (move_of(row) && g_strcmp0(move_of(row), move_of(json_array_get(differences, i + 1))) == 0)
+            i++;
+        if (i > first)
+            printf("  and %zu more with the same change of folder and none of version\n", i - first);
     }
     if (json_is_null(divergence)) {
         puts(json_array_size(differences) ? "\nNo call differs." : "No difference.");

@@ -165,6 +165,12 @@ static void add_process(json_t *summary, json_t *unrecorded, const struct proces
                 json_string(api_library_name(event_number(event, 0) % API_LIBRARY_COUNT)));
 }
 
+// A wrapper such as env leaves a record with no end, and what it became may leave none at all.
+static bool is_worth_listing(const struct process *process) {
+    return process->description ||
+           (!process->was_replaced && (process->status >= 0 || process->is_running || !process->reached_main));
+}
+
 json_t *summary_gather(struct trace *trace) {
     json_t *summary =
         json_pack("{si si si si si si s[] s[] s[] s[] s[] s[] s[] si si}", "recorded", 0, "counted",
@@ -178,7 +184,7 @@ json_t *summary_gather(struct trace *trace) {
     g_autoptr(GHashTable) tallies = count_calls(trace);
     FOR_EACH (const struct process, process, trace->processes) {
         const struct process_tally *tally = g_hash_table_lookup(tallies, process);
-        if (process->description || !process->was_replaced)
+        if (is_worth_listing(process))
             add_process(summary, unrecorded, process);
         table_add(summary, "removed", process->removed_calls);
         if (process->description)
