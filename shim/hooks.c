@@ -61,8 +61,6 @@ static void give_back_error_text(struct thread *thread, const struct call_regist
 static void run_hook(struct thread *thread, const struct call_registers *call, int status) {
     const struct api_function *function = signature_function(&call->binding->signature);
     switch ((enum api_hook)function->hook) {
-    case HOOK_NONE:
-        break;
     case HOOK_LOOKUP:
         if (status == 0)
             wrap_lookup(call);
@@ -90,6 +88,8 @@ static void run_hook(struct thread *thread, const struct call_registers *call, i
     case HOOK_ERROR_TEXT:
         give_back_error_text(thread, call);
         break;
+    default:
+        break;
     }
 }
 
@@ -109,7 +109,8 @@ void hooks_after_call(struct thread *thread, struct call_registers *call, int st
     if (!binding->object->version_was_asked && may_ask_version(binding, status)) {
         version_record(binding->object);
     }
-    if (!binding->is_plain && status == 0 && (hook == HOOK_NONE || hook == HOOK_LAUNCH) &&
+    if (!binding->is_plain && status == 0 &&
+        (hook == HOOK_NONE || hook == HOOK_LAUNCH || hook >= HOOK_CONTEXT) &&
         !(binding->flags & FUNCTION_ALLOCATES))
         binding_make_plain(binding);
 }

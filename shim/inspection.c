@@ -40,29 +40,20 @@ static bool is_copy(const struct binding *binding) {
     return binding->flags & FUNCTION_WORKS && strstr(name_of(binding), "Mem");
 }
 
+static enum api_hook hook_of(const struct binding *binding) {
+    return signature_function(&binding->signature)->hook;
+}
+
 // 1 for a call that begins the capture of a graph, and -1 for one that ends it.
 static int capture_change(const struct binding *binding) {
-    const char *name = name_of(binding);
-    return strncmp(name, "cuStreamBeginCapture", strlen("cuStreamBeginCapture")) == 0
-               ? 1
-               : -(strcmp(name, "cuStreamEndCapture") == 0);
-}
-
-static bool gives_pointers(const struct binding *binding) {
-    return strcmp(name_of(binding), "cudnnBackendSetAttribute") == 0 ||
-           strcmp(name_of(binding), "cublasLtMatmulDescSetAttribute") == 0;
-}
-
-static bool ends_descriptor(const struct binding *binding) {
-    return strcmp(name_of(binding), "cudnnBackendDestroyDescriptor") == 0 ||
-           strcmp(name_of(binding), "cublasLtMatmulDescDestroy") == 0;
+    return (hook_of(binding) == HOOK_BEGIN_GRAPH) - (hook_of(binding) == HOOK_END_GRAPH);
 }
 
 bool inspection_concerns(const struct binding *binding) {
-    enum api_hook hook = signature_function(&binding->signature)->hook;
+    enum api_hook hook = hook_of(binding);
     return (*glob || checks_numerics) &&
-           (is_library_work(binding) || capture_change(binding) || gives_pointers(binding) ||
-            ends_descriptor(binding) ||
+           (is_library_work(binding) || capture_change(binding) || hook == HOOK_SET_POINTERS ||
+            hook == HOOK_END_DESCRIPTOR ||
             (may_name_kernels && (hook == HOOK_LAUNCH || hook == HOOK_LOAD || is_copy(binding))));
 }
 
@@ -254,13 +245,13 @@ void inspection_after(struct thread *thread, const struct call_registers *call, 
     if (change > 0 ? status != 0
                    : change < 0 && (status == 0 || status == STATUS_CAPTURE_INVALIDATED))
         __atomic_sub_fetch(&graph_captures, 1, __ATOMIC_SEQ_CST);
-    for (size_t i = ends_descriptor(call->binding) ? 0 : MAX_SETTINGS; i < MAX_SETTINGS; i++)
+    for (size_t i = hook_of(call->binding) == HOOK_END_DESCRIPTOR ? 0 : MAX_SETTINGS;
+         i < MAX_SETTINGS; i++)
         if (thread->inspection.settings[i].descriptor == (uintptr_t)pointer_argument(call, 0))
             thread->inspection.settings[i].descriptor = 0;
-    if (status == 0 && gives_pointers(call->binding))
+    if (status == 0 && hook_of(call->binding) == HOOK_SET_POINTERS)
         remember_pointers(&thread->inspection, call);
-    if (status == 0 && thread->stream.depth == thread->depth &&
-        signature_function(&call->binding->signature)->hook == HOOK_LOAD)
+    if (status == 0 && thread->stream.depth == thread->depth && hook_of(call->binding) == HOOK_LOAD)
         note_image(thread, call);
     if (thread->inspection.call != call)
         return;

@@ -42,8 +42,7 @@ static int total_param(const struct binding *binding) {
 }
 
 static bool makes_context(const struct binding *binding) {
-    const char *name = api_string(api_built_in, signature_function(&binding->signature)->name);
-    return strcmp(name, "cuDevicePrimaryCtxRetain") == 0 || strcmp(name, "cuCtxCreate") == 0;
+    return signature_function(&binding->signature)->hook == HOOK_CONTEXT;
 }
 
 bool simulation_concerns(const struct binding *binding) {

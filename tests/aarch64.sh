@@ -32,5 +32,5 @@ if ! "${emulating[@]}" true; then
     echo "SKIPPED: the AArch64 tests need Linux 6.7, user namespaces and binfmt_misc"
     exit
 fi
-"${emulating[@]}" "${PYTHON:-build/venv/bin/python}" -B -m pytest --prefix build/aarch64 \
+"${emulating[@]}" "${PYTHON:-build/venv/bin/python}" -B -m pytest --prefix=build/aarch64 \
     -m "not host_only" tests/test_{binding,trace,stacks,fixtures,diff,report,processes}.py "$@"

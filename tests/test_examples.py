@@ -22,7 +22,10 @@ ROWS = re.findall(
 )
 def test_example(cutrace, folder, rule, command):
     shutil.copytree(EXAMPLES / folder, ".", dirs_exist_ok=True)
-    env = {"PATH": f"{cutrace.binary.parent}:{os.environ['PATH']}"}
+    # Alone, since a wheel's folder also has a Python without PyTorch.
+    os.mkdir("bin")
+    os.symlink(cutrace.binary, "bin/cutrace")
+    env = {"PATH": f"{os.path.abspath('bin')}:{os.environ['PATH']}"}
     assert re.findall(r"^\w+\[([a-z-]+)\]: ", run("sh", "-c", command, env=env).stderr, re.M) == [
         rule
     ]

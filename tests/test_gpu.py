@@ -161,4 +161,5 @@ assert runtime.cudaMalloc(c.byref(buffer), 4096) == 0 == runtime.cudaMemset(buff
 assert runtime.cudaMalloc(c.byref(buffer), c.c_size_t(1 << 42)) == 0"""
     assert cutrace.record("python3", "-c", script).returncode == 1
     (finding,) = cutrace.alarms()
-    assert finding["rule"] == "oom" and finding["inner_calls"][0]["name"] == "cuMemAlloc"
+    inner = [call for call in cutrace.calls("--errors") if call["parent"] == finding["call"]["id"]]
+    assert finding["rule"] == "oom" and "cuMemAlloc" in [call["name"] for call in inner]

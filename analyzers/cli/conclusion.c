@@ -46,8 +46,10 @@ static void report(const struct program *program, const struct model *model,
     }
     say_losses(model->trace);
     const char *verdict = has_alarms(findings) ? ""
-                          : program->status    ? "no GPU call or library explains the failure; "
-                                               : "nothing wrong; ";
+                          : !program->status   ? "nothing wrong; "
+                          : findings->len
+                              ? "no error found, but a note above may explain the failure; "
+                              : "no GPU call or library explains the failure; ";
     fprintf(stderr, "cutrace: %s%s%s recorded in %s\n", verdict,
             notes ? text_format("%s (cutrace diagnose); ", text_plural(notes, "note")) : "",
             text_plural(model->calls, "GPU call"), shown_path(program));

@@ -93,10 +93,12 @@ void diff_print(const json_t *diff) {
             printf("  %-5s %s\n", *side,
                    json_is_null(json_object_get(row, *side)) ? "(none)" : member_text(row, *side));
         size_t first = i;
-        while (move_of(row) && g_strcmp0(move_of(row), move_of(json_array_get(differences, i + 1))) == 0)
+        while (move_of(row) &&
+               g_strcmp0(move_of(row), move_of(json_array_get(differences, i + 1))) == 0)
             i++;
         if (i > first)
-            printf("  and %zu more with the same change of folder and none of version\n", i - first);
+            printf("  and %zu more with the same change of folder and none of version\n",
+                   i - first);
     }
     if (json_is_null(divergence)) {
         puts(json_array_size(differences) ? "\nNo call differs." : "No difference.");

@@ -168,7 +168,8 @@ static void add_process(json_t *summary, json_t *unrecorded, const struct proces
 // A wrapper such as env leaves a record with no end, and what it became may leave none at all.
 static bool is_worth_listing(const struct process *process) {
     return process->description ||
-           (!process->was_replaced && (process->status >= 0 || process->is_running || !process->reached_main));
+           (!process->was_replaced &&
+            (process->status >= 0 || process->is_running || !process->reached_main));
 }
 
 json_t *summary_gather(struct trace *trace) {

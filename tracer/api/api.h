@@ -101,6 +101,12 @@ enum api_hook {
     HOOK_LOAD,       // `hook_params`: the image
     HOOK_UNLOAD,     // kernel handles may be reused from here on
     HOOK_ERROR_TEXT, // give back the text that the shim took from cuDNN
+    // These matter only under an option.
+    HOOK_CONTEXT,        // --limit-memory takes the rest of the card
+    HOOK_BEGIN_GRAPH,    // nothing may wait for the GPU from here
+    HOOK_END_GRAPH,      // to here
+    HOOK_SET_POINTERS,   // a descriptor may be given device pointers, which --capture needs
+    HOOK_END_DESCRIPTOR, // of such a one
 };
 
 struct api_function {
