@@ -73,6 +73,7 @@ def test_the_mistake_is_the_first_difference(cutrace, traces, name, argument):
     )
 
 
+@pytest.mark.host_only
 def test_libraries_that_moved_together_are_shown_once(cutrace):
     names = ["libcudart.so.13", "libcublas.so.13", "libcufft.so.12"]
     for folder in ("old", "newer"):
