@@ -8,7 +8,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -97,7 +96,7 @@ struct plan *plan_or_exit(struct trace *trace, const char *id) {
 
 int finish_command(struct trace *trace, int status) {
     // A reader that has seen enough, such as head, is no failure.
-    bool is_unread = poll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, 0) == 1;
+    bool is_unread = output_is_unread();
     if ((fflush(stdout) != 0 || ferror(stdout)) && !is_unread && errno != EPIPE) {
         complain("cannot write the output: %s", strerror(errno));
         status = EXIT_USAGE;

@@ -16,10 +16,6 @@ static const char *shown_path(const struct program *program) {
     return text_safe(text_shell(program->output ? program->output : base_name(program->trace)));
 }
 
-static bool has_alarms(const GPtrArray *findings) {
-    return findings->len > findings_count(findings, SEVERITY_NOTE);
-}
-
 static void say_losses(const struct trace *trace) {
     FOR_EACH (const char, problem, trace->problems)
         complain("the trace is incomplete: %s", problem);
@@ -34,19 +30,20 @@ static void say_losses(const struct trace *trace) {
 static void report(const struct program *program, const struct model *model,
                    const GPtrArray *findings) {
     unsigned notes = findings_count(findings, SEVERITY_NOTE);
+    bool has_alarms = findings_have_alarms(findings);
     // Notes may explain a run that failed, and would only clutter one that did not.
-    if (has_alarms(findings) || (notes && program->status)) {
+    if (has_alarms || (notes && program->status)) {
         g_autoptr(GPtrArray) shown = g_ptr_array_new();
         FOR_EACH (struct finding, finding, findings)
-            if (finding->severity != SEVERITY_NOTE || !has_alarms(findings))
+            if (finding->severity != SEVERITY_NOTE || !has_alarms)
                 g_ptr_array_add(shown, finding);
         fputc('\n', stderr);
         findings_print(stderr, shown, wants_colour(stderr));
         notes = findings->len - shown->len;
     }
     say_losses(model->trace);
-    const char *verdict = has_alarms(findings) ? ""
-                          : !program->status   ? "nothing wrong; "
+    const char *verdict = has_alarms         ? ""
+                          : !program->status ? "nothing wrong; "
                           : findings->len
                               ? "no error found, but a note above may explain the failure; "
                               : "no GPU call or library explains the failure; ";
@@ -65,7 +62,7 @@ static bool is_first_to_speak(const struct program *program) {
 static void report_job(const struct program *program, const struct trace *own,
                        const GPtrArray *findings) {
     int rank = own->processes->len ? ((const struct process *)own->processes->pdata[0])->rank : -1;
-    bool went_wrong = program->status || has_alarms(findings);
+    bool went_wrong = program->status || findings_have_alarms(findings);
     g_autofree char *error = NULL;
     struct trace *whole =
         went_wrong && is_first_to_speak(program) ? trace_open(program->trace, &error) : NULL;

@@ -7,12 +7,12 @@
 
 static bool write_file(const char *path, const void *bytes, size_t size) {
     FILE *file = fopen(path, "w");
-    bool is_written = file && fwrite(bytes, 1, size, file) == size;
-    if (!file || fclose(file) != 0 || !is_written) {
+    if (!file) {
         complain("cannot write %s: %s", path, strerror(errno));
         return false;
     }
-    return true;
+    fwrite(bytes, 1, size, file);
+    return close_output(file, path);
 }
 
 static bool has_too_much_data(const struct plan *plan) {

@@ -3,7 +3,6 @@
 #include "analyzers/cli/terminal.h"
 #include "analyzers/views/calls.h"
 
-#include <poll.h>
 #include <unistd.h>
 
 enum { FOLLOW_INTERVAL_US = 200 * 1000 };
@@ -13,11 +12,6 @@ static bool is_running(const struct trace *trace) {
         if (process->is_running)
             return true;
     return false;
-}
-
-// While nothing new is printed, no write would fail to tell of it.
-static bool is_unread(int descriptor) {
-    return poll(&(struct pollfd){.fd = descriptor}, 1, 0) == 1;
 }
 
 int command_show(int argc, char **argv) {
@@ -51,7 +45,7 @@ int command_show(int argc, char **argv) {
     struct printer *printer = printer_new(&filter, stdout);
     g_autofree char *path = g_strdup(trace->path);
     bool is_found = printer_print(printer, trace);
-    while (follows && is_running(trace) && fflush(stdout) == 0 && !is_unread(STDOUT_FILENO)) {
+    while (follows && is_running(trace) && fflush(stdout) == 0 && !output_is_unread()) {
         trace_close(trace);
         g_usleep(FOLLOW_INTERVAL_US);
         trace = open_trace(2, (char *[]){argv[0], path});

@@ -1,5 +1,6 @@
 #include "analyzers/cli/terminal.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,11 +18,17 @@ bool wants_colour(FILE *stream) {
     return (is_terminal(fileno(stream)) || (pager && stream == stdout)) && !(refusal && *refusal);
 }
 
+bool output_is_unread(void) {
+    return poll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, 0) == 1;
+}
+
 void pager_begin(void) {
+    if (!is_terminal(STDOUT_FILENO))
+        return;
     const char *command = g_getenv("CUTRACE_PAGER") ? g_getenv("CUTRACE_PAGER") : g_getenv("PAGER");
     g_autofree char *less = g_find_program_in_path("less");
     command = command ? command : less ? "less" : "";
-    if (!*command || strcmp(command, "cat") == 0 || !is_terminal(STDOUT_FILENO))
+    if (!*command || strcmp(command, "cat") == 0)
         return;
     // Quit if it fits, pass colour through, and leave it on the screen.
     g_auto(GStrv) environment = g_environ_setenv(g_get_environ(), "LESS", "FRX", FALSE);

@@ -8,6 +8,9 @@
 // It is true of stdout while that goes to a pager, too.
 bool wants_colour(FILE *stream);
 
+// Whether the reader of stdout has gone. While nothing is printed, no write would fail to tell.
+bool output_is_unread(void);
+
 // Sends stdout through CUTRACE_PAGER, PAGER or less. pager_end waits for the user to leave it.
 void pager_begin(void);
 void pager_end(void);

@@ -25,7 +25,6 @@ struct likeness {
 struct evidence {
     struct likeness calls;
     GHashTable *first_context, *latest_context;
-    uint64_t count;
 };
 
 struct choice {
@@ -110,7 +109,7 @@ static void note_evidence(struct choice *choice, const struct call *call, uint64
     FOR_EACH (const struct violation, violation, choice->state->checks.of_call)
         hash = mix(hash, (uintptr_t)violation);
     struct evidence *evidence = index_find(&choice->found, hash);
-    uint64_t key = call_key(call->stream, call->number);
+    uint64_t key = key_of_call(call);
     if (!evidence) {
         index_set(&choice->found, hash, evidence = g_new0(struct evidence, 1));
         evidence->calls.first = key;
@@ -160,7 +159,7 @@ void choice_follow(struct choice *choice, const struct call *call) {
     struct likeness *likeness = index_find(&choice->alike, hash);
     if (!likeness)
         index_set(&choice->alike, hash, likeness = g_new0(struct likeness, 1));
-    likeness->latest = call_key(call->stream, call->number);
+    likeness->latest = key_of_call(call);
     likeness->first = likeness->first ? likeness->first : likeness->latest;
     likeness->begins_lives = kinds & BY_LIFE;
 }

@@ -34,7 +34,7 @@ static json_t *choose(const struct process *process, int64_t until_ns, GHashTabl
 
 static bool is_chosen(GHashTable *keys, const struct call *root) {
     FOR_EACH_CALL (call, root)
-        if (g_hash_table_contains(keys, KEY(call_key(call->stream, call->number))))
+        if (g_hash_table_contains(keys, KEY(key_of_call(call))))
             return true;
     return false;
 }

@@ -1,4 +1,4 @@
-// Sets of calls, as GHashTables of their call_key.
+// Sets of calls, as GHashTables of their key_of_call.
 #pragma once
 
 #include "analyzers/model/tallies.h"
@@ -9,12 +9,12 @@ static inline GHashTable *keys_new(void) {
 
 static inline void keys_add_mark(GHashTable *keys, const struct call_mark *mark) {
     if (mark->stream)
-        g_hash_table_add(keys, KEY(call_key(mark->stream, mark->number)));
+        g_hash_table_add(keys, KEY(key_of_mark(mark)));
 }
 
 static inline void keys_add_call(GHashTable *keys, const struct call *call) {
     if (call)
-        g_hash_table_add(keys, KEY(call_key(call->stream, call->number)));
+        g_hash_table_add(keys, KEY(key_of_call(call)));
 }
 
 static inline void keys_add_all(GHashTable *keys, GHashTable *more) {

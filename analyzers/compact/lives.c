@@ -113,7 +113,7 @@ static uint64_t handle_of(const struct call *call, const struct clause *clause) 
 }
 
 static void note(struct life *life, const struct call *call, uint64_t slot) {
-    struct setting setting = {slot << 16 | call->index, call_key(call->stream, call->number)};
+    struct setting setting = {slot << 16 | call->index, key_of_call(call)};
     struct setting *settings = (struct setting *)life->settings->data;
     unsigned at = 0;
     while (at < life->settings->len && settings[at].slot != setting.slot)
@@ -196,7 +196,7 @@ static void follow_capture(struct lives *lives, const struct state *state,
         return;
     if (!lives->capture)
         lives->capture = family_new();
-    uint64_t key = call_key(call->stream, call->number);
+    uint64_t key = key_of_call(call);
     if (call_is_work(call) || call->function->library <= API_RUNTIME)
         g_array_append_val(head_of(lives->capture)->keys, key);
     const struct clause *ends = call_succeeded(call) ? call_clause(call, CLAUSE_CAPTURED) : NULL;

@@ -321,7 +321,7 @@ static void write_work(struct exporter *exporter) {
 
 static void write_finding(struct exporter *exporter, const struct finding *finding) {
     begin_event(exporter, INSTANT, track(exporter, OF_FINDINGS, 0, "findings"),
-                finding->call ? call_time_ns(finding->call) : finding->time_ns);
+                finding_marked_ns(finding));
     pb_text(exporter->out, EVENT_NAME,
             text_format("%s[%s]", severity_name(finding->severity), finding->rule));
     add_text(exporter, "summary", text_safe(finding->summary));

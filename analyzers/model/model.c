@@ -307,7 +307,7 @@ void state_replay(struct state *state, const struct call *call) {
 
 // A kept call lacks the calls that set up its arguments, unless they were kept for its sake.
 static void follow_kept(struct state *state, const struct call *call) {
-    uint64_t key = call_key(call->stream, call->number);
+    uint64_t key = key_of_call(call);
     state->was_judged = g_hash_table_contains(state->judged, KEY(key));
     follow_tree(state, call);
     if (key == tallies_peak(state->process->tallies))

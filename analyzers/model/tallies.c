@@ -72,14 +72,9 @@ static uint64_t key_of_row(const json_t *row) {
     return (uint64_t)json_integer_value(json_array_get(row, 0));
 }
 
-static uint64_t key_of_call(const struct call *call) {
-    return call_key(call->stream, call->number);
-}
-
 // One call can begin a holder of each kind on each device.
 static uint64_t key_of_holder(const struct holder *holder) {
-    return call_key(holder->site.stream, holder->site.number) * 1021 +
-           (uint64_t)holder->device * 8 + holder->kind;
+    return key_of_mark(&holder->site) * 1021 + (uint64_t)holder->device * 8 + holder->kind;
 }
 
 static uint64_t key_of_violation(const struct violation *violation) {
@@ -91,9 +86,8 @@ json_t *tallies_of(const struct state *state, GHashTable *judged) {
         json_pack("{s[] s[] s[] s[] s[] s[] s{} sb}", "judged", "communicators", "holders",
                   "failures", "violations", "precision", "held_at", "has_gap", state->has_gap);
     const struct call_mark *peak = &state->memory.peak;
-    json_object_set_new(
-        tallies, "state",
-        row_of(peak->stream ? call_key(peak->stream, peak->number) : 0, state, state_fields));
+    json_object_set_new(tallies, "state",
+                        row_of(peak->stream ? key_of_mark(peak) : 0, state, state_fields));
     FOR_EACH_VALUE (void, key, judged)
         json_array_append_new(json_object_get(tallies, "judged"), json_integer((intptr_t)key));
     FOR_EACH_VALUE (const struct holder, holder, state->memory.holders.all)
@@ -118,8 +112,7 @@ json_t *tallies_of(const struct state *state, GHashTable *judged) {
                               row_of(key_of_call(reduced->first), reduced, precision_fields));
     FOR_EACH (const struct communicator, each, state->communicators.all)
         json_array_append_new(json_object_get(tallies, "communicators"),
-                              row_of(call_key(each->created.stream, each->created.number), each,
-                                     communicator_fields));
+                              row_of(key_of_mark(&each->created), each, communicator_fields));
     return tallies;
 }
 
@@ -183,8 +176,7 @@ void tallies_apply(struct state *state, const json_t *tallies) {
         g_hash_table_insert(objects, KEY(key_of_call(reduced->first)), reduced);
     read_rows(json_object_get(tallies, "precision"), objects, precision_fields);
     FOR_EACH (struct communicator, each, state->communicators.all)
-        g_hash_table_insert(objects, KEY(call_key(each->created.stream, each->created.number)),
-                            each);
+        g_hash_table_insert(objects, KEY(key_of_mark(&each->created)), each);
     g_autoptr(GArray) counts = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     FOR_EACH (const struct communicator, each, state->communicators.all)
         g_array_append_val(counts, each->count);

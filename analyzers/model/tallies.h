@@ -9,6 +9,14 @@ static inline uint64_t call_key(const struct stream *stream, uint64_t number) {
     return (uint64_t)stream->index << 48 | (number & ((UINT64_C(1) << 48) - 1));
 }
 
+static inline uint64_t key_of_call(const struct call *call) {
+    return call_key(call->stream, call->number);
+}
+
+static inline uint64_t key_of_mark(const struct call_mark *mark) {
+    return call_key(mark->stream, mark->number);
+}
+
 // `judged` has the keys of the kept calls whose handles and buffers were kept with them.
 json_t *tallies_of(const struct state *state, GHashTable *judged);
 // Those keys, and that of the call at the peak; and, after the last kept call, the rest.

@@ -233,8 +233,7 @@ static void write_reproducer(FILE *out, const struct model *model, const struct 
 
 void report_html(FILE *out, const struct model *model, GHashTable *timelines,
                  const GPtrArray *findings) {
-    const struct finding *failure =
-        findings->len > findings_count(findings, SEVERITY_NOTE) ? findings->pdata[0] : NULL;
+    const struct finding *failure = findings_have_alarms(findings) ? findings->pdata[0] : NULL;
     const struct state *state = state_to_show(model, failure);
     const char *script = embedded_text(embedded_report, "script");
     json_auto_t *setting = setting_of(model);

@@ -1,5 +1,6 @@
 #include "analyzers/report/report.h"
 #include "analyzers/rules/frameworks.h"
+#include "analyzers/views/findings.h"
 
 enum { WIDTH = 960, HEIGHT = 260, LEFT = 78, RIGHT = 12, TOP = 24, BOTTOM = 26 };
 enum { MOST_LAYERS = 6, GRID_LINES = 4, MOST_LETTERS = 120 };
@@ -100,9 +101,7 @@ static void write_layers(FILE *out, const struct scale *scale, const GArray *sam
 
 void plot_write(FILE *out, const struct timeline *timeline, const struct finding *failure) {
     g_autoptr(GPtrArray) layers = layers_of(timeline->samples);
-    int64_t failure_ns = !failure        ? timeline->from_ns
-                         : failure->call ? call_time_ns(failure->call)
-                                         : failure->time_ns;
+    int64_t failure_ns = failure ? finding_marked_ns(failure) : timeline->from_ns;
     struct scale scale = {timeline->from_ns, MAX(timeline->to_ns, failure_ns),
                           MAX(timeline_highest(timeline, INT64_MIN, INT64_MAX), 1)};
     // Room for what happened last to be seen.

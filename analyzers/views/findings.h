@@ -10,6 +10,15 @@ void findings_print_json(FILE *out, const GPtrArray *findings);
 
 unsigned findings_count(const GPtrArray *findings, enum severity severity);
 
+static inline bool findings_have_alarms(const GPtrArray *findings) {
+    return findings->len > findings_count(findings, SEVERITY_NOTE);
+}
+
+// Where it is marked on a timeline. Its own time may be that of an earlier call like it.
+static inline int64_t finding_marked_ns(const struct finding *finding) {
+    return finding->call ? call_time_ns(finding->call) : finding->time_ns;
+}
+
 // A JSON array of frames.
 void append_stack_json(GString *out, const struct process *process, uint64_t stack);
 const char *severity_name(enum severity severity);
