@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from annotations import Annotations, Clause, NotApplicableError, pattern
 from description import CType, Function
+from operands import MistakeError, check_type, sorts_of
 from recording import RECORDING_CLAUSES
 
 OPERATORS: dict[type, str] = {
@@ -135,6 +136,8 @@ class Compiler:
     def place(self, node: ast.expr) -> Place | None:
         params = self.function.params
         if isinstance(node, ast.Name) and node.id in params:
+            if node.id == "i" or node.id in self.function.release.constants:
+                raise MistakeError(f"{node.id} is a parameter, and has another meaning too")
             before = list(params)[: list(params).index(node.id)]
             return Place(params[node.id], sum(params[name].size for name in before))
         if not isinstance(node, ast.Attribute | ast.Subscript):
@@ -217,8 +220,6 @@ class Compiler:
     def name(self, name: str) -> int:
         if name == "i":
             return self.node("INDEX")
-        if name in MEMORY_KINDS:
-            return self.constant(f"MEMORY_{name.upper()}")
         if name not in self.function.release.constants:
             raise NotApplicableError
         return self.constant(self.function.release.constants[name])
@@ -249,6 +250,22 @@ class Compiler:
                 return result
         raise SyntaxError(ast.unparse(node))
 
+    def memory_kind(self, node: ast.expr) -> int:
+        """These names mean a kind only here, so a parameter may have one of them."""
+        if isinstance(node, ast.IfExp):
+            branches = map(self.memory_kind, (node.body, node.orelse))
+            return self.node("IF", self.compile(node.test), *branches)
+        if ast.unparse(node) not in MEMORY_KINDS:
+            raise MistakeError(f"{ast.unparse(node)} is no kind of memory")
+        return self.constant(f"MEMORY_{ast.unparse(node).upper()}")
+
+    def operand(self, sort: str, node: ast.expr) -> int:
+        if sort == "kind":
+            return self.memory_kind(node)
+        if place := self.place(node):
+            check_type(sort, ast.unparse(node), place.type)
+        return self.compile(node)
+
     def handles(self, behind_pointer: bool) -> list[ast.expr]:
         """The function's handle arguments, or those that it writes through a pointer."""
         found = []
@@ -258,11 +275,12 @@ class Compiler:
                 found.append(ast.parse(name + "[0]" * behind_pointer, mode="eval").body)
         return found
 
-    def clause(self, kind: str, args: list[ast.expr], when: ast.expr | None) -> Compiled:
+    def clause(self, kind: str, args: list[ast.expr], options: list[ast.keyword]) -> Compiled:
         if kind in ("creates", "destroys") and not args:
             args = self.handles(True)[:1] if kind == "creates" else self.handles(False)[-1:]
             if not args:
                 raise NotApplicableError
+        sorts = sorts_of(kind, len(args), [str(option.arg) for option in options])
         labels, reason = args, "0"
         if kind == "require" and len(args) > 1:
             args, reason = args[:1], json.dumps(ast.literal_eval(args[1]))
@@ -271,8 +289,8 @@ class Compiler:
             owner, key, object_kind = self.property_of(args[0])
             operands = [owner, key, self.compile(args[1])]
         else:
-            operands = [self.compile(arg) for arg in args]
-            place = self.place(args[0]) if args else None
+            operands = list(map(self.operand, sorts, args))
+            place = self.place(args[0]) if args and sorts[0] != "kind" else None
             object_kind = self.tables.object_kind(place.type if place else None)
         if kind == "device" and len(args) == 2:
             operands.append(self.constant(number_format(self.place(args[0]))))
@@ -280,7 +298,7 @@ class Compiler:
             assert isinstance(args[0], ast.Compare)
             labels = [args[0].left, args[0].comparators[0]]
         subject, basis = [*(json.dumps(ast.unparse(label)) for label in labels), '""', '""'][:2]
-        condition = self.compile(when) if when else 0
+        condition = self.compile(options[0].value) if options else 0
         return Compiled(kind, condition, tuple(operands), object_kind, (subject, basis, reason))
 
     def all_hold(self, requirements: list[Compiled]) -> int:
@@ -305,14 +323,16 @@ class Compiler:
         )
 
     def contract(self) -> Contract:
-        compiled = [self.clause("uses", [handle], None) for handle in self.handles(False)]
+        compiled = [self.clause("uses", [handle], []) for handle in self.handles(False)]
         clauses: list[Clause] = self.annotations.clauses_of(self.function)
         for clause in (c for c in clauses if c.kind not in RECORDING_CLAUSES):
             try:
-                compiled.append(self.clause(clause.kind, clause.call.args, clause.option("when")))
+                compiled.append(self.clause(clause.kind, clause.call.args, clause.call.keywords))
                 clause.used = True
             except NotApplicableError:
                 pass
+            except MistakeError as mistake:
+                raise SystemExit(f"{clause.place}: {self.function.name}: {mistake}") from None
         parts: list[list[Compiled]] = [[] for _ in range(PART_COUNT)]
         for each in dict.fromkeys(compiled):
             parts[PARTS.get(each.kind, EFFECTS)].append(each)

@@ -1,0 +1,69 @@
+"""What each kind of clause takes. An annotation that does not fit stops the build."""
+
+from description import CType
+
+# A `?` marks an operand that may be left out.
+SIGNATURES = {
+    "require": "value reason?",
+    "limit": "value",
+    "device": "address number number?",
+    "host": "address number",
+    "memory": "address number",
+    "allocates": "kind address number number? address?",
+    "frees": "kind address number?",
+    "creates": "handle?",
+    "destroys": "handle?",
+    "uses": "handle",
+    "set": "value value",
+    "launches": "address number number number number number number number handle",
+    "node": "address number number number number number number number handle",
+    "works": "handle",
+    "waits": "handle",
+    "marks": "handle handle",
+    "joins": "handle handle",
+    "loads": "handle address",
+    "names": "handle address handle?",
+    "registers": "address number",
+    "symbol": "address number",
+    "captures": "handle",
+    "captured": "handle handle",
+    "instantiates": "handle handle",
+    "replays": "handle handle",
+    "resets": "",
+    "selects": "value",
+    "peers": "",
+    "indexes": "address",
+    "tf32": "",
+    "backend": "handle value? handle?",
+    "last_error": "",
+    "communicates": "handle number number value number",
+    "collective": "handle",
+}
+CONDITIONAL = ("require", "limit", "device", "host", "memory", "tf32", "waits")
+
+# The kinds of C type that can stand for each sort of operand.
+FITTING = {
+    "address": ("POINTER", "HANDLE", "UNSIGNED"),
+    "handle": ("HANDLE",),
+    "number": ("SIGNED", "UNSIGNED", "ENUM"),
+}
+
+
+class MistakeError(Exception):
+    """The clause cannot mean what its author wanted."""
+
+
+def sorts_of(kind: str, count: int, options: list[str]) -> list[str]:
+    if kind not in SIGNATURES:
+        raise MistakeError(f"there is no clause {kind}")
+    sorts = SIGNATURES[kind].split()
+    if not sum("?" not in sort for sort in sorts) <= count <= len(sorts):
+        raise MistakeError(f"{kind} takes ({', '.join(sorts)})")
+    if any(option != "when" or kind not in CONDITIONAL for option in options):
+        raise MistakeError(f"{kind} does not take {options[0]}=")
+    return [sort.removesuffix("?") for sort in sorts[:count]]
+
+
+def check_type(sort: str, text: str, ctype: CType) -> None:
+    if sort in FITTING and ctype.kind not in FITTING[sort]:
+        raise MistakeError(f"{text} is of kind {ctype.kind.lower()}, and must be a {sort}")
