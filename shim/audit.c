@@ -5,6 +5,10 @@
 // lacks. There is no la_symbind here, so the loader adds nothing to calls.
 
 #include "shim/binding.h"
+#include "shim/catalog.h"
+#include "shim/children.h"
+#include "shim/driver.h"
+#include "shim/environment.h"
 #include "shim/native_stack.h"
 #include "shim/nvtx.h"
 #include "shim/process.h"
@@ -24,8 +28,9 @@ static struct object *object_of(uintptr_t cookie) {
 }
 
 EXPORTED unsigned la_version(unsigned version) {
-    is_on = process_configure();
+    is_on = process_start();
     if (is_on) {
+        environment_configure();
         static_tls_configure();
         simulation_configure();
         inspection_configure();
@@ -48,34 +53,48 @@ static void recognise(struct object *object) {
         return;
     object->major = api_nearest_major(api_built_in, object->library, major);
     object->is_described_release = object->major == major;
-    process_keep();
-    bindings_wrap_library(object);
+}
+
+static void hook_libc(const struct object *object) {
+    if (strcmp(object->soname, "libc.so.6") != 0 || !object_unlock_symbols(object, true))
+        return;
+    hook_execs(object);
+    hook_waits(object);
+    object_unlock_symbols(object, false);
 }
 
 EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cookie) {
-    // So that the child of a fork lists what it inherited before this is among it.
-    if (is_on && object_count && !thread_is_quiet())
-        process_begin();
     struct object *object = is_on ? object_add(map) : NULL;
     if (!object)
         return 0;
     *cookie = (uintptr_t)object;
+    native_stack_forget(object->start, object->end);
+    recognise(object);
     if (!thread_is_quiet())
-        process_record_load(object);
+        catalog_add_object(object);
     if (lmid == LM_ID_BASE) {
         if (!has_started)
             static_tls_loaded(object);
         program_libc_loaded(object);
+        hook_libc(object);
         python_loaded(object);
     }
     nvtx_loaded(object);
-    recognise(object);
+    if (object->is_gpu_library) {
+        process_raise_worth(WORTH_IF_IT_FAILS);
+        bindings_wrap_library(object);
+    }
+    // An import is the one sure time at which a program that uses the GPU holds Python's lock.
+    python_watch_exceptions();
     return 0;
 }
 
 // The first time, the program's own libraries are all there, and none of its code has run.
 EXPORTED void la_activity(uintptr_t *cookie, unsigned flag) {
-    has_started |= flag == LA_ACT_CONSISTENT && object_count && object_of(*cookie) == objects;
+    if (has_started || flag != LA_ACT_CONSISTENT || !object_count || object_of(*cookie) != objects)
+        return;
+    has_started = true;
+    environment_hide_added();
 }
 
 EXPORTED void la_preinit(uintptr_t *cookie) {
@@ -84,7 +103,7 @@ EXPORTED void la_preinit(uintptr_t *cookie) {
         return;
     has_started = true;
     program_libc_register();
-    CATALOG(EVENT_MAIN, NUMBERS(0));
+    process_reach_main();
 }
 
 EXPORTED unsigned la_objclose(uintptr_t *cookie) {
@@ -92,9 +111,12 @@ EXPORTED unsigned la_objclose(uintptr_t *cookie) {
     // At exit the loader reports every object, and unmaps none.
     if (!object || process_is_exiting())
         return 0;
-    CATALOG(EVENT_UNLOAD, NUMBERS(object->id));
+    catalog_remove_object(object);
     python_unloaded(object);
+    driver_unloaded(object);
     native_stack_forget(object->start, object->end);
+    if (object->is_in_a_stack)
+        stack_retire_code(object->start, object->end);
     object->map = NULL;
     return 0;
 }

@@ -1,8 +1,10 @@
 #include "shim/binding.h"
 
+#include "shim/catalog.h"
 #include "shim/cupti.h"
 #include "shim/inspection.h"
-#include "shim/process.h"
+#include "shim/lock.h"
+#include "shim/settings.h"
 #include "shim/simulation.h"
 
 _Static_assert(sizeof(struct binding) == BINDING_BYTES, "the thunks compute a binding's address");
@@ -34,7 +36,9 @@ const struct binding *binding_of_thunk(const void *address) {
 
 const struct binding *binding_containing(const void *address) {
     for (const struct binding *each = bindings; each < bindings + binding_count; each++)
-        if (each->has_symbol && each->object->map &&
+        // Another library's symbols may be going away in another thread.
+        if (each->has_symbol && each->object->map && (uintptr_t)address >= each->object->start &&
+            (uintptr_t)address < each->object->end &&
             (uintptr_t)address - (uintptr_t)each->real < each->symbol->st_size)
             return each;
     return NULL;
@@ -70,10 +74,11 @@ static struct binding describe(struct object *object, void *real, int function) 
 
 void binding_make_plain(struct binding *binding) {
     if (binding->is_simulated || binding->is_inspected ||
-        (cupti_is_wanted && binding->flags & FUNCTION_WORKS))
+        (settings.times_kernels && binding->flags & FUNCTION_WORKS))
         return;
     binding->is_plain = true;
-    if (records_all_calls || binding->stack_words || !(binding->shortcuts & SHORTCUT_NO_FLOATS))
+    if (settings.records_all_calls || binding->stack_words ||
+        !(binding->shortcuts & SHORTCUT_NO_FLOATS))
         return;
     binding->shortcuts |= (binding->flags & FUNCTION_QUERY ? SHORTCUT_COUNT_OUTER : 0) |
                           (binding->flags & FUNCTION_INNER ? 0 : SHORTCUT_COUNT_INNER);

@@ -1,11 +1,12 @@
 // What happens before and after each intercepted call. This is the hot path.
 
+#include "shim/catalog.h"
 #include "shim/cupti.h"
 #include "shim/evidence.h"
 #include "shim/hooks.h"
 #include "shim/kernel.h"
 #include "shim/lttng.h"
-#include "shim/process.h"
+#include "shim/settings.h"
 #include "shim/simulation.h"
 #include "shim/stack.h"
 #include "shim/thread.h"
@@ -52,7 +53,7 @@ static inline void record_entry(struct thread *thread, const struct call_registe
                                 uint64_t now, uint64_t stack) {
     const struct signature *signature = &call->binding->signature;
     const uint8_t *record = record_enter(&thread->stream, signature, call, now, stack);
-    if (UNLIKELY(lttng_is_wanted))
+    if (UNLIKELY(settings.emits_lttng))
         lttng_emit(thread, record, signature->index);
 }
 
@@ -82,6 +83,14 @@ __attribute__((noinline)) static long enter_undescribed(const struct thread *thr
     return STEP_ASIDE;
 }
 
+// The spare words for a release that is not described may reach past the end of the stack.
+static inline long words_to_pass(const struct call_registers *call, size_t words) {
+    size_t size = words * sizeof *call->stack;
+    if (is_live(live_stack(call), call->stack, size) || peek_probe(call->stack, size))
+        return (long)words;
+    return (long)(-(uintptr_t)call->stack % PEEK_PAGE_BYTES / sizeof *call->stack);
+}
+
 static inline long enter(struct thread *thread, struct call_registers *call) {
     struct binding *binding = call->binding;
     uint32_t depth = thread->depth;
@@ -97,7 +106,7 @@ static inline long enter(struct thread *thread, struct call_registers *call) {
         simulation_before(thread, call);
     if (UNLIKELY(binding->is_inspected))
         inspection_before(thread, call);
-    is_recorded |= records_all_calls;
+    is_recorded |= settings.records_all_calls;
     bool is_direct = is_recorded && thread->stream.depth == depth;
     thread->open[depth] = (struct open_call){call, binding->signature.index, is_direct};
     thread->depth = depth + 1;
@@ -108,7 +117,7 @@ static inline long enter(struct thread *thread, struct call_registers *call) {
         record_entry(thread, call, clock_ticks(), stack);
     else if (is_recorded)
         record_counted_calls(thread, clock_ticks(), stack);
-    return binding->stack_words;
+    return UNLIKELY(binding->stack_words) ? words_to_pass(call, binding->stack_words) : 0;
 }
 
 static inline void set_busy(struct thread *thread, struct call_registers *call) {
@@ -117,28 +126,30 @@ static inline void set_busy(struct thread *thread, struct call_registers *call) 
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
 
+static inline void end_work(struct thread *thread) {
+    set_busy(thread, NULL);
+    if (UNLIKELY(thread->is_borrowed) && !thread->depth)
+        thread_release(thread);
+}
+
 // Returns how many words of stack arguments to pass on, or STEP_ASIDE.
 long call_enter(struct call_registers *call) {
     struct thread *thread = current_thread;
-    if (UNLIKELY(!thread) && !(thread = thread_attach()))
+    // If it is busy, a signal's handler has interrupted the writing of a record.
+    if (UNLIKELY(!thread || thread->busy > call) && !(thread = thread_attach()))
         return STEP_ASIDE;
-    // A signal handler has interrupted the writing of a record, so this call can only be counted.
-    if (UNLIKELY(thread->busy > call)) {
-        thread->counted[call->binding->signature.index] += binding_is_described(call->binding);
-        return STEP_ASIDE;
-    }
     set_busy(thread, call);
     long words = enter(thread, call);
-    set_busy(thread, NULL);
+    end_work(thread);
     return words;
 }
 
 static inline void finish(struct thread *thread, struct call_registers *call, bool succeeded) {
     const struct signature *signature = &call->binding->signature;
     if (thread->stream.depth == thread->depth) {
-        const uint8_t *record = record_leave(&thread->stream, signature, call, clock_ticks(),
-                                             succeeded, &thread->readable);
-        if (UNLIKELY(lttng_is_wanted))
+        const uint8_t *record =
+            record_leave(&thread->stream, signature, call, clock_ticks(), succeeded);
+        if (UNLIKELY(settings.emits_lttng))
             lttng_emit(thread, record, signature->index);
     }
     thread->depth--;
@@ -147,8 +158,6 @@ static inline void finish(struct thread *thread, struct call_registers *call, bo
 __attribute__((noinline)) static void leave_with_care(struct thread *thread,
                                                       struct call_registers *call, int status) {
     bool has_failed = status && !status_is_routine(call->binding->object->library, status);
-    if (has_failed)
-        readable_forget(&thread->readable);
     if (status && thread->stream.depth < thread->depth)
         record_counted_calls(thread, clock_ticks(), stack_if_wanted(thread, 0));
     thread_begin_quiet();
@@ -188,8 +197,7 @@ static inline void leave(struct thread *thread, struct call_registers *call) {
     }
     finish(thread, call, true);
     if (binding->is_launch)
-        kernel_note_launch(thread, pointer_argument(call, binding->kernel_param),
-                           pointer_argument(call, binding->parameters_param), 0);
+        kernel_note_launch(thread, call, 0);
 }
 
 void call_leave(struct call_registers *call) {
@@ -198,14 +206,16 @@ void call_leave(struct call_registers *call) {
         return;
     set_busy(thread, call);
     leave(thread, call);
-    set_busy(thread, NULL);
+    end_work(thread);
 }
 
 // The thunks' personality routine: an exception is passing through the innermost call.
 _Unwind_Reason_Code call_unwound(int version, _Unwind_Action actions) {
     (void)version;
     struct thread *thread = current_thread;
-    if (actions & _UA_CLEANUP_PHASE && thread && thread->depth)
+    if (actions & _UA_CLEANUP_PHASE && thread && thread->depth) {
         abandon_calls(thread, thread->depth - 1);
+        end_work(thread);
+    }
     return _URC_CONTINUE_UNWIND;
 }

@@ -1,9 +1,11 @@
 #include "shim/cupti.h"
 
+#include "shim/catalog.h"
 #include "shim/object.h"
 #include "shim/process.h"
 #include "shim/program_libc.h"
-#include "shim/stack.h"
+#include "shim/settings.h"
+#include "tracer/format/hash.h"
 #include "tracer/record/clock.h"
 #include "tracer/record/files.h"
 
@@ -27,8 +29,6 @@ enum { KERNEL_deviceId = 40, KERNEL_streamId = 48, KERNEL_correlationId = 92, KE
 enum { CALLBACK_callbackSite = 0, CALLBACK_correlationId = 64 };
 
 enum { BUFFER_BYTES = 512 * 1024, FLUSH_PERIOD_MS = 500, MOST_CALLBACKS = 2048 };
-
-bool cupti_is_wanted;
 
 static struct {
     void *library;
@@ -98,10 +98,8 @@ static void give_buffer(void **buffer, size_t *size, size_t *most_records) {
 }
 
 static uint64_t record_name(const char *name) {
-    uint64_t id = 1;
-    for (const char *letter = name; *letter; letter++)
-        id = hash_mix(id, (unsigned char)*letter);
-    if (process_is_new(id |= 1))
+    uint64_t id = hash_string(1, name) | 1;
+    if (catalog_is_new(id))
         CATALOG(EVENT_WORK_NAME, NUMBERS(id), TEXTS(name));
     return id;
 }
@@ -229,8 +227,9 @@ static const char *begin(unsigned major) {
 void cupti_start(unsigned major) {
     static bool was_tried;
     const char *problem =
-        cupti_is_wanted && !__atomic_exchange_n(&was_tried, true, __ATOMIC_RELAXED) ? begin(major)
-                                                                                    : NULL;
+        settings.times_kernels && !__atomic_exchange_n(&was_tried, true, __ATOMIC_RELAXED)
+            ? begin(major)
+            : NULL;
     if (problem) {
         say("--kernels is off in process %d, and the rest is recorded: %s", getpid(), problem);
         CATALOG(EVENT_OPTION_OFF, TEXTS("--kernels", problem));

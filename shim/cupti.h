@@ -3,8 +3,6 @@
 
 #include "shim/thread.h"
 
-extern bool cupti_is_wanted;
-
 // Once the driver works. Loads the CUPTI that goes with the program, or says why it cannot. `major`
 // is the release of CUDA to go by if no runtime is loaded.
 void cupti_start(unsigned major);

@@ -1,8 +1,8 @@
 #include "shim/device_memory.h"
 
+#include "shim/catalog.h"
 #include "shim/driver.h"
-#include "shim/process.h"
-#include "shim/stack.h"
+#include "tracer/format/hash.h"
 
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -56,7 +56,7 @@ uint64_t device_memory_store(const void *bytes, size_t size) {
     static uint64_t spent;
     static bool is_spent;
     uint64_t id = is_spent ? 0 : hash_bytes(bytes, size);
-    if (!id || !process_is_new(id))
+    if (!id || !catalog_is_new(id))
         return id;
     if (__atomic_add_fetch(&spent, size, __ATOMIC_RELAXED) <= device_memory_budget &&
         ring_store_blob(id, bytes, size))

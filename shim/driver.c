@@ -1,7 +1,7 @@
 #include "shim/driver.h"
 
 #include "shim/binding.h"
-#include "shim/process.h"
+#include "shim/catalog.h"
 
 struct driver driver;
 
@@ -43,6 +43,22 @@ static void record_devices(const struct object *object) {
     }
 }
 
+static bool is_on_device(uint64_t address) {
+    enum { MEMORY_TYPE = 2, IS_MANAGED = 8, TYPE_DEVICE = 2 };
+    uint64_t type = 0;
+    uint64_t is_managed = 0;
+    // Unlike the question for one attribute, this does not fail for ordinary memory.
+    return driver.pointer_attributes &&
+           driver.pointer_attributes(2, (int[]){MEMORY_TYPE, IS_MANAGED},
+                                     (void *[]){&type, &is_managed}, address) == 0 &&
+           (type == TYPE_DEVICE || is_managed);
+}
+
+void driver_unloaded(const struct object *object) {
+    if (driver.object == object)
+        driver = (struct driver){0};
+}
+
 void driver_initialised(const struct object *object) {
     static const struct object *known;
     if (__atomic_exchange_n(&known, object, __ATOMIC_ACQ_REL) == object)
@@ -53,6 +69,7 @@ void driver_initialised(const struct object *object) {
         .current_context = real_function(object, "cuCtxGetCurrent"),
         .memory_info = real_function(object, "cuMemGetInfo_v2"),
         .bus_id = real_function(object, "cuDeviceGetPCIBusId"),
+        .pointer_attributes = real_function(object, "cuPointerGetAttributes"),
         .log_position = real_function(object, "cuLogsCurrent"),
         .log_read = real_function(object, "cuLogsDumpToMemory"),
         .kernel_name = {real_function(object, "cuFuncGetName"),
@@ -62,6 +79,7 @@ void driver_initialised(const struct object *object) {
         .kernel_attribute = {real_function(object, "cuFuncGetAttribute"),
                              real_function(object, "cuKernelGetAttribute")},
     };
+    record_is_on_device = is_on_device;
     record_devices(object);
 }
 

@@ -10,6 +10,7 @@ struct driver {
     int (*current_context)(void **context);
     int (*memory_info)(size_t *free, size_t *total);
     int (*bus_id)(char *id, int size, int device);
+    int (*pointer_attributes)(unsigned count, int *attributes, void **values, uint64_t address);
     int (*log_position)(unsigned *position, unsigned flags);
     int (*log_read)(unsigned *position, char *text, size_t *size, unsigned flags);
     // For a CUfunction, then for a CUkernel. A launch takes either.
@@ -24,6 +25,7 @@ extern struct driver driver;
 
 // After cuInit has succeeded: finds the functions, and records the devices.
 void driver_initialised(const struct object *object);
+void driver_unloaded(const struct object *object);
 
 // The calling thread's device, or -1.
 int driver_current_device(void);

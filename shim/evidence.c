@@ -5,12 +5,11 @@
 #include "shim/hooks.h"
 #include "shim/host_memory.h"
 #include "shim/nvml.h"
-#include "shim/process.h"
-#include "shim/python.h"
 #include "shim/simulation.h"
 #include "shim/stack.h"
 #include "tracer/api/status.h"
 #include "tracer/record/clock.h"
+#include "tracer/record/event.h"
 
 enum {
     // Some programs fail thousands of calls on purpose, as when cuDNN's engines are tried in turn.
@@ -56,8 +55,8 @@ static void note_symbol_text(struct thread *thread, const struct call_registers 
         char name[128] = "";
         if (strcmp(api_string(api_built_in, signature->params[i].name), "symbol") != 0)
             continue;
-        size_t length =
-            readable_copy_text(&thread->readable, name, pointer_argument(call, i), sizeof name - 1);
+        peek_text((struct live_range){0}, name, pointer_argument(call, i), sizeof name);
+        size_t length = strlen(name);
         if (length > 1 && strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                        "0123456789_:") == length)
             NOTE(&thread->stream, NOTE_TEXT, TEXTS(name));
@@ -96,12 +95,10 @@ void evidence_gather(struct thread *thread, struct call_registers *call, int sta
     note_ranges(thread, object->library, status);
     if (thread->depth)
         return;
-    // The stack walk needs the thread's state, and calls nothing that is intercepted.
-    current_thread = thread;
     uint64_t stack = stack_record(&call->return_address, STACK_WHOLE);
-    current_thread = NULL;
-    NOTE(&thread->stream, NOTE_STACK, NUMBERS(stack));
-    if (object->library == API_CUDNN)
+    NOTE(&thread->stream, NOTE_STACK, NUMBERS(stack, clock_processor_ns()));
+    // The text could not be given back to a thread that has only borrowed its state.
+    if (object->library == API_CUDNN && !thread->is_borrowed)
         note_cudnn_text(thread, object);
     if (object->library == API_RUNTIME && status == STATUS_INVALID_SYMBOL)
         note_symbol_text(thread, call);
@@ -109,5 +106,4 @@ void evidence_gather(struct thread *thread, struct call_registers *call, int sta
     note_context(thread);
     note_memory(thread, false);
     driver_log_skip();
-    python_watch_exceptions();
 }

@@ -1,23 +1,22 @@
 #include "shim/hooks.h"
 
+#include "shim/catalog.h"
 #include "shim/cupti.h"
 #include "shim/driver.h"
 #include "shim/kernel.h"
-#include "shim/process.h"
 #include "shim/program_libc.h"
 #include "shim/python.h"
 #include "shim/version.h"
 #include "tracer/api/device_code.h"
-
-#include <stdio.h>
 
 static unsigned wanted; // the newest major release of CUDA that has been asked for
 
 // cuGetProcAddress(symbol, pfn, cudaVersion, flags): what it returns depends on all of them.
 static void wrap_lookup(const struct call_registers *call) {
     enum { PER_THREAD_DEFAULT_STREAM = 2 };
-    const char *name = pointer_argument(call, 0);
+    char name[128];
     void **found = pointer_argument(call, 1);
+    void *real;
     unsigned version = (unsigned)(uintptr_t)pointer_argument(call, 2);
     bool per_thread = (uintptr_t)pointer_argument(call, 3) & PER_THREAD_DEFAULT_STREAM;
     // A statically linked runtime shows its version in no other way.
@@ -25,24 +24,29 @@ static void wrap_lookup(const struct call_registers *call) {
         wanted = version / 1000;
         CATALOG(EVENT_CUDA_WANTED, NUMBERS(wanted));
     }
-    if (!*found)
+    struct live_range live = live_stack(call);
+    if (!peek_unless_live(live, &real, found, sizeof real) || !real ||
+        !peek_text(live, name, pointer_argument(call, 0), sizeof name))
         return;
     int function = api_find_lookup(api_built_in, name, version, per_thread);
     static unsigned newest_major;
     if (!newest_major)
         newest_major = api_nearest_major(api_built_in, API_RUNTIME, 0);
     // A later major release may have changed any signature.
-    *found =
-        binding_wrap(call->binding->object, *found, version / 1000 > newest_major ? -1 : function,
+    void *thunk =
+        binding_wrap(call->binding->object, real, version / 1000 > newest_major ? -1 : function,
                      name, version <= api_newest_lookup(api_built_in));
+    if (is_live(live, found, sizeof thunk))
+        *found = thunk;
+    else
+        poke(found, &thunk, sizeof thunk);
 }
 
 // An image that was made at run time is in no file, so its targets are read now.
 static void note_code(struct thread *thread, const void *image) {
     struct code_targets *found = (struct code_targets *)thread->scratch;
     found->count = 0;
-    readable_forget(&thread->readable);
-    device_code_read(readable_read, &thread->readable, (uintptr_t)image, found);
+    device_code_read(peek_through, &(struct peek_window){0}, (uintptr_t)image, found);
     NOTE(&thread->stream, NOTE_CODE, .numbers = &found->targets[0].kind,
          .number_count = found->count * 3);
 }
@@ -51,10 +55,13 @@ static void note_code(struct thread *thread, const void *image) {
 static void give_back_error_text(struct thread *thread, const struct call_registers *call) {
     char *message = pointer_argument(call, 0);
     size_t size = (uintptr_t)pointer_argument(call, 1);
-    if (!message || !size)
+    char first;
+    if (!size || !peek(&first, message, 1))
         return;
-    if (!*message && *thread->held_error_text)
-        snprintf(message, size, "%s", thread->held_error_text);
+    size_t length = strnlen(thread->held_error_text, size - 1);
+    thread->held_error_text[length] = '\0';
+    if (!first)
+        poke(message, thread->held_error_text, length + 1);
     *thread->held_error_text = '\0';
 }
 
@@ -67,8 +74,8 @@ static void run_hook(struct thread *thread, const struct call_registers *call, i
         break;
     case HOOK_INIT:
         // Programs often set CUDA_VISIBLE_DEVICES themselves, just before.
-        if (process_is_new((uintptr_t)&driver))
-            process_record_environment(program_environment());
+        if (catalog_is_new((uintptr_t)&driver))
+            catalog_add_environment(program_environment());
         if (status == 0) {
             driver_initialised(call->binding->object);
             cupti_start(wanted ? wanted : api_nearest_major(api_built_in, API_RUNTIME, 0));
@@ -76,8 +83,7 @@ static void run_hook(struct thread *thread, const struct call_registers *call, i
         python_watch_exceptions();
         break;
     case HOOK_LAUNCH:
-        kernel_note_launch(thread, pointer_argument(call, function->hook_params[0]),
-                           pointer_argument(call, function->hook_params[1]), status);
+        kernel_note_launch(thread, call, status);
         break;
     case HOOK_LOAD:
         note_code(thread, pointer_argument(call, function->hook_params[0]));

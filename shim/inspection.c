@@ -4,11 +4,12 @@
 #include "shim/driver.h"
 #include "shim/hooks.h"
 #include "shim/kernel.h"
-#include "shim/process.h"
 #include "tracer/api/device_code.h"
 #include "tracer/format/settings.h"
+#include "tracer/record/event.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 
 static char glob[MAX_GLOB_BYTES];
@@ -72,10 +73,11 @@ static bool add_window(struct inspection *inspection, uint64_t address) {
 static void add_setting(struct thread *thread, uint64_t address) {
     struct inspection *inspection = &thread->inspection;
     uint64_t size = MIN(sizeof(double), CAPTURE_PAGE_BYTES - address % CAPTURE_PAGE_BYTES);
+    double value;
     if (add_window(inspection, address) || !inspection->captures ||
-        !is_readable(&thread->readable, (void *)address, size))
+        !peek(&value, (void *)address, size))
         return;
-    uint64_t page = device_memory_store((void *)address, size);
+    uint64_t page = device_memory_store(&value, size);
     inspection->windows[inspection->window_count++] =
         (struct window){.address = address,
                         .size = size,
@@ -116,11 +118,11 @@ static bool find_launch_windows(struct thread *thread, const struct call_registe
     memset(thread->scratch, 0, sizeof thread->scratch);
     for (size_t offset, size; driver.kernel_parameter[kind](kernel, count, &offset, &size) == 0;
          count++) {
+        const void *parameter;
         if (count == MAX_LAUNCH_PARAMETERS || offset + size > sizeof thread->scratch ||
-            !is_readable(&thread->readable, parameters + count, 8) ||
-            !is_readable(&thread->readable, parameters[count], size))
+            !peek(&parameter, parameters + count, sizeof parameter) ||
+            !peek((char *)thread->scratch + offset, parameter, size))
             return false;
-        memcpy((char *)thread->scratch + offset, parameters[count], size);
         inspection->arguments[1 + count] = offset;
         end = (offset + size + 7) / 8;
     }
@@ -218,12 +220,10 @@ static void remember_pointers(struct inspection *inspection, const struct call_r
     size_t count = is_cudnn
                        ? ((int)(intptr_t)pointer_argument(call, 2) == CUDNN_POINTER_TYPE ? size : 0)
                        : size == sizeof *pointers;
-    for (size_t i = 0; i < count; i++, inspection->setting_count++) {
-        inspection->settings[inspection->setting_count % MAX_SETTINGS].descriptor =
-            (uintptr_t)pointer_argument(call, 0);
-        memcpy(&inspection->settings[inspection->setting_count % MAX_SETTINGS].pointer,
-               pointers + i, sizeof *pointers);
-    }
+    uint64_t pointer;
+    for (size_t i = 0; i < count && peek(&pointer, pointers + i, sizeof pointer); i++)
+        inspection->settings[inspection->setting_count++ % MAX_SETTINGS] =
+            (struct descriptor_pointer){(uintptr_t)pointer_argument(call, 0), pointer};
 }
 
 static void note_image(struct thread *thread, const struct call_registers *call) {
@@ -231,10 +231,13 @@ static void note_image(struct thread *thread, const struct call_registers *call)
         call, signature_function(&call->binding->signature)->hook_params[0]);
     bool is_programs =
         thread->depth == 0 || thread->open[0].call->binding->object->library <= API_RUNTIME;
-    uint64_t size = is_programs ? device_code_extent(readable_read, &thread->readable, &start) : 0;
-    uint64_t blob = size && is_readable(&thread->readable, (void *)start, size)
-                        ? device_memory_store((void *)start, size)
-                        : 0;
+    uint64_t size =
+        is_programs ? device_code_extent(peek_through, &(struct peek_window){0}, &start) : 0;
+    void *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (copy == MAP_FAILED)
+        return;
+    uint64_t blob = peek(copy, (void *)start, size) ? device_memory_store(copy, size) : 0;
+    munmap(copy, size);
     if (blob)
         NOTE(&thread->stream, NOTE_IMAGE, NUMBERS(blob));
 }

@@ -27,7 +27,7 @@ struct inspection {
     struct window windows[MAX_WINDOWS];
     uint64_t arguments[1 + MAX_LAUNCH_PARAMETERS]; // of NOTE_ARGUMENTS
     // The pointers that descriptors were last given, since calls take them from there.
-    struct {
+    struct descriptor_pointer {
         uint64_t descriptor, pointer;
     } settings[MAX_SETTINGS];
     size_t setting_count;

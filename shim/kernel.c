@@ -1,18 +1,18 @@
 #include "shim/kernel.h"
 
+#include "shim/cache.h"
 #include "shim/driver.h"
-#include "shim/process.h"
+#include "shim/hooks.h"
 #include "shim/program_libc.h"
-#include "shim/stack.h"
-#include "tracer/format/directory.h"
+#include "tracer/format/hash.h"
+#include "tracer/record/event.h"
 
-enum { MAX_PARAMETERS = 32, KNOWN_KERNELS = 1 << 13, WAYS = 4 };
+enum { MAX_PARAMETERS = 32 };
 
 // A kernel's layout has two bits a parameter, for the sizes whose values are recorded.
 enum parameter_class { NO_MORE, FOUR_BYTES, EIGHT_BYTES, OTHER_SIZE };
 
-// `check` is the key xor the layout, so a read that races with a write finds no match.
-static struct known_kernel known[KNOWN_KERNELS];
+static struct cache layouts;
 static uint64_t generation;
 
 void kernels_forget(void) {
@@ -22,16 +22,18 @@ void kernels_forget(void) {
 // Finding the kind of handle and the number of parameters takes queries that fail. Those would
 // show in the driver's log file, and count as errors under compute-sanitizer and cuda-gdb.
 static bool failed_queries_are_seen(void) {
-    char *const *environment = program_environment();
-    return environment_value(environment, "CUDA_LOG_FILE") ||
-           environment_value(environment, "NV_SANITIZER_INJECTION_PORT_BASE") ||
-           environment_value(environment, "NV_SANITIZER_INJECTION_TRANSPORT_TYPE");
+    // The driver has read them by the time of the first launch.
+    static int are_seen = -1;
+    if (are_seen < 0)
+        are_seen = program_has_variable("CUDA_LOG_FILE") ||
+                   program_has_variable("NV_SANITIZER_INJECTION_PORT_BASE") ||
+                   program_has_variable("NV_SANITIZER_INJECTION_TRANSPORT_TYPE");
+    return are_seen;
 }
 
 int kernel_identify(void *kernel, const char **name) {
     // The driver would follow a wild handle, where the launch had refused another argument first.
-    if (!readable_ask(&(struct readable){0}, (uintptr_t)kernel, sizeof kernel) ||
-        failed_queries_are_seen())
+    if (!peek_probe(kernel, sizeof kernel) || failed_queries_are_seen())
         return -1;
     for (int kind = 1; kind >= 0; kind--)
         if (driver.kernel_name[kind] && driver.kernel_name[kind](name, kernel) == 0 && *name)
@@ -66,44 +68,68 @@ __attribute__((noinline)) static uint64_t describe(struct thread *thread, void *
 
 __attribute__((noinline)) static uint64_t shared_layout(struct thread *thread, void *kernel,
                                                         uint64_t key) {
-    struct known_kernel *set = &known[(key >> 20) % (KNOWN_KERNELS / WAYS) * WAYS];
-    for (size_t way = 0; way < WAYS; way++) {
-        uint64_t layout = __atomic_load_n(&set[way].layout, __ATOMIC_RELAXED);
-        if ((__atomic_load_n(&set[way].check, __ATOMIC_RELAXED) ^ layout) == key)
-            return layout;
-    }
-    uint64_t layout = describe(thread, kernel);
-    memmove(set + 1, set, (WAYS - 1) * sizeof *set);
-    set[0] = (struct known_kernel){key ^ layout, layout};
+    uint64_t layout;
+    if (!cache_find(&layouts, key, &layout))
+        cache_put(&layouts, key, layout = describe(thread, kernel));
     return layout;
 }
 
 static uint64_t layout_of(struct thread *thread, void *kernel) {
     uint64_t key = hash_mix(generation << 48, (uintptr_t)kernel) | 1;
-    struct known_kernel *recent = &thread->recent_kernels[(key >> 8) % RECENT_KERNELS];
-    if (recent->check != key)
-        *recent = (struct known_kernel){key, shared_layout(thread, kernel, key)};
+    __typeof__(*thread->recent_kernels) *recent =
+        &thread->recent_kernels[(key >> 8) % RECENT_KERNELS];
+    if (recent->key != key)
+        *recent = (__typeof__(*recent)){key, shared_layout(thread, kernel, key)};
     return recent->layout;
 }
 
-static void note_parameters(struct thread *thread, uint64_t layout, void *const *parameters) {
+static size_t size_in(uint64_t layout, size_t parameter) {
+    uint64_t class = layout >> 2 * parameter & 3;
+    return class == OTHER_SIZE ? 0 : class * 4;
+}
+
+// Launchers that are not nvcc's stubs keep the parameters on the heap. One copy takes them all.
+__attribute__((noinline)) static bool gather(uint8_t *values, uint64_t layout, size_t count,
+                                             void *const *pointers) {
+    struct iovec parts[MAX_PARAMETERS];
+    uint8_t packed[MAX_PARAMETERS * sizeof(int64_t)];
+    for (size_t i = 0; i < count; i++)
+        parts[i] = (struct iovec){size_in(layout, i) ? pointers[i] : NULL, size_in(layout, i)};
+    if (!peek_parts(packed, parts, count))
+        return false;
+    const uint8_t *at = packed;
+    for (size_t i = 0; i < count; at += parts[i++].iov_len)
+        values = mempcpy(values, &(int64_t){api_read_integer(at, parts[i].iov_len, true)}, 8);
+    return true;
+}
+
+static void note_parameters(struct thread *thread, const struct call_registers *call,
+                            uint64_t layout) {
+    void *const *pointers = pointer_argument(call, call->binding->parameters_param);
+    void *copied[MAX_PARAMETERS];
+    size_t count = layout ? (size_t)(65 - __builtin_clzll(layout)) / 2 : 0;
+    struct live_range live = live_stack(call);
+    // Both bits are set for a parameter whose value is not recorded.
+    if (!((layout ^ layout >> 1) & UINT64_C(0x5555555555555555)))
+        return;
+    if (!is_live(live, pointers, count * sizeof *pointers)) {
+        if (!peek(copied, pointers, count * sizeof *pointers))
+            return;
+        pointers = copied;
+    }
     // Written in place, since this is done for every launch.
     struct event_record *note = (struct event_record *)stream_reserve(&thread->stream);
-    uint8_t *at = (uint8_t *)(note + 1);
-    uint16_t count = 0;
-    bool has_value = false;
-    for (; layout && is_readable(&thread->readable, parameters + count, 8); layout >>= 2) {
-        size_t size = (layout & 3) == OTHER_SIZE ? 0 : (layout & 3) * 4;
-        bool is_taken = size && is_readable(&thread->readable, parameters[count], size);
-        int64_t value = is_taken ? api_read_integer(parameters[count], size, true) : 0;
-        at = mempcpy(at, &value, sizeof value);
-        has_value |= is_taken;
-        count++;
-    }
-    note->numbers = count;
+    uint8_t *values = (uint8_t *)(note + 1);
+    size_t done = 0;
+    for (size_t size;
+         done < count && (!(size = size_in(layout, done)) || is_live(live, pointers[done], size));
+         done++)
+        memcpy(values + 8 * done, &(int64_t){api_read_integer(pointers[done], size, true)}, 8);
+    if (done < count && !gather(values, layout, count, pointers))
+        return;
+    note->numbers = (uint16_t)count;
     note->texts = 0;
-    if (has_value)
-        stream_commit(&thread->stream, RECORD_EVENT, NOTE_PARAMETERS, at);
+    stream_commit(&thread->stream, RECORD_EVENT, NOTE_PARAMETERS, values + 8 * count);
 }
 
 __attribute__((noinline)) static void note_limits(struct thread *thread, void *kernel) {
@@ -129,12 +155,13 @@ __attribute__((noinline)) static void note_limits(struct thread *thread, void *k
          .number_count = KERNEL_LIMIT_COUNT);
 }
 
-void kernel_note_launch(struct thread *thread, void *kernel, void *const *parameters, int status) {
+void kernel_note_launch(struct thread *thread, const struct call_registers *call, int status) {
+    void *kernel = pointer_argument(call, call->binding->kernel_param);
     if (status == 0) {
         uint64_t layout = layout_of(thread, kernel);
         // What a library gives its own kernels says nothing that its arguments do not.
         if (!thread->depth || thread->open[0].call->binding->is_cudas_own)
-            note_parameters(thread, layout, parameters);
+            note_parameters(thread, call, layout);
     } else if (status == STATUS_INVALID_VALUE || status == STATUS_OUT_OF_RESOURCES ||
                status == STATUS_OUT_OF_MEMORY) {
         // After other failures the handle itself may be bad.

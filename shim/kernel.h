@@ -3,7 +3,7 @@
 
 #include "shim/thread.h"
 
-void kernel_note_launch(struct thread *thread, void *kernel, void *const *parameters, int status);
+void kernel_note_launch(struct thread *thread, const struct call_registers *call, int status);
 
 // Returns the index in the driver's tables of functions that take this handle, or -1.
 int kernel_identify(void *kernel, const char **name);

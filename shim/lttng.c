@@ -1,25 +1,24 @@
 #include "shim/lttng.h"
 
+#include "shim/catalog.h"
 #include "shim/lttng/provider.h"
-#include "shim/process.h"
 #include "shim/program_libc.h"
+#include "shim/settings.h"
 #include "tracer/record/files.h"
 
 #include <sched.h>
 #include <stdio.h>
 #include <unistd.h>
 
-bool lttng_is_wanted;
-
 static lttng_emitter *emit;
 
 // Threads may each get here: the loader gives them all the same module.
 static void load(void) {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s" LTTNG_MODULE, process_library_directory());
+    snprintf(path, sizeof path, "%s" LTTNG_MODULE, settings.library_directory);
     void *module = program_dlopen(path);
     emit = module ? program_dlsym(module, LTTNG_EMIT) : NULL;
-    if (emit || !__atomic_exchange_n(&lttng_is_wanted, false, __ATOMIC_RELAXED))
+    if (emit || !__atomic_exchange_n(&settings.emits_lttng, false, __ATOMIC_RELAXED))
         return;
     const char *problem =
         access(path, F_OK) == 0

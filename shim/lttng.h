@@ -3,7 +3,5 @@
 
 #include "shim/thread.h"
 
-extern bool lttng_is_wanted;
-
 // The thread's latest record is this function's entry, or its exit.
 void lttng_emit(struct thread *thread, const uint8_t *record, uint32_t function);

@@ -2,8 +2,6 @@
 
 #include "shim/native_stack.h"
 
-#include "shim/thread.h"
-
 void native_stack_forget(uintptr_t start, uintptr_t end) {
     (void)start, (void)end;
 }
@@ -11,14 +9,18 @@ void native_stack_forget(uintptr_t start, uintptr_t end) {
 size_t native_stack_walk(const uintptr_t *return_slot, uintptr_t *addresses, size_t limit) {
     // A signed pointer has its signature above the address.
     const uintptr_t address_bits = (UINT64_C(1) << 48) - 1;
-    struct readable *known = current_thread ? &current_thread->readable : &(struct readable){0};
+    struct live_range live = live_stack(return_slot - 1);
+    struct peek_window window;
+    window.start = window.size = 0;
     size_t count = 0;
-    for (const uintptr_t *record = return_slot - 1;;) {
-        const uintptr_t *next = (const uintptr_t *)record[0];
-        addresses[count++] = record[1] & address_bits;
-        if (count == limit || next <= record || (uintptr_t)next % sizeof *next ||
-            !is_readable(known, next, 2 * sizeof *next) || !next[1])
-            return count;
+    uintptr_t record = (uintptr_t)(return_slot - 1);
+    for (uintptr_t address = *return_slot; address;) {
+        uintptr_t next = stack_word(live, &window, record);
+        addresses[count++] = address & address_bits;
+        if (count == limit || next <= record || next % sizeof next)
+            break;
         record = next;
+        address = stack_word(live, &window, record + sizeof record);
     }
+    return count;
 }

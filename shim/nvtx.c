@@ -1,7 +1,6 @@
 #include "shim/nvtx.h"
 
 #include "shim/binding.h"
-#include "shim/process.h"
 #include "shim/thread.h"
 
 #include <string.h>
@@ -41,11 +40,10 @@ static uint64_t give_id(void) {
 
 // Without a tool the attributes are never read, so they may be wild.
 static const char *message_of(const struct attributes *attributes) {
-    struct readable *known = current_thread ? &current_thread->readable : &(struct readable){0};
-    bool has_text = is_readable(known, attributes, sizeof *attributes) &&
-                    (attributes->message_type == MESSAGE_TEXT ||
-                     attributes->message_type == MESSAGE_REGISTERED);
-    return has_text ? attributes->message : NULL;
+    struct attributes copy;
+    bool has_text = peek_unless_live(live_stack(&copy), &copy, attributes, sizeof copy) &&
+                    (copy.message_type == MESSAGE_TEXT || copy.message_type == MESSAGE_REGISTERED);
+    return has_text ? copy.message : NULL;
 }
 
 static void mark(const struct attributes *attributes) {
@@ -94,9 +92,12 @@ static const char *register_text(const void *domain, const char *text) {
     (void)domain;
     static char kept[REGISTERED_BYTES];
     static size_t used;
-    size_t length = readable_copy_text(&(struct readable){0}, NULL, text, PAGE_BYTES);
-    size_t at = __atomic_fetch_add(&used, length + 1, __ATOMIC_RELAXED);
-    return length && at + length < sizeof kept ? memcpy(kept + at, text, length) : NULL;
+    char copy[PAGE_BYTES / 4];
+    if (!peek_text((struct live_range){0}, copy, text, sizeof copy))
+        return NULL;
+    size_t size = strlen(copy) + 1;
+    size_t at = __atomic_fetch_add(&used, size, __ATOMIC_RELAXED);
+    return at + size <= sizeof kept ? memcpy(kept + at, copy, size) : NULL;
 }
 
 static void *wrap(const char *name, void *real) {

@@ -1,7 +1,7 @@
 #include "shim/object.h"
 
 #include "tracer/format/format.h"
-#include "tracer/record/readable.h"
+#include "tracer/record/peek.h"
 
 #include <string.h>
 #include <sys/auxv.h>
@@ -12,14 +12,13 @@ struct object objects[MAX_OBJECTS];
 size_t object_count;
 
 static void find_segments(struct object *object) {
-    static struct readable known;
-    const Elf64_Ehdr *header = (const Elf64_Ehdr *)object->map->l_addr;
-    readable_forget(&known);
-    if (is_readable(&known, header, sizeof *header) && memcmp(header, ELFMAG, SELFMAG) == 0) {
-        const Elf64_Phdr *segments = (const Elf64_Phdr *)((const char *)header + header->e_phoff);
-        if (is_readable(&known, segments, header->e_phnum * sizeof *segments)) {
+    const char *base = (const char *)object->map->l_addr;
+    Elf64_Ehdr header;
+    if (peek(&header, base, sizeof header) && memcmp(&header, ELFMAG, SELFMAG) == 0) {
+        const Elf64_Phdr *segments = (const Elf64_Phdr *)(base + header.e_phoff);
+        if (peek_probe(segments, header.e_phnum * sizeof *segments)) {
             object->segments = segments;
-            object->segment_count = header->e_phnum;
+            object->segment_count = header.e_phnum;
         }
     } else if (object == objects) {
         object->segments = (const Elf64_Phdr *)getauxval(AT_PHDR);
@@ -28,6 +27,8 @@ static void find_segments(struct object *object) {
     object->start = UINTPTR_MAX;
     for (size_t i = 0; i < object->segment_count; i++) {
         const Elf64_Phdr *segment = &object->segments[i];
+        if (segment->p_type == PT_GNU_EH_FRAME)
+            object->unwind_index = object->map->l_addr + segment->p_vaddr;
         if (segment->p_type != PT_LOAD)
             continue;
         object->start = MIN(object->start, object->map->l_addr + segment->p_vaddr);
@@ -49,6 +50,8 @@ static void read_dynamic_section(struct object *object) {
             object->gnu_hash = address;
         else if (entry->d_tag == DT_HASH)
             object->hash = address;
+        else if (entry->d_tag == DT_VERSYM)
+            object->versions = address;
         else if (entry->d_tag == DT_FLAGS)
             object->has_static_tls = entry->d_un.d_val & DF_STATIC_TLS;
         else if (entry->d_tag == DT_SONAME)
@@ -72,6 +75,13 @@ struct object *object_add(struct link_map *map) {
     find_segments(object);
     read_dynamic_section(object);
     return object;
+}
+
+struct object *object_at(uintptr_t address) {
+    for (struct object *object = objects; object < objects + object_count; object++)
+        if (address >= object->start && address < object->end && object->map)
+            return object;
+    return NULL;
 }
 
 struct gnu_table {
@@ -139,4 +149,19 @@ bool object_unlock_symbols(const struct object *object, bool is_writable) {
         return mprotect((void *)start, end - start, protection) == 0;
     }
     return false;
+}
+
+void object_hook(const struct object *object, const char *name, void *replacement, void *real) {
+    enum { IS_OLD_VERSION = 0x8000 };
+    Elf64_Sym *symbol = NULL;
+    while ((symbol = object_find(object, name, symbol)) && object->versions &&
+           object->versions[symbol - object->symbols] & IS_OLD_VERSION)
+        ;
+    if (!symbol || *(void **)real)
+        return;
+    uint64_t value = symbol->st_value;
+    *(void **)real = (void *)(object->map->l_addr + value);
+    for (symbol = NULL; (symbol = object_find(object, name, symbol));)
+        if (symbol->st_value == value)
+            object_redirect(object, symbol, replacement);
 }

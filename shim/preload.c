@@ -27,15 +27,15 @@ static const char *own_path(void) {
 
 // Returns only if it fails, with an errno.
 static int restart(const char *program, char **environment) {
-    static char added[5][VARIABLE_BYTES] = {"GLIBC_TUNABLES="};
-    static char trace[PATH_MAX];
+    static char added[6][VARIABLE_BYTES] = {"GLIBC_TUNABLES="};
+    static struct trace_place place;
     static char library[PATH_MAX];
     const char *run = environment_value(environment, "CUTRACE_RUN");
     const char *wanted = environment_value(environment, "CUTRACE_OUTPUT");
     const char *auditors = environment_value(environment, "LD_AUDIT");
     char id[RUN_ID_BYTES];
     run_identify(environment, id);
-    int error = directory_claim(wanted && *wanted ? wanted : NULL, program, run ? run : id, trace);
+    int error = directory_claim(wanted && *wanted ? wanted : NULL, program, run ? run : id, &place);
     if (error || !realpath(own_path(), library))
         return error ? error : errno;
     if (!setting_more_tls(environment_value(environment, "GLIBC_TUNABLES"), SPARE_TLS_BYTES,
@@ -43,26 +43,29 @@ static int restart(const char *program, char **environment) {
         return E2BIG;
     snprintf(added[1], VARIABLE_BYTES, "LD_AUDIT=%s%s%s", library, auditors ? ":" : "",
              auditors ? auditors : "");
-    snprintf(added[2], VARIABLE_BYTES, "CUTRACE_OUTPUT=%s", trace);
+    snprintf(added[2], VARIABLE_BYTES, "CUTRACE_OUTPUT=%s", place.directory);
     snprintf(added[3], VARIABLE_BYTES, "CUTRACE_RUN=%s", run ? run : id);
-    snprintf(added[4], VARIABLE_BYTES, NVTX_VARIABLE "=%s", library);
+    const char *first = run ? environment_value(environment, "CUTRACE_FIRST") : NULL;
+    snprintf(added[4], VARIABLE_BYTES, "CUTRACE_FIRST=%ld",
+             first ? strtol(first, NULL, 10) : getpid());
+    snprintf(added[5], VARIABLE_BYTES, NVTX_VARIABLE "=%s", library);
     return restart_program(environment,
-                           (char *[]){added[0], added[1], added[2], added[3], added[4]},
-                           environment_value(environment, NVTX_VARIABLE) ? 4 : 5);
+                           (char *[]){added[0], added[1], added[2], added[3], added[4], added[5]},
+                           environment_value(environment, NVTX_VARIABLE) ? 5 : 6);
 }
 
 __attribute__((constructor)) static void start(int argc, char **argv, char **environment) {
     const char *auditors = environment_value(environment, "LD_AUDIT");
     const char *preloads = environment_value(environment, "LD_PRELOAD");
     // An empty LD_AUDIT after a restart means that auditing has been given up.
-    if ((auditors && strstr(auditors, "libcutrace")) || getauxval(AT_SECURE) ||
+    if ((auditors && strstr(auditors, SHIM_NAME)) || getauxval(AT_SECURE) ||
         (auditors && !*auditors && environment_value(environment, "CUTRACE_RESTARTED"))) {
         restart_restore_name(environment);
         return;
     }
     // Other constructors have run: the library was opened later, or libpthread took the first turn.
     if (environ || !preloads) {
-        if (preloads && strstr(preloads, "libcutrace"))
+        if (preloads && strstr(preloads, SHIM_NAME))
             say("not recording: before glibc 2.34, LD_PRELOAD comes too late; use the launcher");
         return;
     }

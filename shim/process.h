@@ -1,42 +1,22 @@
-// The recording of one process: its start, its catalog of events, forks and its end.
+// The life of a recorded process: its start, its streams, forks, execs and its end.
 #pragma once
 
-#include "shim/object.h"
-#include "tracer/record/event.h"
+#include "tracer/record/ring.h"
 
-extern bool records_all_calls;
+// Returns false if there is no trace to record into.
+bool process_start(void);
+void process_reach_main(void);
+void process_raise_worth(enum worth worth);
 
-// Reads the settings. Returns false if there is no trace to record into.
-bool process_configure(void);
-
-// Guards rare work; no call takes it on its usual path. Returns false, and is not taken, in a
-// signal handler that interrupted its holder, and in the child of a vfork.
-bool process_lock(void);
-void process_unlock(void);
-
-// Makes sure that the process has its files.
-void process_begin(void);
-
-// With the lock held. Returns false if recording has stopped.
-bool process_open_stream(struct stream_writer *stream);
-
+// With the lock held. Returns NULL if recording has stopped, and otherwise the ring's header.
+struct ring_header *process_begin_calls(void);
 // For the records of --kernels.
 bool process_open_work_stream(struct stream_writer *stream);
-// Where the shim's file is, with its slash.
-const char *process_library_directory(void);
 
-void catalog_write(enum event_kind kind, struct event_parts parts);
-#define CATALOG(kind, ...) catalog_write(kind, (struct event_parts){__VA_ARGS__})
-
-// Whether this is the first time that the process meets `key`, as far as it remembers.
-bool process_is_new(uint64_t key);
-
-void process_record_load(const struct object *object);
-void process_record_environment(char *const *environment);
-// The process has something to tell, so its files stay even if it ends well.
-void process_keep(void);
-// Deletes its files, before a restart.
+// Deletes its files, before it is started again.
 void process_discard(void);
+// Before an exec, and after one that failed.
+void process_record_exec(bool is_coming);
 void process_record_exit(int status);
 bool process_is_exiting(void);
 void process_after_fork(void);

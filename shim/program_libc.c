@@ -1,6 +1,9 @@
 #include "shim/program_libc.h"
 
 #include "shim/binding.h"
+#include "shim/catalog.h"
+#include "shim/environment.h"
+#include "shim/lock.h"
 #include "shim/process.h"
 #include "shim/python.h"
 #include "shim/stack.h"
@@ -36,7 +39,7 @@ static char *hooked_dlerror(void) {
     const char *subject = slash ? slash + 1 : text;
     snprintf(last_error_subject, sizeof last_error_subject, "%.*s", (int)(text + length - subject),
              subject);
-    process_keep();
+    process_raise_worth(WORTH_IF_IT_FAILS);
     uint64_t stack = stack_record((uintptr_t *)__builtin_frame_address(0) + 1, STACK_WHOLE);
     CATALOG(EVENT_LOADER_ERROR, NUMBERS(stack), TEXTS(text));
     python_watch_exceptions();
@@ -88,16 +91,6 @@ static pid_t hooked_fork_at_once(void) {
     return child;
 }
 
-// Returns the real function. Only those that do not look at their caller can be hooked.
-static void *hook(const struct object *object, const char *name, void *replacement, void *known) {
-    void *real = object_address(object, name);
-    if (!real || known)
-        return known;
-    for (Elf64_Sym *symbol = NULL; (symbol = object_find(object, name, symbol));)
-        object_redirect(object, symbol, replacement);
-    return real;
-}
-
 void program_libc_loaded(struct object *object) {
     if (strcmp(object->soname, "libc.so.6") == 0 || strcmp(object->soname, "libpthread.so.0") == 0)
         libc.threads = object_address(object, "pthread_key_create") ? object : libc.threads;
@@ -105,18 +98,20 @@ void program_libc_loaded(struct object *object) {
         libc.object = object;
     else if (strcmp(object->soname, "libdl.so.2") != 0)
         return;
+    if (!libc.errno_location)
+        libc.errno_location = object_address(object, "__errno_location");
     if (!libc.dlmopen) {
         libc.dlmopen = object_address(object, "dlmopen");
         libc.dlsym = object_address(object, "dlsym");
     }
     if (!object_unlock_symbols(object, true))
         return;
-    libc.dlerror = hook(object, "dlerror", hooked_dlerror, libc.dlerror);
-    libc.dladdr = hook(object, "dladdr", hooked_dladdr, libc.dladdr);
-    libc.dladdr1 = hook(object, "dladdr1", hooked_dladdr1, libc.dladdr1);
-    libc.exit_at_once = hook(object, "_exit", hooked_exit_at_once, libc.exit_at_once);
-    libc.fork_at_once = hook(object, "_Fork", hooked_fork_at_once, libc.fork_at_once);
-    hook(object, "_Exit", hooked_exit_at_once, NULL);
+    object_hook(object, "dlerror", hooked_dlerror, &libc.dlerror);
+    object_hook(object, "dladdr", hooked_dladdr, &libc.dladdr);
+    object_hook(object, "dladdr1", hooked_dladdr1, &libc.dladdr1);
+    object_hook(object, "_exit", hooked_exit_at_once, &libc.exit_at_once);
+    object_hook(object, "_Exit", hooked_exit_at_once, &(void *){NULL});
+    object_hook(object, "_Fork", hooked_fork_at_once, &libc.fork_at_once);
     object_unlock_symbols(object, false);
 }
 
@@ -135,8 +130,8 @@ void program_libc_register(void) {
         return;
     int (*register_atfork)(void *, void *, void (*)(void), void *) =
         object_address(libc.object, "__register_atfork");
-    libc.errno_location = object_address(libc.object, "__errno_location");
-    register_atfork(NULL, NULL, after_fork, NULL);
+    // A worker's exception comes to its parent.
+    register_atfork(NULL, python_watch_exceptions, after_fork, NULL);
     program_libc_at_exit(at_exit);
 }
 
@@ -172,6 +167,10 @@ char *const *program_environment(void) {
     if (!variable)
         variable = object_address(libc.object, "__environ");
     return variable ? *variable : NULL;
+}
+
+bool program_has_variable(const char *name) {
+    return environment_find(program_environment(), name) != NULL;
 }
 
 int *program_errno(void) {

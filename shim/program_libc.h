@@ -20,6 +20,7 @@ void *program_dlopen(const char *name);
 void *program_dlsym(void *library, const char *name);
 
 char *const *program_environment(void);
+bool program_has_variable(const char *name);
 int *program_errno(void);
 
 // Whether `text` quotes the name that the last loader error began with.

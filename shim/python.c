@@ -3,179 +3,191 @@
 
 #include "shim/python.h"
 
-#include "shim/process.h"
+#include "shim/python_object.h"
+#include "tracer/record/peek.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-// Offsets in CPython's structs. tests/ runs each version that is installed.
-struct layout {
-    uint8_t thread_frame;
-    int8_t inner_frame; // in the _PyCFrame between the two, where there is one
-    uint8_t previous, code, instruction;
-    uint8_t owner;        // zero where all frames are Python's
-    uint8_t instructions; // zero where `instruction` is an index and not a pointer
-    uint8_t index_scale;
-    uint8_t file, name, first_line;
-    uint8_t ascii_data, other_data;
-    bool may_lack_code; // a frame may run something other than a code object
-};
-
 enum { FIRST_MINOR = 9, LAST_MINOR = 14 };
 
-static const struct layout layouts[LAST_MINOR - FIRST_MINOR + 1] = {
-    {24, -1, 24, 32, 104, 0, 0, 1, 104, 112, 40, 48, 72, false},
-    {24, -1, 24, 32, 96, 0, 0, 2, 104, 112, 40, 48, 72, false},
-    {56, 8, 48, 32, 56, 69, 184, 0, 112, 120, 72, 48, 72, false},
-    {56, 0, 8, 0, 56, 70, 192, 0, 112, 120, 68, 40, 56, false},
-    {72, -1, 8, 0, 56, 70, 200, 0, 112, 120, 68, 40, 56, true},
-    {72, -1, 8, 0, 56, 74, 208, 0, 112, 120, 68, 40, 56, true},
+#define CODE_3_9                                                                                   \
+    .code_file = 104, .code_name = 112, .code_first_line = 40, .code_lines = 120,                  \
+    .ascii_data = 48, .compact_data = 72
+#define CODE_3_12                                                                                  \
+    .code_file = 112, .code_name = 120, .code_first_line = 68, .code_lines = 136,                  \
+    .line_format = LINES_LOCATIONS, .ascii_data = 40, .compact_data = 56
+#define FRAME_3_12 .frame_previous = 8, .frame_code = 0, .frame_instruction = 56
+
+static const struct python_layout layouts[LAST_MINOR + 1] = {
+    [9] = {.thread_frame = 24,
+           .cframe_frame = -1,
+           .frame_previous = 24,
+           .frame_code = 32,
+           .frame_instruction = 104,
+           .instruction_bytes = 1,
+           .line_format = LINES_LNOTAB,
+           CODE_3_9},
+    [10] = {.thread_frame = 24,
+            .cframe_frame = -1,
+            .frame_previous = 24,
+            .frame_code = 32,
+            .frame_instruction = 96,
+            .instruction_bytes = 2,
+            .line_format = LINES_RANGES,
+            CODE_3_9},
+    [11] = {.thread_frame = 56,
+            .cframe_frame = 8,
+            .frame_previous = 48,
+            .frame_code = 32,
+            .frame_instruction = 56,
+            .frame_owner = 69,
+            .code_instructions = 184,
+            .code_file = 112,
+            .code_name = 120,
+            .code_first_line = 72,
+            .code_lines = 136,
+            .line_format = LINES_LOCATIONS,
+            .ascii_data = 48,
+            .compact_data = 72},
+    [12] = {.thread_frame = 56,
+            .cframe_frame = 0,
+            FRAME_3_12,
+            .frame_owner = 70,
+            .code_instructions = 192,
+            CODE_3_12},
+    [13] = {.thread_frame = 72,
+            .cframe_frame = -1,
+            FRAME_3_12,
+            .frame_owner = 70,
+            .code_instructions = 200,
+            CODE_3_12},
+    [14] = {.thread_frame = 72,
+            .cframe_frame = -1,
+            FRAME_3_12,
+            .frame_owner = 74,
+            .code_instructions = 208,
+            CODE_3_12},
 };
 
 enum {
-    OBJECT_TYPE = 8,
-    TEXT_LENGTH = 16,
-    TEXT_STATE = 32,
-    STATE_COMPACT = 0x20,
-    STATE_ASCII = 0x40,
     OWNED_BY_INTERPRETER = 3, // from here up, frames that only mark an entry from C
     REFERENCE_TAG = 3,
 };
 
+const struct python_layout *python_layout;
+
 static struct {
     const struct object *object;
-    const struct layout *layout;
+    char *code_type;
     bool is_examined;
+    bool is_verified; // a walk has shown that this build has its version's layout
     const char *(*thread_state)(void);
     int (*is_initialized)(void);
-    int (*address_to_line)(const void *, int);
-    const void *code_type, *text_type;
 } python;
 
-static const char *pointer_at(const char *object, size_t offset) {
-    return *(const char *const *)(object + offset);
-}
-
+// A program that uses a variable of libpython has the copy of it that counts.
 void *python_symbol(const char *name) {
-    return object_address(python.object, name);
+    void *copy = object_address(objects, name);
+    return copy ? copy : object_address(python.object, name);
 }
 
 void python_loaded(const struct object *object) {
-    if (python.object || !object_address(object, "PyGILState_GetThisThreadState"))
+    // A free-threaded build lays its objects out differently.
+    if (python.object || !object_address(object, "PyGILState_GetThisThreadState") ||
+        object_address(object, "_Py_MergeZeroLocalRefcount"))
         return;
     python.object = object;
     python.thread_state = python_symbol("PyGILState_GetThisThreadState");
     python.is_initialized = python_symbol("Py_IsInitialized");
-    python.address_to_line = python_symbol("PyCode_Addr2Line");
+    __atomic_store_n(&python.code_type, python.is_initialized ? python_symbol("PyCode_Type") : NULL,
+                     __ATOMIC_RELEASE);
 }
 
 void python_unloaded(const struct object *object) {
-    if (python.object == object)
-        memset(&python, 0, sizeof python);
-}
-
-bool python_is_present(void) {
-    return python.layout != NULL;
-}
-
-// A program that uses a variable of libpython has the copy of it that counts.
-static const void *variable(const char *name) {
-    const void *copy = object_address(objects, name);
-    return copy ? copy : python_symbol(name);
+    if (python.object != object)
+        return;
+    python_layout = NULL;
+    memset(&python, 0, sizeof python);
+    python_watch_code(NULL);
 }
 
 static void examine(void) {
     const char *(*get_version)(void) = python_symbol("Py_GetVersion");
     const char *version = get_version ? get_version() : "";
     long minor = strncmp(version, "3.", 2) == 0 ? strtol(version + 2, NULL, 10) : 0;
-    // Free-threaded and reference-tracing builds lay their objects out differently.
-    bool is_usual = !python_symbol("_Py_MergeZeroLocalRefcount") &&
-                    !python_symbol("PyModule_Create2TraceRefs") && python.address_to_line;
-    python.code_type = variable("PyCode_Type");
-    python.text_type = variable("PyUnicode_Type");
-    if (is_usual && minor >= FIRST_MINOR && minor <= LAST_MINOR)
-        python.layout = &layouts[minor - FIRST_MINOR];
-    __atomic_store_n(&python.is_examined, true, __ATOMIC_RELEASE);
+    char name[8];
+    // A reference-tracing build has its fields elsewhere, the type's name among them.
+    if (minor < FIRST_MINOR || minor > LAST_MINOR ||
+        !peek_text((struct live_range){0}, name, python_field(python.code_type, TYPE_NAME),
+                   sizeof name) ||
+        strcmp(name, "code") != 0)
+        return;
+    python_watch_code(python.code_type);
+    __atomic_store_n(&python_layout, &layouts[minor], __ATOMIC_RELEASE);
 }
 
 bool python_is_running(void) {
-    // Shutdown clears this before it frees other threads' frames.
-    if (!python.is_initialized || !python.is_initialized())
+    if (__atomic_load_n(&python_layout, __ATOMIC_ACQUIRE))
+        return python.is_initialized();
+    // Until a type is ready the library may not be relocated, and none of it may be called.
+    const char *type = __atomic_load_n(&python.code_type, __ATOMIC_ACQUIRE);
+    if (!type || python.is_examined ||
+        !(*(const unsigned long *)(type + TYPE_FLAGS_AT) & TYPE_IS_READY) ||
+        !python.is_initialized())
         return false;
-    if (!__atomic_load_n(&python.is_examined, __ATOMIC_ACQUIRE))
+    if (!__atomic_exchange_n(&python.is_examined, true, __ATOMIC_RELAXED))
         examine();
-    return python.layout != NULL;
+    return python_layout != NULL;
+}
+
+static inline const char *field(const char *object, size_t offset, bool is_verified) {
+    const char *value;
+    if (!is_verified)
+        return python_field(object, offset);
+    memcpy(&value, object + offset, sizeof value);
+    return value;
+}
+
+__attribute__((always_inline)) static inline size_t
+walk(const char *state, struct python_frame *frames, bool is_verified) {
+    enum { MOST_STEPS = 4 * MAX_PYTHON_FRAMES };
+    const struct python_layout *layout = python_layout;
+    const char *frame = field(state, layout->thread_frame, is_verified);
+    // Shutdown clears this before it frees other threads' states. It leaves their frames.
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    if (!python.is_initialized())
+        return 0;
+    if (frame && layout->cframe_frame >= 0)
+        frame = field(frame, (size_t)layout->cframe_frame, is_verified);
+    size_t count = 0;
+    for (int step = 0; frame && count < MAX_PYTHON_FRAMES && step < MOST_STEPS;
+         step++, frame = field(frame, layout->frame_previous, is_verified)) {
+        if (layout->frame_owner && (uint8_t)(uintptr_t)field(frame, layout->frame_owner,
+                                                             is_verified) >= OWNED_BY_INTERPRETER)
+            continue;
+        const char *code = (const char *)((uintptr_t)field(frame, layout->frame_code, is_verified) &
+                                          ~(uintptr_t)REFERENCE_TAG);
+        uint64_t id = code ? python_code_id(code) : 0;
+        if (!id && !is_verified)
+            return 0;
+        intptr_t at = (intptr_t)field(frame, layout->frame_instruction, is_verified);
+        if (id)
+            frames[count++] = (struct python_frame){
+                code, id,
+                layout->instruction_bytes ? (intptr_t)(int)at * layout->instruction_bytes
+                                          : at - (intptr_t)code - layout->code_instructions};
+    }
+    return count;
 }
 
 size_t python_frames(struct python_frame *frames) {
     const char *state = python_is_running() ? python.thread_state() : NULL;
     if (!state)
         return 0;
-    const struct layout *layout = python.layout;
-    const char *frame = pointer_at(state, layout->thread_frame);
-    if (frame && layout->inner_frame >= 0)
-        frame = pointer_at(frame, (size_t)layout->inner_frame);
-    size_t count = 0;
-    for (; frame && count < MAX_PYTHON_FRAMES; frame = pointer_at(frame, layout->previous)) {
-        if (layout->owner && frame[layout->owner] >= OWNED_BY_INTERPRETER)
-            continue;
-        const char *code =
-            (const char *)((uintptr_t)pointer_at(frame, layout->code) & ~(uintptr_t)REFERENCE_TAG);
-        if (!code || (layout->may_lack_code && pointer_at(code, OBJECT_TYPE) != python.code_type))
-            continue;
-        intptr_t offset =
-            layout->instructions
-                ? pointer_at(frame, layout->instruction) - code - layout->instructions
-                : (intptr_t)layout->index_scale * *(const int *)(frame + layout->instruction);
-        frames[count++] = (struct python_frame){code, offset};
-    }
+    if (__builtin_expect(python.is_verified, 1))
+        return walk(state, frames, true);
+    size_t count = walk(state, frames, false);
+    python.is_verified = count > 0;
     return count;
-}
-
-int python_line(const struct python_frame *frame) {
-    int line = python.address_to_line(frame->code, (int)frame->offset);
-    return line > 0 ? line : 0;
-}
-
-uint64_t python_code_id(const char *code) {
-    const struct layout *layout = python.layout;
-    uint64_t names = (uintptr_t)pointer_at(code, layout->file) * 31 +
-                     (uintptr_t)pointer_at(code, layout->name) +
-                     ((uint64_t) * (const uint32_t *)(code + layout->first_line) << 44);
-    return hash_mix((uintptr_t)code << 13, names) | 1;
-}
-
-static size_t encode_utf8(uint32_t letter, char *to) {
-    size_t length = letter < 0x80 ? 1 : letter < 0x800 ? 2 : letter < 0x10000 ? 3 : 4;
-    for (size_t i = length - 1; i > 0; i--, letter >>= 6)
-        to[i] = (char)(0x80 | (letter & 0x3f));
-    to[0] = (char)(length == 1 ? letter : 0xf00U >> length | letter);
-    return length;
-}
-
-void python_copy_text(const char *object, char *text, size_t size) {
-    size_t used = 0;
-    if (object && pointer_at(object, OBJECT_TYPE) == python.text_type &&
-        object[TEXT_STATE] & STATE_COMPACT) {
-        size_t width = (size_t)object[TEXT_STATE] >> 2 & 7;
-        size_t length = *(const size_t *)(object + TEXT_LENGTH);
-        const char *data = object + (object[TEXT_STATE] & STATE_ASCII ? python.layout->ascii_data
-                                                                      : python.layout->other_data);
-        for (size_t i = 0; i < length && used + 4 < size; i++)
-            used += encode_utf8((uint32_t)api_read_integer(data + i * width, width, false),
-                                text + used);
-    }
-    text[used] = '\0';
-}
-
-uint64_t python_record_code(const char *code) {
-    uint64_t id = python_code_id(code);
-    if (process_is_new(id)) {
-        char file[1024];
-        char name[256];
-        python_copy_text(pointer_at(code, python.layout->file), file, sizeof file);
-        python_copy_text(pointer_at(code, python.layout->name), name, sizeof name);
-        CATALOG(EVENT_CODE, NUMBERS(id), TEXTS(file, name));
-    }
-    return id;
 }

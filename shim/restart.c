@@ -50,8 +50,7 @@ static char **merged(char *const *added, size_t added_count, char *note, char *c
     while (environment[count])
         count++;
     char **all = take((count + added_count + 2) * sizeof *all);
-    char **next = mempcpy(all, added, added_count * sizeof *all);
-    *next++ = note;
+    char **next = all;
     for (; *environment; environment++) {
         bool is_replaced = strncmp(*environment, NOTE "=", strlen(NOTE "=")) == 0;
         for (size_t i = 0; i < added_count; i++)
@@ -59,6 +58,8 @@ static char **merged(char *const *added, size_t added_count, char *note, char *c
         if (!is_replaced)
             *next++ = *environment;
     }
+    // Last, so that they are hidden if the shim's other variables are.
+    *(char **)mempcpy(next, added, added_count * sizeof *all) = note;
     return all;
 }
 

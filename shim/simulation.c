@@ -3,13 +3,12 @@
 
 #include "shim/simulation.h"
 
+#include "shim/catalog.h"
 #include "shim/hooks.h"
-#include "shim/process.h"
 #include "tracer/format/settings.h"
+#include "tracer/record/files.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { MAX_DEVICES = 64, GRANULE_BYTES = 2 << 20 };
 
@@ -21,12 +20,11 @@ void simulation_configure(void) {
     const char *limit = getenv("CUTRACE_LIMIT_MEMORY");
     const char *problem = inject && *inject ? setting_injection(inject, &injection) : NULL;
     if (problem) {
-        dprintf(STDERR_FILENO, "cutrace: CUTRACE_INJECT is ignored: %s\n", problem);
+        say("CUTRACE_INJECT is ignored: %s", problem);
         injection = (struct injection){0};
     }
     if (limit && *limit && !(memory_limit = setting_size(limit)))
-        dprintf(STDERR_FILENO,
-                "cutrace: CUTRACE_LIMIT_MEMORY is ignored: it is no size, such as 6G\n");
+        say("CUTRACE_LIMIT_MEMORY is ignored: it is no size, such as 6G");
 }
 
 static bool is_named(const struct binding *binding, const char *symbol) {
@@ -95,7 +93,7 @@ static void take_the_rest(const struct object *driver, void *context, int device
     uint64_t rest = total - memory_limit < free ? total - memory_limit : free - memory_limit;
     if (free > memory_limit && rest >= GRANULE_BYTES &&
         create(&handle, rest - rest % GRANULE_BYTES, &on_device, 0) != 0)
-        dprintf(STDERR_FILENO, "cutrace: the memory of GPU %d could not be limited\n", device);
+        say("the memory of GPU %d could not be limited", device);
     else if (total > memory_limit)
         CATALOG(EVENT_MEMORY_LIMIT, NUMBERS((uint64_t)device, memory_limit));
 }
@@ -104,12 +102,14 @@ void simulation_after(const struct call_registers *call, int status) {
     const struct binding *binding = call->binding;
     if (status || !memory_limit)
         return;
-    uint64_t *total =
+    void *output =
         total_param(binding) >= 0 ? pointer_argument(call, (unsigned)total_param(binding)) : NULL;
-    if (total)
-        *total = simulation_memory(*total);
-    if (makes_context(binding))
-        take_the_rest(binding->object, *(void **)pointer_argument(call, 0),
+    uint64_t total;
+    void *context;
+    if (peek(&total, output, sizeof total))
+        poke(output, &(uint64_t){simulation_memory(total)}, sizeof total);
+    if (makes_context(binding) && peek(&context, pointer_argument(call, 0), sizeof context))
+        take_the_rest(binding->object, context,
                       (int)(intptr_t)pointer_argument(call, binding->signature.param_count - 1U));
 }
 

@@ -13,7 +13,8 @@ enum { MAX_PYTHON_FRAMES = 64, MAX_NATIVE_FRAMES = 48 };
 
 struct python_frame {
     const char *code; // a PyCodeObject
-    intptr_t offset;  // of the instruction, in bytes
+    uint64_t code_id;
+    intptr_t offset; // of the instruction, in bytes
 };
 
 // The id of the stack whose innermost return address is at `return_slot`.
@@ -23,7 +24,5 @@ uint64_t stack_record(const uintptr_t *return_slot, enum stack_extent extent);
 uint64_t stack_record_frames(const struct python_frame *python, size_t python_count,
                              const uintptr_t *native, size_t native_count);
 
-static inline uint64_t hash_mix(uint64_t hash, uint64_t value) {
-    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ hash >> 32;
-}
+// Code that recorded stacks pass through is gone, and other code may get its addresses.
+void stack_retire_code(uintptr_t start, uintptr_t end);

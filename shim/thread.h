@@ -22,14 +22,11 @@ enum {
     MOST_WORK_IDS = 64
 };
 
-struct known_kernel {
-    uint64_t check, layout;
-};
-
 struct thread {
     // Calls under way, outermost first. The first `stream.depth` of them have been recorded.
     uint32_t depth;
     bool outermost_has_stack;
+    bool is_borrowed;            // for one call and those inside it
     uint64_t *counted;           // the stream's
     struct call_registers *busy; // the call that the shim is working on, if a signal comes now
     struct open_call {
@@ -37,30 +34,31 @@ struct thread {
         uint16_t function;
         bool is_recorded; // or else it has been counted
     } open[MAX_DEPTH];
-    struct readable readable;
     struct stream_writer stream;
     // The process's tables of these are large, and so are cold.
     uint64_t recent_stacks[RECENT_STACKS];
-    struct known_kernel recent_kernels[RECENT_KERNELS];
-    uintptr_t more_readable[READABLE_SETS][READABLE_WAYS];
+    struct {
+        uint64_t key, layout;
+    } recent_kernels[RECENT_KERNELS];
     uint64_t work_ids[MOST_WORK_IDS], last_work_id; // from CUPTI, and not yet noted
     size_t work_count;
     uint64_t memory_noted_ns;
     struct binding injected; // stands in for that of a call which is to fail
     int injected_status;
+    struct thread *interrupted; // by the signal whose handler has borrowed this one; or NULL
     struct thread *next_idle;
     char held_error_text[ERROR_TEXT_BYTES];
     struct inspection inspection;
     uint64_t scratch[SCRATCH_WORDS]; // keeps large buffers off the program's stack
 };
 
-#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
-
 // NULL before the thread's first call, and while it is quiet.
 extern THREAD_LOCAL struct thread *current_thread;
 
-// Returns the calling thread's state, or NULL if its calls are not to be recorded.
+// Returns a state for the calling thread, or NULL if this call is not to be recorded. A signal's
+// handler only borrows one, and so does a thread that --max-size has no more room for.
 struct thread *thread_attach(void);
+// Also gives back a borrowed one.
 void thread_release(void *state);
 void thread_after_fork(void);
 

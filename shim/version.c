@@ -1,7 +1,7 @@
 #include "shim/version.h"
 
 #include "shim/binding.h"
-#include "shim/process.h"
+#include "shim/catalog.h"
 
 enum style {
     BY_PROPERTY, // status f(0, 1 or 2, int *part)

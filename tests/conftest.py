@@ -4,7 +4,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from support import TESTS, Cutrace, before_library_path, compile_c, compile_library
+from support import TESTS, Cutrace, before_library_path, compile_c, compile_library, find_python
 
 # A shell starts background jobs with Ctrl-C ignored, and the tests' programs would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -104,3 +104,22 @@ def tool_traces(tmp_path_factory):
 @pytest.fixture(params=["launcher", "preload"])
 def record(request, cutrace):
     return cutrace.record if request.param == "launcher" else cutrace.preload
+
+
+@pytest.fixture(params=["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"])
+def python(request):
+    return find_python(request.param)
+
+
+@pytest.fixture
+def cu(fake_driver, tmp_path):
+    """A Python module of that name, with the fake driver's functions by ctypes."""
+    (tmp_path / "cu.py").write_text(f"""import ctypes
+driver = ctypes.CDLL("{fake_driver}")
+driver.cuInit(0)
+address = ctypes.c_uint64()
+P = ctypes.addressof(address)
+alloc = driver.cuMemAlloc_v2
+alloc.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+HUGE = 2**50
+""")

@@ -1,6 +1,7 @@
 """Runs cutrace as a user does, and builds the small programs that tests need."""
 
 import contextlib
+import glob
 import json
 import os
 import re
@@ -120,3 +121,43 @@ def trace_bytes(trace):
         with contextlib.suppress(FileNotFoundError):
             total += entry.stat().st_size
     return total
+
+
+def state_of(pid):
+    """The letter that ps shows, or None for a process that is gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+
+
+def helper_of(launcher, name="cutrace-packer"):
+    children = Path(f"/proc/{launcher}/task/{launcher}/children").read_text().split()
+    (pid,) = [pid for pid in children if Path(f"/proc/{pid}/comm").read_text().strip() == name]
+    return int(pid)
+
+
+def find_python(version):
+    roots = os.environ.get("TEST_PYTHONS", f"{os.environ.get('PYENV_ROOT', '~/.pyenv')}/versions/*")
+    folders = [f for root in roots.split(":") for f in glob.glob(os.path.expanduser(root))]
+    candidates = [f"{folder}/bin/python{version}" for folder in folders]
+    for python in [*candidates, shutil.which(f"python{version}")]:
+        if python and os.path.exists(python) and run(python, "-c", "import ctypes").returncode == 0:
+            return python
+    pytest.skip(f"no Python {version}; name its prefix in TEST_PYTHONS")
+
+
+def stand_ins(directory, status):
+    """Each library as one that gives every call this status without looking at it.
+
+    Returns the functions' names, and the flags to link them with.
+    """
+    functions, links = [], []
+    for path in sorted((TESTS.parent / "tracer/api/description").glob("*.jsonl")):
+        entries = [json.loads(line) for line in path.read_text().splitlines()]
+        names = sorted({entry["function"] for entry in entries if "function" in entry})
+        file = {"driver": "cuda", "runtime": "cudart"}.get(path.stem, path.stem)
+        answers = "".join(f"long {name}() {{ return {status}; }}\n" for name in names)
+        links.append(compile_library(directory / f"lib{file}.so", answers))
+        functions += names
+    return functions, [*links, before_library_path(links[0])]

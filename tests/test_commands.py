@@ -14,7 +14,7 @@ RULES = sorted(page.stem for page in (TESTS.parent / "docs/rules").glob("*.md"))
 def test_one_line_when_nothing_is_wrong_and_none_when_quiet(cutrace, build):
     program = build("cuMemFree_v2(1);")
     assert re.fullmatch(
-        r"cutrace: nothing wrong; 1 GPU call recorded in \S+\n", cutrace(program).stderr
+        r"cutrace: no GPU call failed; 1 GPU call recorded in \S+\n", cutrace(program).stderr
     )
     assert cutrace("run", "-q", program).stderr == ""
 
@@ -83,7 +83,7 @@ def test_static_program_is_run_and_said_to_be_untraced(cutrace):
     assert (
         done.returncode == 4
         and "was not traced" in done.stderr
-        and "nothing wrong" not in done.stderr
+        and "no GPU call failed" not in done.stderr
     )
 
 

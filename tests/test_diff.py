@@ -81,3 +81,40 @@ def test_libraries_that_moved_together_are_shown_once(cutrace):
         cutrace.record("true", env={"LD_PRELOAD": " ".join(map(str, libraries))})
     shown = must(cutrace.binary, "diff", "trace1", "trace2")
     assert shown.count("libraries: ") == 1 and "and 2 more with the same change" in shown
+
+
+@pytest.mark.parametrize(
+    ("arguments", "env", "topic"),
+    [
+        (["--token", "N"], {}, "run: command"),
+        (["x" * 5000 + "N"], {}, "run: command"),
+        ([*["x" * 100] * 200, "N"], {}, "run: command"),
+        ([], {"NCCL_AUTH_KEY": "N"}, "environment: NCCL_AUTH_KEY"),
+        ([], {"ASKED": "token=N"}, "cuGetProcAddress"),
+    ],
+    ids=["masked", "long", "many", "variable", "call"],
+)
+def test_what_could_not_be_compared_is_said(cutrace, build, arguments, env, topic):
+    program = build('void *found; cuGetProcAddress_v2(getenv("ASKED") ?: "", &found, 1, 0, 0);')
+    for number in "12":
+        cutrace.record(
+            program,
+            *(argument.replace("N", number) for argument in arguments),
+            env={name: value.replace("N", number) for name, value in env.items()},
+        )
+    shown = must(cutrace.binary, "diff", "trace1", "trace2")
+    assert "No difference" not in shown and f"Could not be compared:\n  {topic}" in shown
+
+
+def test_calls_that_are_missing_or_more_frequent(cutrace, build):
+    program = build('for (int i = atoi(getenv("N")); i--;) cuMemFree_v2(1);')
+    for count in (74, 103, 103):
+        cutrace.record(program, env={"N": count})
+    counts = diff(cutrace, "trace1", "trace2")["call_counts"]
+    assert counts == [{"name": "cuMemFree", "good": 74, "bad": 103}]
+    assert "not equally often" in must(cutrace.binary, "diff", "trace1", "trace2")
+    (pack,) = cutrace.trace.glob("*.pack")
+    pack.write_bytes(pack.read_bytes()[:-9])
+    assert diff(cutrace, "trace2", "trace3")["not_compared"] == [
+        "the bad run: what is missing from its trace"
+    ]

@@ -31,4 +31,6 @@ def test_example(cutrace, folder, rule, command):
     ]
     must("sh", "-c", "patch < fix.patch")
     fixed = run("sh", "-c", command, env=env)
-    assert fixed.returncode == 0 and "cutrace: nothing wrong" in fixed.stderr
+    assert fixed.returncode == 0 and re.search(
+        "cutrace: no GPU call (failed|was seen)", fixed.stderr
+    )

@@ -6,6 +6,7 @@ For a longer search, set FUZZ_SECONDS. A failing input is left in the test's dir
 import os
 import shutil
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from gpu_cases import CASES
@@ -13,6 +14,7 @@ from support import TESTS, must, needs, run
 
 MARK = b"<<part>>"
 LARGEST_SEED = 60000
+READERS = ("diagnose", "show", "summary", "memory", "libs")
 
 
 def instrumented(name, flags, targets, *options):
@@ -35,7 +37,7 @@ def instrumented(name, flags, targets, *options):
 @pytest.fixture(scope="module")
 def fuzzers():
     flags = "-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"
-    targets = ["fuzz_trace", "fuzz_device_code", "fuzz_core_dump"]
+    targets = ["fuzz_trace", "fuzz_device_code", "fuzz_core_dump", "cutrace"]
     return instrumented("fuzz", flags, targets, "-DCMAKE_C_COMPILER=clang", "-DCUTRACE_FUZZERS=ON")
 
 
@@ -94,6 +96,33 @@ def test_fuzz_core_dump(fuzzers, traces, tmp_path):
     seeds = [path.read_bytes() for path in traces.glob("*/*.core")]
     assert seeds
     fuzz(fuzzers / "fuzz_core_dump", seeds, 3000, tmp_path)
+
+
+@needs("clang")
+def test_every_command_on_every_fixture(fuzzers, traces, tool_traces, tmp_path):
+    def complaints(trace):
+        output = ["-o", tmp_path / f"{trace.parent.name}-{trace.name}"]
+        commands = [
+            *([name, *form] for name in READERS for form in ([], ["--json"])),
+            ["diagnose", "--markdown"],
+            ["show", "--stacks", "--errors"],
+            ["memory", "--at", "1.1"],
+            ["diff", traces / "double_free"],
+            ["report", *output],
+            ["export", "--format=perfetto", *output],
+            ["repro", *output],
+            ["replay"],
+        ]
+        quiet = {"ASAN_OPTIONS": "detect_leaks=0:exitcode=9", "UBSAN_OPTIONS": "exitcode=9"}
+        done = [run(fuzzers / "cutrace", *command, trace, env=quiet) for command in commands]
+        return [(d.args, d.stderr[:2000]) for d in done if d.returncode not in (0, 1, 2)]
+
+    fixtures = [
+        run_file.parent for each in (traces, tool_traces) for run_file in each.glob("*/run")
+    ]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        assert [each for some in pool.map(complaints, fixtures) for each in some] == []
+    assert len(fixtures) > 100
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import compile_c, run, trace_bytes, wait_until
+from support import compile_c, helper_of, run, state_of, trace_bytes, wait_until
 
 # Its calls do not compress well, and it waits half way when it is given an argument.
 WORK = """void *work(void *waits) {
@@ -45,7 +45,7 @@ def assert_stopped(cutrace, done, trace, reason):
 
 
 @can_mount
-@pytest.mark.parametrize("size", ["700k", "1500k", "2500k"])
+@pytest.mark.parametrize("size", ["1500k", "3000k", "5000k"])
 @pytest.mark.parametrize("has_launcher", [True, False])
 def test_full_disk(cutrace, program, tmp_path, size, has_launcher):
     (tmp_path / "disk").mkdir()
@@ -102,7 +102,7 @@ def test_complaint_to_a_closed_pipe_does_not_kill(cutrace, program):
 def test_trace_is_deleted(cutrace, program):
     with subprocess.Popen([cutrace.binary, "-o", "trace", program, "waits"], **PIPES) as process:
         process.stdout.readline()
-        wait_until(lambda: ".ring" in Path(f"/proc/{process.pid}/maps").read_text())
+        wait_until(lambda: ".ring" in Path(f"/proc/{helper_of(process.pid)}/maps").read_text())
         subprocess.run(["rm", "-r", "trace"], check=True)
         output, errors = process.communicate()
     assert (process.returncode, output) == (3, "done\n") and not os.path.exists("trace")
@@ -112,33 +112,33 @@ def test_trace_is_deleted(cutrace, program):
 @pytest.mark.parametrize(
     ("number", "fate"), [(signal.SIGKILL, "killed"), (signal.SIGSTOP, "stopped")]
 )
-def test_launcher_is_lost(cutrace, program, number, fate):
+def test_packer_is_lost(cutrace, program, number, fate):
     command = [cutrace.binary, "-q", "-o", "trace", program, "waits"]
     with subprocess.Popen(command, **PIPES) as process:
         process.stdout.readline()
-        os.kill(process.pid, number)
-        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WSTOPPED | os.WNOWAIT)
-        process.stdin.close()
-        assert process.stdout.readline() == "done\n"
-        os.kill(process.pid, signal.SIGCONT)
-        errors = process.stderr.read()
-    assert errors.count("\n") == 1 and f"the launcher was {fate}" in errors
+        packer = helper_of(process.pid)
+        os.kill(packer, number)
+        wait_until(lambda: state_of(packer) in "TZ")
+        output, errors = process.communicate()
+    assert (process.returncode, output) == (3, "done\n")
+    assert errors.count("\n") == 1 and f"the packer was {fate}" in errors
+    assert not list(Path("trace").glob("*.ring")), "it is packed in the end"
     summary = cutrace.json("summary", trace="trace")
-    assert f"launcher was {fate}" in summary["remarks"][0] and summary["lost"] == []
+    assert f"packer was {fate}" in summary["remarks"][0] and summary["lost"] == []
     assert count_from_the_start(cutrace, "trace") == 400000
 
 
-def test_cap_holds_while_the_launcher_is_stopped(cutrace, build):
-    program = build(MAIN, before=WORK.replace("400000", "800000"))
+def test_cap_holds_while_the_packer_is_stopped(cutrace, build):
+    lingers = MAIN.replace("return 3;", "fflush(stdout); getchar();")
+    program = build(lingers, before=WORK.replace("400000", "800000"))
     command = [cutrace.binary, "-q", "-o", "trace", "--max-size", "16M", program, "waits"]
     with subprocess.Popen(command, **PIPES) as process:
         process.stdout.readline()
-        os.kill(process.pid, signal.SIGSTOP)
-        wait_until(lambda: ") T " in Path(f"/proc/{process.pid}/stat").read_text())
-        process.stdin.close()
-        process.stdout.readline()
-        assert trace_bytes("trace") <= 16 << 20
-        os.kill(process.pid, signal.SIGCONT)
+        packer = helper_of(process.pid)
+        os.kill(packer, signal.SIGSTOP)
+        wait_until(lambda: state_of(packer) == "T")
+        print(file=process.stdin, flush=True)
+        assert process.stdout.readline() == "done\n" and trace_bytes("trace") <= 16 << 20
     assert cutrace.frees("trace")[-1] & 0xFFFFF == 800000
     assert "are missing" in cutrace.json("summary", trace="trace")["lost"][0]
 

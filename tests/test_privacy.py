@@ -9,6 +9,7 @@ import pytest
 from support import compile_c, must, needs, run
 
 SECRET = "s3cret"
+TOKEN = f"hf_{SECRET}{'a' * 28}"
 NASTY = "a\033]0;b\a'\"$(touch pwned)`touch pwned`<script>é\\\n;x"
 
 
@@ -30,12 +31,63 @@ def stored(trace):
         [f'{{"password": "{SECRET}"}}'],
         ["-c", f"login(token='{SECRET}')"],
         [f"hf_{SECRET}{'a' * 30}"],
+        ["-c", f"login('{TOKEN}')"],
+        ["-c", f"os.environ.setdefault('OPENAI_API_KEY', '{SECRET}')"],
+        ["-c", f"os.environ['DB_PASS'] = 'a {SECRET}'"],
+        ["-c", f'send("{{\\"clientSecret\\": \\"{SECRET}\\"}}")'],
+        [f"a,{TOKEN}"],
+        [f"https://h/x/{TOKEN}"],
+        [f"q=Bearer%20{TOKEN}"],
+        [f"-t{TOKEN}"],
+        [f"https://h/c?sv=2020&sig={SECRET}"],
+        [f"https://h/b?X-Amz-Signature={SECRET}&a=1"],
+        [f"https://u:a@b/{SECRET}@h/x"],
+        [f"cmd '--password' '{SECRET}'"],
+        [f"cd x && PGPASSWORD={SECRET} psql"],
+        [f"--db-pass=a b {SECRET}"],
+        ["--pwd", SECRET],
+        ["--opts", "WANDB.API_KEY", SECRET],
+        ["-u", f"me:{SECRET}"],
+        [f"-----BEGIN RSA PRIVATE KEY-----\n{SECRET}"],
+        ["--innocent", f"{SECRET}Xk9PqLm2ZrTv8WbNc4YhJd"],
+        ["x" * 4070 + f" {TOKEN}"],
     ],
     ids=lambda arguments: arguments[0][:12],
 )
 def test_secrets_on_the_command_line_are_masked(cutrace, build, arguments):
     cutrace.preload(build("cuMemFree_v2(1);"), "--lr=0.1", *arguments)
     assert SECRET.encode() not in stored(cutrace.trace) and b"--lr=0.1" in stored(cutrace.trace)
+
+
+def test_what_is_no_secret_stays(cutrace, build):
+    harmless = """--max_new_tokens 512 --tokenizer gpt2 --pad_token [PAD] --eos_token_id=2 --author me
+        --num_key_value_heads 8 --token_file /run/token --use_auth_token --lr 0.1 --monkey=1
+        --sort_key length --revision 0123456789abcdef0123456789abcdef01234567 /home/mickey:/opt/key:/usr
+        https://github.com/a/b@main sk-learn-experiment-2024 hf_transformers_cache_directory
+        --passes 3 at::token::run""".split()
+    cutrace.preload(build("cuInit(0);"), *harmless)
+    assert (
+        cutrace.json("summary")["processes"][0]["command"].replace("'", "").split()[1:] == harmless
+    )
+
+
+def test_a_hexadecimal_key_is_masked(cutrace, build):
+    cutrace.preload(build("cuInit(0);"), "wandb", "login", "0123456789abcdef" * 2 + "01234567")
+    assert cutrace.json("summary")["processes"][0]["command"].endswith("login '***'")
+
+
+def test_secrets_in_every_kind_of_text(cutrace, build, nvidia, tmp_path):
+    body = f"""void *found;
+        nvtxMarkA("GET https://me:{SECRET}@host/x"); nvtxRangePushA("step 3 {TOKEN}");
+        cuGetProcAddress_v2("{TOKEN}", &found, 1, 0, 0);
+        return !dlopen("/models/{TOKEN}/libplugin.so", RTLD_NOW) && dlerror();"""
+    headers = f"-I{nvidia}/nvtx/nvidia/cu13/include"
+    program = build(body, headers, before="#include <nvtx3/nvToolsExt.h>")
+    (tmp_path / TOKEN).mkdir()
+    cutrace.preload(program, cwd=tmp_path / TOKEN, env={"CUDA_X": f"a b {TOKEN}"})
+    assert SECRET.encode() not in stored(cutrace.trace)
+    texts = [call["args"]["message"] for call in cutrace.calls("--api", "nvtx*")]
+    assert texts == ["GET https://***@host/x", "step 3 ***"]
 
 
 def test_only_variables_about_gpus_and_loading_are_recorded(cutrace, build):

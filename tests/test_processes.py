@@ -86,4 +86,4 @@ def test_a_child_that_runs_another_program_has_not_crashed(cutrace, build):
     program = build('cuInit(0); execl("/bin/true", "true", NULL);')
     cutrace.record("sh", "-c", f"env /bin/true; {program}; true")
     ends = [process["end"] for process in cutrace.json("summary")["processes"]]
-    assert ends == ["exited with status 0", "was killed, or ran another program"]
+    assert ends == ["exited with status 0", "ran another program"]

@@ -59,12 +59,6 @@ def test_rings_on_another_disk(cutrace, build, tmp_path):
     assert len(cutrace.frees()) == 100000 and list((tmp_path / "local").iterdir()) == []
 
 
-@pytest.mark.host_only
-def test_children_without_gpu_calls_leave_nothing(cutrace):
-    cutrace.preload("sh", "-c", "for i in 1 2 3 4 5; do /bin/true; done")
-    assert len(list(cutrace.trace.glob("*.ring"))) == 1
-
-
 @pytest.mark.parametrize("damage", ["cut", "flipped"])
 def test_damage_is_reported_and_the_rest_is_read(cutrace, build, damage):
     cutrace.record(build("for (int i = 1; i <= 20000; i++) cuMemFree_v2(i);"))

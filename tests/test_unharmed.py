@@ -1,12 +1,8 @@
 """Programs that do awkward things behave as they do without cutrace, and are still recorded."""
 
-import json
 import os
-import pty
-import shutil
-import signal
-import subprocess
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -101,7 +97,7 @@ def test_calls_from_a_signal_handler(cutrace, record, build):
     summary = cutrace.json("summary")
     counts = {function["name"]: function["calls"] for function in summary["functions"]}
     assert summary["lost"] == [] and counts["cuMemFree"] == made + handled
-    assert cutrace.frees().count(2) == made and cutrace.findings() == []
+    assert Counter(cutrace.frees()) == {1: handled, 2: made} and cutrace.findings() == []
 
 
 def library_path(name):
@@ -172,90 +168,3 @@ def test_setuid_program_is_said_to_be_untraced(cutrace):
         program.chmod(0o4755)
         done = cutrace.record(program)
     assert done.returncode == 4 and "was not traced" in done.stderr
-
-
-def test_wild_pointers_in_every_function(cutrace, tmp_path):
-    """Each library is stood in for by one that refuses every call without looking at it."""
-    callers, links = [], []
-    for path in sorted((TESTS.parent / "tracer/api/description").glob("*.jsonl")):
-        entries = [json.loads(line) for line in path.read_text().splitlines()]
-        names = sorted({entry["function"] for entry in entries if "function" in entry})
-        file = {"driver": "cuda", "runtime": "cudart"}.get(path.stem, path.stem)
-        refusals = "".join(f"long {name}() {{ return 1; }}\n" for name in names)
-        links.append(compile_library(tmp_path / f"lib{file}.so", refusals))
-        callers += [name for name in names if name != "cudnnGetLastErrorString"]
-    source = f"""#include <sys/mman.h>
-        extern long {", ".join(f"{name}()" for name in callers)};
-        long (*functions[])() = {{{", ".join(callers)}}};
-        int main() {{
-            char *edge = (char *)mmap(0, 8192, PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0) + 4096;
-            mprotect(edge, 4096, PROT_NONE);
-            for (int i = 1; i <= 4096; i++) edge[-i] = 'A';
-            long wild[] = {{0, 8, -1, 1L << 47, (long)edge, (long)edge - 1,
-                           (long)edge - 8, (long)edge - 4096}};
-            for (int w = 0; w < 8; w++) for (int f = 0; f < {len(callers)}; f++)
-                if (functions[f]({", ".join(["wild[w]"] * 40)}) != 1) return 1;
-        }}"""
-    program = compile_c("wild", source, *links, f"-Wl,--disable-new-dtags,-rpath,{tmp_path}")
-    for options in ([], ["--capture", "*", "--check-numerics", "--all"]):
-        assert cutrace.record(program, options=["-q", *options]).returncode == 0
-        summary = cutrace.json("summary")
-        assert summary["errors"] > 8 * 3000 and summary["lost"] == []
-        assert cutrace("show", cutrace.trace).returncode == 0
-
-
-COUNTS_SIGNALS = """volatile int count; void note(int number) { count++; }"""
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1])
-@pytest.mark.parametrize("target", ["launcher", "group"])
-def test_a_signal_arrives_once(cutrace, build, number, target):
-    body = f"""signal({number.value}, note); puts("ready"); fflush(stdout);
-        while (!count) usleep(100);
-        for (int i = 0; i < 20; i++) usleep(10000);
-        return count;"""
-    command = [cutrace.binary, "-q", build(body, before=COUNTS_SIGNALS)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as process:
-        process.stdout.readline()
-        os.kill(process.pid if target == "launcher" else -process.pid, number)
-    assert process.returncode == 1
-
-
-class Terminal:
-    """An interactive shell."""
-
-    def __init__(self):
-        self.pid, self.descriptor = pty.fork()
-        if self.pid == 0:
-            os.execve(shutil.which("bash"), ["bash", "--norc", "-i"], {"PS1": "shell> "})
-        self.expect("shell> ")
-
-    def expect(self, wanted, typed=""):
-        os.write(self.descriptor, typed.encode())
-        seen = ""
-        signal.alarm(60)
-        while wanted not in seen:
-            seen += os.read(self.descriptor, 4096).decode()
-        signal.alarm(0)
-        return seen
-
-
-@pytest.mark.parametrize("has_launcher", [False, True])
-def test_terminal(cutrace, build, has_launcher):
-    body = """char line[80];
-        if (argc > 1) signal(SIGTSTP, SIG_IGN);
-        printf("terminal %d%d\\n", isatty(0), tcgetpgrp(0) == getpgrp());
-        while (fgets(line, sizeof line, stdin)) printf("got %s", line);"""
-    command = f"{cutrace.binary if has_launcher else ''} {build(body)}"
-    terminal = Terminal()
-    terminal.expect("terminal 11", f"{command}\n")
-    assert "Stopped" in terminal.expect("shell> ", "\x1a")
-    terminal.expect("got one", "fg\none\n")
-    terminal.expect("shell> ", "\x03")
-    terminal.expect("status 130", "echo status $?\n")
-    terminal.expect("terminal 11", f"{command} ignores\n")
-    os.write(terminal.descriptor, b"\x1a")
-    assert "Stopped" not in terminal.expect("got two", "two\n")
-    assert "Stopped" not in terminal.expect("shell> ", "\x04")
-    os.close(terminal.descriptor)
-    os.waitpid(terminal.pid, 0)

@@ -5,24 +5,18 @@
 #include "analyzers/cli/program.h"
 #include "analyzers/cli/terminal.h"
 #include "analyzers/machine/elf_file.h"
-#include "analyzers/machine/processor.h"
 #include "analyzers/rules/rules.h"
 #include "analyzers/views/findings.h"
 
 #include <errno.h>
 
 static struct trace *list_needs(const char *path) {
-    g_autofree char *directory = g_dir_make_tmp("cutrace-check-XXXXXX", NULL);
+    g_autofree char *directory = program_list_needs(path);
     g_autofree char *error = NULL;
-    char *arguments[] = {SYSTEM_LOADER, (char *)path, NULL};
-    struct program program = {.arguments = arguments, .output = directory, .only_lists = true};
     if (!directory)
-        complain("cannot make a directory in %s", g_get_tmp_dir());
-    if (!directory || program_run(&program) != 0)
         exit(EXIT_USAGE);
     struct trace *trace = trace_open(directory, &error);
     program_remove_trace(directory);
-    g_free(program.trace);
     if (!trace || !trace->processes->len) {
         complain("the loader cannot list %s: it is linked statically, or is no program or library",
                  path);
@@ -80,6 +74,7 @@ int command_check(int argc, char **argv) {
         {0},
     };
     parse_options(&argc, argv, "FILE...", options);
+    prepare_for_reading();
     struct gpus gpus = architecture ? (struct gpus){.count = 1} : gpus_of_this_machine();
     if (architecture && !g_regex_match_simple("^((sm|compute)_?)?\\d{1,2}\\.?\\d$", architecture,
                                               G_REGEX_CASELESS, 0)) {
@@ -98,7 +93,7 @@ int command_check(int argc, char **argv) {
     for (int i = 1; i < argc; i++)
         check_file(argv[i], &gpus, findings, traces);
     if (is_json)
-        findings_print_json(stdout, findings);
+        findings_print_json(stdout, findings, NULL);
     else if (findings->len)
         findings_print(stdout, findings, wants_colour(stdout));
     else

@@ -5,11 +5,10 @@
 #include "analyzers/replay/plan.h"
 #include "analyzers/text/call_text.h"
 #include "analyzers/text/text.h"
+#include "tracer/read/resources.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 void complain(const char *format, ...) {
@@ -45,10 +44,7 @@ void parse_options(int *argc, char **argv, const char *operands, const GOptionEn
 
 void prepare_for_reading(void) {
     signal(SIGPIPE, SIG_IGN);
-    // Each process of a trace keeps a file or two open.
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    resources_prepare();
 }
 
 struct trace *open_trace(int argc, char **argv) {
@@ -94,6 +90,15 @@ struct plan *plan_or_exit(struct trace *trace, const char *id) {
     return plan;
 }
 
+void say_problems(const struct trace *trace) {
+    enum { MOST_SAID = 10 };
+    const GPtrArray *problems = trace->problems;
+    for (guint i = 0; i < MIN(problems->len, MOST_SAID); i++)
+        complain("the trace is incomplete: %s", (const char *)problems->pdata[i]);
+    if (problems->len > MOST_SAID)
+        complain("and in %u more ways, which summary --json lists", problems->len - MOST_SAID);
+}
+
 int finish_command(struct trace *trace, int status) {
     // A reader that has seen enough, such as head, is no failure.
     bool is_unread = output_is_unread();
@@ -103,30 +108,11 @@ int finish_command(struct trace *trace, int status) {
     }
     pager_end();
     if (trace) {
-        FOR_EACH (const char, problem, trace->problems)
-            complain("the trace is incomplete: %s", problem);
+        say_problems(trace);
         trace_close(trace);
     }
     text_release();
     return status;
-}
-
-FILE *create_output(const char *path) {
-    // What is made from a trace is as private as the trace.
-    int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    if (file < 0) {
-        complain("cannot write %s: %s", path, strerror(errno));
-        exit(EXIT_USAGE);
-    }
-    return fdopen(file, "w");
-}
-
-bool close_output(FILE *file, const char *path) {
-    bool has_failed = ferror(file);
-    if (fclose(file) == 0 && !has_failed)
-        return true;
-    complain("cannot write %s: %s", path, strerror(errno));
-    return false;
 }
 
 const char *installed_path(const char *relative) {

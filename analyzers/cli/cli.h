@@ -45,12 +45,10 @@ void parse_id_or_exit(const char *text, unsigned *stream, uint64_t *number);
 // The plan for the call with this id, or for the first finding's if it is NULL; or exits.
 struct plan *plan_or_exit(struct trace *trace, const char *id);
 
+void say_problems(const struct trace *trace);
 // Says what was missing from the trace, closes it, and returns `status`, or 2 if stdout failed.
 int finish_command(struct trace *trace, int status);
 
-// Exits with status 2 if the file cannot be made; says so and returns false if it was not written.
-FILE *create_output(const char *path);
-bool close_output(FILE *file, const char *path);
 // A file of this installation, such as "lib/libcutrace.so".
 const char *installed_path(const char *relative);
 

@@ -5,20 +5,24 @@
 #include "analyzers/machine/symbols.h"
 #include "analyzers/rules/rules.h"
 #include "analyzers/views/findings.h"
+#include "analyzers/views/verdict.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
-#define SPEAKER_FILE "diagnosed"
+#define SPEAKER_FILE "diagnosed-" // then the tag
 
 static const char *shown_path(const struct program *program) {
-    return text_safe(text_shell(program->output ? program->output : base_name(program->trace)));
+    return text_safe(
+        text_shell(program->output ? program->output : base_name(program->place.directory)));
 }
 
 static void say_losses(const struct trace *trace) {
-    FOR_EACH (const char, problem, trace->problems)
-        complain("the trace is incomplete: %s", problem);
+    g_autoptr(GPtrArray) notices = notices_of(trace);
+    FOR_EACH (const char, notice, notices)
+        complain("%s", notice);
+    say_problems(trace);
     FOR_EACH (const struct process, process, trace->processes)
         FOR_EACH (const struct event, event, process->events)
             if (event->kind == EVENT_CAPTURE_FULL)
@@ -27,12 +31,12 @@ static void say_losses(const struct trace *trace) {
                          (int)process->pid);
 }
 
-static void report(const struct program *program, const struct model *model,
+static void report(const struct program *program, bool has_failed, const struct model *model,
                    const GPtrArray *findings) {
     unsigned notes = findings_count(findings, SEVERITY_NOTE);
     bool has_alarms = findings_have_alarms(findings);
     // Notes may explain a run that failed, and would only clutter one that did not.
-    if (has_alarms || (notes && program->status)) {
+    if (has_alarms || (notes && has_failed)) {
         g_autoptr(GPtrArray) shown = g_ptr_array_new();
         FOR_EACH (struct finding, finding, findings)
             if (finding->severity != SEVERITY_NOTE || !has_alarms)
@@ -42,11 +46,12 @@ static void report(const struct program *program, const struct model *model,
         notes = findings->len - shown->len;
     }
     say_losses(model->trace);
-    const char *verdict = has_alarms         ? ""
-                          : !program->status ? "nothing wrong; "
+    const char *verdict = has_alarms ? ""
+                          : !has_failed || (!model->calls && !findings->len)
+                              ? text_format("%s; ", verdict_text(model))
                           : findings->len
                               ? "no error found, but a note above may explain the failure; "
-                              : "no GPU call or library explains the failure; ";
+                              : "no recorded GPU call or library explains the failure; ";
     fprintf(stderr, "cutrace: %s%s%s recorded in %s\n", verdict,
             notes ? text_format("%s (cutrace diagnose); ", text_plural(notes, "note")) : "",
             text_plural(model->calls, "GPU call"), shown_path(program));
@@ -54,22 +59,24 @@ static void report(const struct program *program, const struct model *model,
 
 static bool is_first_to_speak(const struct program *program) {
     int file =
-        open(text_format("%s/" SPEAKER_FILE, program->trace), O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        open(text_format("%s/" SPEAKER_FILE "%s", program->place.directory, program->place.tag),
+             O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return file >= 0 ? close(file) == 0 : errno != EEXIST;
 }
 
 // Of a job's launchers, only the first whose rank went wrong reads the whole trace.
-static void report_job(const struct program *program, const struct trace *own,
+static void report_job(const struct program *program, bool has_failed, const struct trace *own,
                        const GPtrArray *findings) {
     int rank = own->processes->len ? ((const struct process *)own->processes->pdata[0])->rank : -1;
-    bool went_wrong = program->status || findings_have_alarms(findings);
+    bool went_wrong = has_failed || findings_have_alarms(findings);
     g_autofree char *error = NULL;
-    struct trace *whole =
-        went_wrong && is_first_to_speak(program) ? trace_open(program->trace, &error) : NULL;
+    struct trace *whole = went_wrong && is_first_to_speak(program)
+                              ? trace_open(program->place.directory, &error)
+                              : NULL;
     if (whole) {
         struct model *model = model_build(whole);
         g_autoptr(GPtrArray) all = diagnose(model);
-        report(program, model, all);
+        report(program, has_failed, model, all);
         return;
     }
     say_losses(own);
@@ -78,27 +85,38 @@ static void report_job(const struct program *program, const struct trace *own,
                 shown_path(program));
 }
 
-void conclude(const struct program *program, bool is_quiet) {
+// These are cutrace's own failures, so they are said under -q too.
+static void say_failures(const struct program *program, const struct packing *packing,
+                         const struct trace *trace) {
+    if (packing->error && !packing->was_said && !trace->has_unrecorded)
+        complain("cannot write to %s: %s", program->place.directory, strerror(packing->error));
+    g_autoptr(GPtrArray) notices = notices_of(trace);
+    for (guint i = 0; program->is_quiet && !g_hash_table_size(packing->stems) && i < notices->len;
+         i++)
+        complain("%s", (const char *)notices->pdata[i]);
+}
+
+json_t *conclude(const struct program *program, const struct outcome *outcome,
+                 const struct packing *packing) {
     g_autofree char *error = NULL;
+    bool is_shared = run_is_shared(program->run);
     struct trace *trace =
-        trace_open_part(program->trace, program->shares_trace ? program->stems : NULL, &error);
+        trace_open_part(program->place.directory, is_shared ? packing->stems : NULL, &error);
     if (!trace) {
-        if (!program->trouble_was_said)
+        if (!packing->was_said)
             complain("%s", error);
-        return;
+        return NULL;
     }
-    if (!program->was_traced && !program->trouble_was_said && !trace->problems->len)
-        complain("%s was not traced: the loader takes no part in a static or setuid program",
-                 program->arguments[0]);
-    if (!is_quiet)
+    say_failures(program, packing, trace);
+    if (!program->is_quiet)
         progress_begin(trace, NULL, 1);
     struct model *model = model_build(trace);
     g_autoptr(GPtrArray) findings = diagnose(model);
     progress_end();
-    if (!is_quiet && program->shares_trace)
-        report_job(program, trace, findings);
-    else if (!is_quiet && (program->was_traced || trace->processes->len))
-        report(program, model, findings);
+    if (!program->is_quiet && is_shared)
+        report_job(program, outcome->status != 0, trace, findings);
+    else if (!program->is_quiet)
+        report(program, outcome->status != 0, model, findings);
     symbols_resolve_all(trace);
-    program_record_end(program, trace->facts);
+    return trace->facts;
 }

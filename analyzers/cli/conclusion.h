@@ -1,7 +1,11 @@
-// What the launcher does and says once the program has ended.
+// What a launcher says when its program has ended.
 #pragma once
 
 #include "analyzers/cli/program.h"
+#include "tracer/read/packer.h"
 
-// The diagnosis is made even when it is not printed, to store what it needs of this machine.
-void conclude(const struct program *program, bool is_quiet);
+#include <jansson.h>
+
+// Returns the facts about this machine that the trace needs to read the same elsewhere, or NULL.
+json_t *conclude(const struct program *program, const struct outcome *outcome,
+                 const struct packing *packing);

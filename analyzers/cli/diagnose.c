@@ -4,6 +4,14 @@
 #include "analyzers/report/report.h"
 #include "analyzers/rules/rules.h"
 #include "analyzers/views/findings.h"
+#include "analyzers/views/verdict.h"
+
+static void print_text(const struct model *model, const GPtrArray *findings) {
+    findings_print(stdout, findings, wants_colour(stdout));
+    if (!findings->len)
+        puts(verdict_sentence(model));
+    notices_print(stdout, model->trace);
+}
 
 int command_diagnose(int argc, char **argv) {
     gboolean is_json = FALSE;
@@ -28,11 +36,9 @@ int command_diagnose(int argc, char **argv) {
     if (is_markdown)
         report_markdown(stdout, model, findings);
     else if (is_json)
-        findings_print_json(stdout, findings);
-    else if (findings->len)
-        findings_print(stdout, findings, wants_colour(stdout));
+        findings_print_json(stdout, findings, trace);
     else
-        printf("Nothing wrong in %s.\n", text_plural(model->calls, "GPU call"));
+        print_text(model, findings);
     model_free(model);
     return finish_command(trace, findings_count(findings, SEVERITY_ERROR) > 0);
 }

@@ -1,22 +1,38 @@
 #include "analyzers/cli/cli.h"
+#include "analyzers/cli/output.h"
 #include "analyzers/cli/program.h"
 #include "analyzers/cli/terminal.h"
 #include "analyzers/export/perfetto.h"
 #include "analyzers/rules/rules.h"
+#include "tracer/read/files.h"
 
+#include <errno.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 static int export_perfetto(struct trace *trace, const char *output) {
-    FILE *file = create_output(output);
     progress_begin(trace, NULL, 2);
     struct model *model = model_build(trace);
     g_autoptr(GPtrArray) findings = diagnose(model);
-    perfetto_write(file, model, findings);
+    struct output written = output_open(output);
+    perfetto_write(written.file, model, findings);
     progress_end();
     model_free(model);
-    return finish_command(trace, close_output(file, output) ? 0 : EXIT_USAGE);
+    return finish_command(trace, output_close(&written) ? 0 : EXIT_USAGE);
+}
+
+static bool move_up(const char *inner, const char *outer) {
+    g_autoptr(GPtrArray) names = directory_names(inner);
+    FOR_EACH (const char, name, names) {
+        if (*name != '.' &&
+            rename(text_format("%s/%s", inner, name), text_format("%s/%s", outer, name)) != 0) {
+            complain("cannot write to %s: %s", outer, strerror(errno));
+            return false;
+        }
+    }
+    rmdir(inner);
+    return true;
 }
 
 static int export_ctf(struct trace *trace, const char *output) {
@@ -33,14 +49,16 @@ static int export_ctf(struct trace *trace, const char *output) {
         return EXIT_USAGE;
     }
     umask(S_IRWXG | S_IRWXO);
-    // The exporter makes the directory itself.
-    rmdir(output);
+    // The exporter insists on making the directory, and the user's is not cutrace's to remove.
+    const char *made = existing ? text_format("%s/.cutrace-ctf", output) : output;
     progress_begin(NULL, NULL, 0);
-    const char *arguments[] = {exporter, trace->path, output, NULL};
+    const char *arguments[] = {exporter, trace->path, made, NULL};
     g_spawn_sync(NULL, (char **)arguments, NULL, G_SPAWN_DEFAULT, NULL, NULL, NULL, NULL, &status,
                  NULL);
     progress_end();
     trace_close(trace);
+    if (existing && !move_up(made, output))
+        return EXIT_USAGE;
     if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_NOT_FOUND)
         complain("CTF needs libbabeltrace2; install babeltrace2");
     else if (WIFSIGNALED(status))

@@ -1,25 +1,19 @@
 #include "analyzers/cli/program.h"
 
 #include "analyzers/cli/cli.h"
-#include "analyzers/cli/live.h"
+#include "analyzers/cli/packer.h"
 #include "analyzers/cli/signals.h"
-#include "analyzers/compact/compact.h"
 #include "analyzers/machine/core_dump.h"
+#include "analyzers/machine/processor.h"
 #include "analyzers/text/text.h"
-#include "tracer/format/directory.h"
-#include "tracer/format/liveness.h"
+#include "tracer/format/executable.h"
+#include "tracer/format/incident.h"
 #include "tracer/format/settings.h"
 #include "tracer/read/files.h"
-#include "tracer/read/packer.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <signal.h>
-#include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/statfs.h>
-#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -70,10 +64,11 @@ static const char *choose_ring_directory(const char *trace) {
     return g_mkdtemp_full(rings, 0700) ? rings : trace;
 }
 
-static char **program_environment(const struct program *program, const char *shim,
-                                  const char *rings, const char *run) {
+// In the process that is about to become the program.
+static char **program_environment(const struct program *program, const char *shim) {
+    const struct trace_place *place = &program->place;
     const char *auditors = g_getenv("LD_AUDIT");
-    if (!auditors || !strstr(auditors, "libcutrace"))
+    if (!auditors || !strstr(auditors, SHIM_NAME))
         auditors = auditors && *auditors ? text_format("%s:%s", shim, auditors) : shim;
     const char *tunables = g_getenv("GLIBC_TUNABLES");
     size_t size = (tunables ? strlen(tunables) : 0) + sizeof TLS_TUNABLE + 32;
@@ -83,10 +78,11 @@ static char **program_environment(const struct program *program, const char *shi
         {"GLIBC_TUNABLES", more_tls},
         {"LD_AUDIT", auditors},
         {NVTX_VARIABLE, g_getenv(NVTX_VARIABLE) ? NULL : shim},
-        {"CUTRACE_OUTPUT", program->trace},
-        {"CUTRACE_RINGS", rings},
-        {"CUTRACE_RUN", run},
-        {"CUTRACE_LAUNCHER", text_format("%d", getpid())},
+        {"CUTRACE_OUTPUT", place->directory},
+        {"CUTRACE_RINGS", program->rings},
+        {"CUTRACE_RUN", program->run},
+        {"CUTRACE_PACKER", text_format("%d", MAX(program->packer, 0))},
+        {"CUTRACE_FIRST", text_format("%d", getpid())},
         {"CUTRACE_ALL", program->records_all ? "1" : NULL},
         {"CUTRACE_KERNELS", program->times_kernels ? "1" : NULL},
         {"CUTRACE_LTTNG", program->emits_lttng ? "1" : NULL},
@@ -96,11 +92,12 @@ static char **program_environment(const struct program *program, const char *shi
         {"CUTRACE_CAPTURE", program->capture},
         {"CUTRACE_CAPTURE_BUDGET", program->capture_budget},
         {"CUTRACE_CHECK_NUMERICS", program->checks_numerics ? "1" : NULL},
-        {"LD_TRACE_LOADED_OBJECTS", program->only_lists ? "1" : NULL},
         {"CUDA_ENABLE_COREDUMP_ON_EXCEPTION", program->pinpoints ? "1" : NULL},
         {"CUDA_COREDUMP_GENERATION_FLAGS", program->pinpoints ? CORE_DUMP_FLAGS : NULL},
         {"CUDA_COREDUMP_FILE",
-         program->pinpoints ? text_format("%s/%s", program->trace, CORE_DUMP_PATTERN) : NULL},
+         program->pinpoints
+             ? text_format("%s/%s%s" CORE_SUFFIX, place->directory, CORE_DUMP_START, place->tag)
+             : NULL},
     };
     char **environment = g_get_environ();
     for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
@@ -109,151 +106,145 @@ static char **program_environment(const struct program *program, const char *shi
     return environment;
 }
 
-// The program gets the signal mask and the handling of SIGCHLD that cutrace was given.
 // Returns zero, or the errno of the exec.
-static int start(struct program *program, char **environment, const sigset_t *inherited) {
+static int start(const struct program *program, const char *shim, enum obstacle obstacle,
+                 const struct relay *relay, const struct helper *packer, pid_t *pid) {
     int report[2];
     int error = 0;
     if (pipe2(report, O_CLOEXEC) != 0)
         return errno;
-    sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
-    program->pid = fork();
-    if (program->pid == 0) {
-        signal(SIGCHLD, on_child);
-        sigprocmask(SIG_SETMASK, inherited, NULL);
-        int nowhere = program->only_lists ? open("/dev/null", O_WRONLY | O_CLOEXEC) : -1;
-        for (int stream = STDOUT_FILENO; nowhere >= 0 && stream <= STDERR_FILENO; stream++)
-            dup2(nowhere, stream);
+    if ((*pid = fork()) == 0) {
+        char **environment =
+            obstacle_is_noisy(obstacle) ? environ : program_environment(program, shim);
+        // From here, since the launcher may be killed before it learns that the program has
+        // started.
+        packer_tell(packer, &(struct outcome){.pid = getpid()});
+        relay_enter_program(relay);
         execvpe(program->arguments[0], program->arguments, environment);
         error = errno;
         _exit(write(report[1], &error, sizeof error) < 0 ? EXIT_CANNOT_START : EXIT_CANNOT_RUN);
     }
-    error = program->pid < 0 ? errno : 0;
+    error = *pid < 0 ? errno : 0;
     close(report[1]);
     if (!error && read(report[0], &error, sizeof error) == sizeof error)
-        waitpid(program->pid, NULL, 0);
+        waitpid(*pid, NULL, 0);
     close(report[0]);
     return error;
 }
 
-static void supervise(struct program *program, struct packer *packer, struct relay *relay) {
-    int status = 0;
-    while (!relay_wait(relay, program->pid, packer_poll(packer), &status))
-        ;
-    program->end_unix_ns = g_get_real_time() * 1000;
-    program->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-    program->status = program->signal ? 128 + program->signal : WEXITSTATUS(status);
+static bool claim_trace(struct program *program) {
+    run_identify(environ, program->run);
+    int error =
+        directory_claim(program->output, program->arguments[0], program->run, &program->place);
+    if (error)
+        complain("cannot record into %s: %s", program->output ? program->output : "this directory",
+                 directory_problem(error));
+    // A copy, since --live releases texts.
+    program->rings = error ? NULL : g_strdup(choose_ring_directory(program->place.directory));
+    return !error;
 }
 
-// The process that the launcher starts always keeps its files.
-static bool was_traced(const struct program *program, const char *rings) {
-    const char *places[] = {rings, program->trace};
-    const char *pattern = text_format("*-%d-*", program->pid);
-    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
-        g_autoptr(GDir) directory = g_dir_open(places[i], 0, NULL);
-        for (const char *name; directory && (name = g_dir_read_name(directory));)
-            if (g_pattern_match_simple(pattern, name) && !g_str_has_suffix(name, LAUNCH_SUFFIX))
-                return true;
+static void remove_ring_directory(const struct program *program) {
+    if (strcmp(program->rings, program->place.directory) != 0)
+        rmdir(program->rings);
+}
+
+// Whoever waits for the program to close a pipe must not find the launcher holding it.
+static void let_go_of_descriptors(const struct relay *relay, const struct helper *packer) {
+    g_autoptr(GPtrArray) names = directory_names("/proc/self/fd");
+    silence_streams(STDOUT_FILENO);
+    FOR_EACH (const char, name, names) {
+        int descriptor = (int)strtol(name, NULL, 10);
+        if (descriptor > STDERR_FILENO && descriptor != relay->witness.socket &&
+            descriptor != packer->socket)
+            close(descriptor);
     }
-    return false;
 }
 
-// The driver writes them with the program's umask.
-static void protect_core_dumps(const char *trace) {
-    g_autoptr(GHashTable) dumps = files_by_stem(trace, ".core");
-    FOR_EACH_VALUE (const GPtrArray, paths, dumps)
-        FOR_EACH (const char, path, paths)
-            chmod(path, S_IRUSR | S_IWUSR);
+static int64_t nanoseconds(struct timeval time) {
+    return (time.tv_sec * G_USEC_PER_SEC + time.tv_usec) * 1000;
 }
 
-void program_remove_trace(const char *trace) {
-    static const char *const ours[] = {RUN_FILE,        API_PREFIX "*",  "*" RING_SUFFIX,
-                                       "*" RAW_SUFFIX,  "*" PACK_SUFFIX, "*" LAUNCH_SUFFIX,
-                                       "*" DATA_SUFFIX, "*" KEPT_SUFFIX};
-    g_autoptr(GDir) directory = g_dir_open(trace, 0, NULL);
-    for (const char *name; directory && (name = g_dir_read_name(directory));)
-        for (size_t i = 0; i < G_N_ELEMENTS(ours); i++)
-            if (g_pattern_match_simple(ours[i], name))
-                unlink(text_format("%s/%s", trace, name));
-    rmdir(trace);
+// Its death would be the program's, so it does no more than relay signals. The packer does the
+// rest.
+static _Noreturn void supervise(const struct program *program, struct relay *relay,
+                                struct helper packer, struct outcome outcome) {
+    struct rusage usage = {0};
+    let_go_of_descriptors(relay, &packer);
+    outcome.status = relay_wait(relay, outcome.pid, &usage);
+    outcome.is_over = true;
+    outcome.end_unix_ns = g_get_real_time() * 1000;
+    outcome.processor_ns = nanoseconds(usage.ru_utime) + nanoseconds(usage.ru_stime);
+    packer_tell(&packer, &outcome);
+    relay_end(relay);
+    packer_await(program, packer, &outcome);
+    remove_ring_directory(program);
+    imitate_end(outcome.status);
 }
 
 int program_run(struct program *program) {
     const char *shim = find_shim();
-    char run[RUN_ID_BYTES];
-    char trace[PATH_MAX];
-    if (!shim)
-        return EXIT_CANNOT_START;
-    run_identify(environ, run);
+    const char *name = program->arguments[0];
     bool existed = program->output && access(program->output, F_OK) == 0;
-    int error = directory_claim(program->output, program->arguments[0], run, trace);
-    if (error) {
-        complain("cannot record into %s: %s", program->output ? program->output : "this directory",
-                 directory_problem(error));
+    if (!shim || !claim_trace(program))
         return EXIT_CANNOT_START;
-    }
-    program->trace = g_strdup(trace);
-    program->shares_trace = run_is_shared(run);
-    // A copy, since --live releases texts.
-    g_autofree char *rings = g_strdup(choose_ring_directory(program->trace));
+    enum obstacle obstacle = executable_obstacle_on_path(name, g_getenv("PATH"));
     struct relay relay;
+    struct outcome outcome = {0};
     relay_begin(&relay, program->arguments);
-    g_auto(GStrv) environment = program_environment(program, shim, rings, run);
-    error = start(program, environment, &relay.inherited);
-    signal(SIGXFSZ, SIG_IGN);
-    if (error) {
-        const char *near = error == ENOENT ? command_near(program->arguments[0]) : NULL;
-        complain("%s: %s%s", program->arguments[0], strerror(error),
-                 near ? text_format("; did you mean `cutrace %s`?", near) : "");
-        unlink(text_format("%s/" RUN_FILE, trace));
-        if (!existed)
-            rmdir(trace);
-    } else {
-        struct packer *packer = packer_new(trace, rings, compact_packs);
-        prepare_for_reading();
-        struct live *live = program->is_live ? live_begin(trace) : NULL;
-        supervise(program, packer, &relay);
-        g_clear_pointer(&live, live_end);
-        program_record_end(program, NULL);
-        program->was_traced = was_traced(program, rings);
-        int packing_error = packer_finish(packer, &program->trouble_was_said, &program->stems);
-        if (packing_error && !program->trouble_was_said)
-            complain("cannot write to %s: %s", trace, strerror(packing_error));
-        program->trouble_was_said |= packing_error != 0;
-        protect_core_dumps(trace);
-    }
-    if (strcmp(rings, program->trace) != 0)
-        rmdir(rings);
+    struct helper packer = packer_start(program);
+    program->packer = packer.pid;
+    int error = start(program, shim, obstacle, &relay, &packer, &outcome.pid);
+    if (!error && obstacle)
+        incident_add(&program->place,
+                     &(struct incident){INCIDENT_UNTRACED, obstacle, .program = name});
+    if (!error)
+        supervise(program, &relay, packer, outcome);
+    const char *near = error == ENOENT ? command_near(name) : NULL;
+    complain("%s: %s%s", name, strerror(error),
+             near ? text_format("; did you mean `cutrace %s`?", near) : "");
+    relay.watched->program = 0;
     relay_end(&relay);
-    return error == ENOENT ? EXIT_NOT_FOUND : error ? EXIT_CANNOT_RUN : 0;
+    if (packer.pid > 0 && kill(packer.pid, SIGKILL) == 0)
+        waitpid(packer.pid, NULL, 0);
+    remove_ring_directory(program);
+    // The other ranks of a job may be recording there.
+    if (!run_is_shared(program->run))
+        unlink(text_format("%s/" RUN_FILE, program->place.directory));
+    if (!existed)
+        rmdir(program->place.directory);
+    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-void program_record_end(const struct program *program, json_t *facts) {
-    struct utsname system;
-    uname(&system);
-    json_auto_t *end = json_pack("{ss sI si si si sI sO*}", "host", system.nodename,
-                                 "pid_namespace", (json_int_t)pid_namespace(), "pid", program->pid,
-                                 "status", program->status, "signal", program->signal,
-                                 "end_unix_ns", (json_int_t)program->end_unix_ns, "facts", facts);
-    char *text = json_dumps(end, JSON_COMPACT);
-    if (text)
-        file_replace(text_format("%s/%s-%d-%" G_GINT64_MODIFIER "x" LAUNCH_SUFFIX, program->trace,
-                                 system.nodename, program->pid, program->end_unix_ns),
-                     text, strlen(text));
-    free(text);
-}
-
-void program_imitate_end(const struct program *program) {
-    fflush(NULL);
-    if (program->signal) {
-        // A core file of cutrace's would overwrite the program's.
-        prctl(PR_SET_DUMPABLE, 0);
-        sigset_t fatal;
-        sigemptyset(&fatal);
-        sigaddset(&fatal, program->signal);
-        signal(program->signal, SIG_DFL);
-        sigprocmask(SIG_UNBLOCK, &fatal, NULL);
-        raise(program->signal);
+char *program_list_needs(const char *path) {
+    const char *shim = find_shim();
+    g_autofree char *directory = shim ? g_dir_make_tmp("cutrace-check-XXXXXX", NULL) : NULL;
+    char *arguments[] = {SYSTEM_LOADER, (char *)path, NULL};
+    struct program program = {.arguments = arguments, .output = directory};
+    if (shim && !directory)
+        complain("cannot make a directory in %s", g_get_tmp_dir());
+    if (!directory || !claim_trace(&program))
+        return NULL;
+    remove_ring_directory(&program);
+    signal(SIGCHLD, SIG_DFL);
+    pid_t pid = fork();
+    if (pid == 0) {
+        silence_streams(STDERR_FILENO);
+        g_setenv("LD_TRACE_LOADED_OBJECTS", "1", TRUE);
+        execve(SYSTEM_LOADER, arguments, program_environment(&program, shim));
+        _exit(EXIT_CANNOT_RUN);
     }
-    exit(program->status);
+    g_free(program.rings);
+    if (pid > 0 && waitpid(pid, NULL, 0) == pid)
+        return g_steal_pointer(&directory);
+    complain("cannot start the loader: %s", strerror(errno));
+    program_remove_trace(directory);
+    return NULL;
+}
+
+void program_remove_trace(const char *trace) {
+    g_autoptr(GPtrArray) names = directory_names(trace);
+    FOR_EACH (const char, name, names)
+        unlink(text_format("%s/%s", trace, name));
+    rmdir(trace);
 }

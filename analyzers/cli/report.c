@@ -1,5 +1,6 @@
 #include "analyzers/report/report.h"
 #include "analyzers/cli/cli.h"
+#include "analyzers/cli/output.h"
 #include "analyzers/cli/program.h"
 #include "analyzers/cli/terminal.h"
 #include "analyzers/rules/rules.h"
@@ -16,7 +17,6 @@ int command_report(int argc, char **argv) {
         return EXIT_USAGE;
     }
     struct trace *trace = open_trace(argc, argv);
-    FILE *file = create_output(output);
     g_autoptr(GHashTable) timelines = NULL;
     progress_begin(trace, NULL, 2);
     struct model *model = model_with_timelines(trace, &timelines);
@@ -28,8 +28,8 @@ int command_report(int argc, char **argv) {
     report_html(memory, model, timelines, findings);
     fclose(memory);
     progress_end();
-    fwrite(page, 1, size, file);
+    bool is_written = output_write(output, page, size);
     free(page);
     model_free(model);
-    return finish_command(trace, close_output(file, output) ? 0 : EXIT_USAGE);
+    return finish_command(trace, is_written ? 0 : EXIT_USAGE);
 }

@@ -1,18 +1,16 @@
 #include "analyzers/cli/cli.h"
+#include "analyzers/cli/output.h"
 #include "analyzers/cli/program.h"
 #include "analyzers/replay/source.h"
+#include "tracer/format/liveness.h"
 
-#include <errno.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
-static bool write_file(const char *path, const void *bytes, size_t size) {
-    FILE *file = fopen(path, "w");
-    if (!file) {
-        complain("cannot write %s: %s", path, strerror(errno));
-        return false;
-    }
-    fwrite(bytes, 1, size, file);
-    return close_output(file, path);
+// The user named the C file, and not this one.
+static bool is_users(const char *data_path) {
+    char start[sizeof SOURCE_DATA_MARK];
+    read_small_file(data_path, start, sizeof start);
+    return access(data_path, F_OK) == 0 && strcmp(start, SOURCE_DATA_MARK) != 0;
 }
 
 static bool has_too_much_data(const struct plan *plan) {
@@ -51,10 +49,14 @@ int command_repro(int argc, char **argv) {
     if (!source)
         complain("the trace has names that this cutrace does not know, and they will not be "
                  "written as code");
-    bool is_written = source && write_file(output, source, strlen(source));
-    // Captured memory is as private as the trace.
-    umask(S_IRWXG | S_IRWXO);
-    if (is_written && data->len && (is_written = write_file(data_path, data->data, data->len)))
+    if (source && data->len && is_users(data_path)) {
+        complain("the program needs a file %s, and there is another of that name; move it, or "
+                 "choose another -o",
+                 data_path);
+        return finish_command(trace, EXIT_USAGE);
+    }
+    bool is_written = source && output_write(output, source, strlen(source));
+    if (is_written && data->len && (is_written = output_write(data_path, data->data, data->len)))
         complain("%s has the captured memory and device code that the program needs", data_path);
     return finish_command(trace, is_written ? 0 : EXIT_USAGE);
 }

@@ -1,5 +1,5 @@
 #include "analyzers/cli/cli.h"
-#include "analyzers/cli/conclusion.h"
+#include "analyzers/cli/program.h"
 #include "analyzers/text/text.h"
 #include "tracer/format/settings.h"
 
@@ -94,6 +94,7 @@ int command_run(int argc, char **argv) {
                               .records_all = records_all,
                               .pinpoints = pinpoints,
                               .is_live = is_live,
+                              .is_quiet = is_quiet,
                               .times_kernels = times_kernels,
                               .emits_lttng = emits_lttng,
                               .max_size = max_size,
@@ -102,9 +103,5 @@ int command_run(int argc, char **argv) {
                               .capture = capture,
                               .capture_budget = budget,
                               .checks_numerics = checks_numerics};
-    int status = program_run(&program);
-    if (status)
-        return status;
-    conclude(&program, is_quiet);
-    program_imitate_end(&program);
+    return program_run(&program);
 }

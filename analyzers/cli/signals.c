@@ -1,113 +1,133 @@
-// A signal does not say whether it was sent to the launcher alone, or to its whole group or job, in
-// which case the program has it already. So an idle process in the group is asked if it got one.
-
 #include "analyzers/cli/signals.h"
 
-#include <errno.h>
 #include <glib.h>
-#include <poll.h>
-#include <stdint.h>
-#include <string.h>
+#include <stdio.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum {
     // A batch system signals a job's processes one after another.
-    STRAGGLER_NS = 10 * 1000 * 1000,
-    ANSWER_MS = 2000,
-    LONGEST_COMMAND_BYTES = 1 << 16,
+    STRAGGLER_US = 10 * 1000,
+    MOST_AT_ONCE = 256,
 };
 
-static const int passed_on[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
-                                SIGXCPU, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGWINCH};
-
-static sigset_t only(int number) {
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, number);
-    return set;
-}
-
-// It takes the program's command line, so that pkill finds it exactly when it finds the program.
-static _Noreturn void be_witness(int socket, char *const *arguments) {
-    size_t own_bytes = (uintptr_t)arguments[0] - (uintptr_t)program_invocation_name;
-    if (own_bytes < LONGEST_COMMAND_BYTES)
-        memset(program_invocation_name, ' ', own_bytes);
-    prctl(PR_SET_NAME, "signal-witness");
-    dup2(socket, STDIN_FILENO);
-    closefrom(STDIN_FILENO + 1);
-    for (unsigned char number; read(STDIN_FILENO, &number, 1) == 1;) {
-        sigset_t wanted = only(number);
-        bool has_it = sigtimedwait(&wanted, NULL, &(struct timespec){.tv_nsec = STRAGGLER_NS}) > 0;
-        send(STDIN_FILENO, &has_it, 1, MSG_NOSIGNAL);
-    }
-    _exit(0);
-}
-
 void relay_begin(struct relay *relay, char *const *arguments) {
-    *relay = (struct relay){.watched = only(SIGCHLD), .socket = -1};
-    for (size_t i = 0; i < G_N_ELEMENTS(passed_on); i++)
-        sigaddset(&relay->watched, passed_on[i]);
-    sigprocmask(SIG_BLOCK, &relay->watched, &relay->inherited);
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        return;
-    relay->witness = fork();
-    if (relay->witness == 0)
-        be_witness(ends[1], arguments);
-    close(ends[1]);
-    relay->socket = ends[0];
+    static struct watched unshared;
+    sigset_t all = every_signal();
+    void *shared =
+        mmap(NULL, sizeof unshared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    *relay = (struct relay){.launcher = getpid(),
+                            .inherited_on_child = signal(SIGCHLD, SIG_DFL),
+                            .watched = shared == MAP_FAILED ? &unshared : shared};
+    mask_signals(SIG_SETMASK, &all, &relay->inherited_mask);
+    relay->witness = witness_start(arguments, relay->watched);
 }
 
-static bool program_has_it(const struct relay *relay, pid_t program, const siginfo_t *info) {
-    bool has_it = info->si_code == SI_KERNEL; // the terminal's, if there is no witness to ask
-    if (send(relay->socket, &(unsigned char){(unsigned char)info->si_signo}, 1, MSG_NOSIGNAL) ==
-            1 &&
-        poll(&(struct pollfd){.fd = relay->socket, .events = POLLIN}, 1, ANSWER_MS) == 1)
-        recv(relay->socket, &has_it, 1, 0);
-    return info->si_pid == program || (has_it && getpgid(program) == getpgrp());
+void relay_enter_program(const struct relay *relay) {
+    relay->watched->program = getpid();
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != relay->launcher)
+        raise(SIGKILL);
+    signal(SIGCHLD, relay->inherited_on_child);
+    mask_signals(SIG_SETMASK, &relay->inherited_mask, NULL);
 }
 
-// The shell sees only the launcher, which therefore stops when the program has agreed to.
-static void stop_with(int number) {
-    sigset_t set = only(number);
-    raise(number);
-    sigprocmask(SIG_UNBLOCK, &set, NULL);
-    sigprocmask(SIG_BLOCK, &set, NULL);
+static void take_default_action(int number) {
+    sigset_t set = only_signal(number);
+    signal(number, SIG_DFL);
+    kill(getpid(), number);
+    mask_signals(SIG_UNBLOCK, &set, NULL);
+    mask_signals(SIG_BLOCK, &set, NULL);
 }
 
-static void pass_on(struct relay *relay, pid_t program, const siginfo_t *info) {
+// A queued signal keeps its value and its sender.
+static void send_on(pid_t target, siginfo_t *info) {
+    if (info->si_code != SI_QUEUE ||
+        syscall(SYS_rt_sigqueueinfo, target, info->si_signo, info) != 0)
+        kill(target, info->si_signo);
+}
+
+static void pass_on(struct relay *relay, pid_t program, siginfo_t *info, int64_t deadline_us) {
     int number = info->si_signo;
-    if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU || number == SIGCONT)
-        relay->was_asked_to_stop = number != SIGCONT;
-    if (number != SIGCHLD && !program_has_it(relay, program, info))
-        kill(program, number);
+    pid_t sender = info->si_code <= 0 ? info->si_pid : -1;
+    if (number == SIGCONT) {
+        relay->watched->launcher_follows = false;
+        // The whole group may have been stopped, and only this pid be continued.
+        if (relay->witness.pid > 0 && sender != relay->witness.pid)
+            kill(relay->witness.pid, SIGCONT);
+    }
+    if ((number == SIGCHLD && info->si_code > 0) || sender == relay->launcher ||
+        sender == relay->witness.pid)
+        return;
+    bool is_for_all = witness_has(&relay->witness, number, deadline_us, info->si_code == SI_KERNEL);
+    if (sender == program && !is_for_all)
+        send_on(getppid(), info); // It was meant for the program's parent.
+    else if (!is_for_all || getpgid(program) != getpgrp())
+        send_on(program, info);
 }
 
-bool relay_wait(struct relay *relay, pid_t program, long microseconds, int *status) {
-    siginfo_t info;
-    if (sigtimedwait(&relay->watched, &info, &(struct timespec){.tv_nsec = microseconds * 1000}) >
-        0)
-        pass_on(relay, program, &info);
-    if (waitpid(program, status, WNOHANG | (relay->was_asked_to_stop ? WUNTRACED : 0)) != program)
-        return false;
-    if (!WIFSTOPPED(*status))
-        return true;
-    relay->was_asked_to_stop = false;
-    stop_with(WSTOPSIG(*status));
-    return false;
+static void pass_on_pending(struct relay *relay, pid_t program) {
+    static siginfo_t pending[MOST_AT_ONCE];
+    sigset_t all = every_signal();
+    size_t count = 0;
+    while (count < MOST_AT_ONCE &&
+           sigtimedwait(&all, &pending[count], count ? &(struct timespec){0} : NULL) > 0)
+        count++;
+    int64_t deadline_us = g_get_monotonic_time() + STRAGGLER_US;
+    for (size_t i = 0; i < count; i++)
+        pass_on(relay, program, &pending[i], deadline_us);
+}
+
+int relay_wait(struct relay *relay, pid_t program, struct rusage *usage) {
+    int status = 0;
+    for (;;) {
+        pass_on_pending(relay, program);
+        siginfo_t change = {0};
+        // Not reaped yet, so that the witness cannot signal another process with its pid.
+        waitid(P_PID, (id_t)program, &change, WEXITED | WSTOPPED | WNOHANG | WNOWAIT);
+        if (change.si_pid && change.si_code != CLD_STOPPED && change.si_code != CLD_TRAPPED)
+            break;
+        change.si_pid = 0;
+        // Stopping would discard a SIGCONT that has yet to be passed on.
+        sigset_t pending;
+        if (sigpending(&pending) == 0 && !sigismember(&pending, SIGCONT) &&
+            waitid(P_PID, (id_t)program, &change, WSTOPPED | WNOHANG) == 0 && change.si_pid) {
+            relay->watched->launcher_follows = true;
+            take_default_action(change.si_code == CLD_STOPPED ? change.si_status : SIGSTOP);
+            relay->watched->launcher_follows = false;
+        }
+    }
+    __atomic_store_n(&relay->watched->program, 0, __ATOMIC_SEQ_CST);
+    wait4(program, &status, 0, usage);
+    return status;
 }
 
 void relay_end(struct relay *relay) {
-    close(relay->socket);
-    if (relay->witness > 0) {
-        kill(relay->witness, SIGKILL);
-        waitpid(relay->witness, NULL, 0);
+    if (relay->witness.pid > 0) {
+        kill(relay->witness.pid, SIGKILL);
+        waitpid(relay->witness.pid, NULL, 0);
     }
-    // One that came while the program was ending is not meant for the diagnosis.
-    while (sigtimedwait(&relay->watched, NULL, &(struct timespec){0}) > 0)
+    close(relay->witness.socket);
+}
+
+void signals_release(void) {
+    sigset_t all = every_signal();
+    while (sigtimedwait(&all, NULL, &(struct timespec){0}) > 0)
         ;
-    sigprocmask(SIG_UNBLOCK, &relay->watched, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    mask_signals(SIG_UNBLOCK, &all, NULL);
+}
+
+void imitate_end(int status) {
+    fflush(NULL);
+    if (WIFSIGNALED(status)) {
+        // A core file of cutrace's would overwrite the program's.
+        prctl(PR_SET_DUMPABLE, 0);
+        take_default_action(WTERMSIG(status));
+    }
+    exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
 }

@@ -1,20 +1,28 @@
-// Makes signals reach a launched program as they would without the launcher: each one once.
+// Makes the launcher's pid stand for the program: a signal to it does to the program what it would
+// without the launcher, once, and it stops and ends as the program does.
 #pragma once
 
-#include <signal.h>
-#include <stdbool.h>
+#include "analyzers/cli/witness.h"
+
+#include <sys/resource.h>
 
 struct relay {
-    sigset_t watched, inherited;
-    pid_t witness;
-    int socket;
-    bool was_asked_to_stop;
+    sigset_t inherited_mask;
+    sighandler_t inherited_on_child;
+    pid_t launcher;
+    struct helper witness;
+    struct watched *watched;
 };
 
-// Blocks the signals, before the program is started with `inherited`. `arguments` is the program's
-// part of this process's command line.
+// Blocks all signals. `arguments` is the program's part of this process's command line.
 void relay_begin(struct relay *relay, char *const *arguments);
-// Passes on what arrives within the time. Returns true, with its wait status, once the program
-// ends.
-bool relay_wait(struct relay *relay, pid_t program, long microseconds, int *status);
+// In the child that is about to become the program.
+void relay_enter_program(const struct relay *relay);
+// Returns the program's wait status, once it has ended.
+int relay_wait(struct relay *relay, pid_t program, struct rusage *usage);
 void relay_end(struct relay *relay);
+
+// Drops the signals that are pending, and lets later ones act.
+void signals_release(void);
+// Ends this process with that wait status.
+_Noreturn void imitate_end(int status);

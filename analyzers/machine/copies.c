@@ -4,7 +4,9 @@
 #include "analyzers/machine/facts.h"
 #include "analyzers/machine/processor.h"
 #include "analyzers/text/text.h"
+#include "tracer/read/resources.h"
 
+#include <errno.h>
 #include <glob.h>
 #include <sys/stat.h>
 
@@ -73,8 +75,9 @@ static void look(struct hunt *hunt, const char *base, const char *below) {
 static void look_in_cache(struct hunt *hunt) {
     static char *listing;
     static bool was_listed;
-    if (!was_listed)
-        g_spawn_command_line_sync("/sbin/ldconfig -p", &listing, NULL, NULL, NULL);
+    errno = 0;
+    if (!was_listed && !g_spawn_command_line_sync("/sbin/ldconfig -p", &listing, NULL, NULL, NULL))
+        exit_if_exhausted("the loader's cache");
     was_listed = true;
     g_auto(GStrv) lines = g_strsplit(listing ? listing : "", "\n", 0);
     for (char **line = lines; *line; line++) {

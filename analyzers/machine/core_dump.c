@@ -217,15 +217,21 @@ bool core_dump_read(const struct process *process, struct core_dump *dump) {
     struct elf_file file;
     struct site site = {0};
     *dump = (struct core_dump){0};
-    if (strchr(process->host, '/') || process->was_replaced ||
-        !elf_file_open(
-            &file, text_format("%s/%s-%d.core", process->trace->path, process->host, process->pid)))
+    struct trace *trace = process->trace;
+    const char *path = text_format("%s/%s-%d%s%s" CORE_SUFFIX, trace->path, process->host,
+                                   process->pid, *trace->tag ? "-" : "", trace->tag);
+    if (strchr(process->host, '/') || process->was_replaced || !elf_file_open(&file, path))
         return false;
     if (file.elf)
         find_site(file.elf, &site, dump);
     if (site.exception)
         name_site(file.elf, &site, dump);
     elf_file_close(&file);
+    if (!dump->kernel)
+        trace_add_problem(trace,
+                          "process %d had a GPU fault, and its core dump %s is damaged, cut short "
+                          "or names no kernel",
+                          process->pid, base_name(path));
     dump->what = exception_text(site.exception);
     return dump->kernel != NULL;
 }

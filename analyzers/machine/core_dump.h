@@ -3,8 +3,8 @@
 
 #include "tracer/read/trace.h"
 
-// The driver fills in the host and the pid.
-#define CORE_DUMP_PATTERN "%h-%p.core"
+// The driver fills in the host and the pid. The run's tag and CORE_SUFFIX follow.
+#define CORE_DUMP_START "%h-%p-"
 // No tensor data; only the code and where each thread was.
 #define CORE_DUMP_FLAGS                                                                            \
     "skip_global_memory,skip_shared_memory,skip_local_memory,skip_constbank_memory,skip_"          \
@@ -19,6 +19,6 @@ struct core_dump {
     int block[3], thread[3];
 };
 
-// Returns false if the process left no dump that names a fault. The texts last until
-// text_release.
+// Returns false if the process left no dump that names a fault; one that names none is added to the
+// trace's problems. The texts last until text_release.
 bool core_dump_read(const struct process *process, struct core_dump *dump);

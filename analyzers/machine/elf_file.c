@@ -2,9 +2,9 @@
 
 #include "analyzers/machine/processor.h"
 #include "analyzers/text/text.h"
+#include "tracer/read/resources.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,7 +12,7 @@ enum { VERSION_INDEX_MASK = 0x7fff };
 
 bool elf_file_open(struct elf_file *file, const char *path) {
     struct stat status;
-    *file = (struct elf_file){open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), NULL};
+    *file = (struct elf_file){open_for_reading(path), NULL};
     if (file->descriptor < 0)
         return false;
     if (fstat(file->descriptor, &status) != 0 || !S_ISREG(status.st_mode)) {
@@ -21,7 +21,10 @@ bool elf_file_open(struct elf_file *file, const char *path) {
         return false;
     }
     elf_version(EV_CURRENT);
+    errno = 0;
     file->elf = elf_begin(file->descriptor, ELF_C_READ_MMAP, NULL);
+    if (!file->elf)
+        exit_if_exhausted("a library");
     if (elf_kind(file->elf) != ELF_K_ELF)
         g_clear_pointer(&file->elf, elf_end);
     return true;

@@ -1,9 +1,11 @@
 #include "analyzers/machine/symbols.h"
 
 #include "analyzers/machine/facts.h"
+#include "tracer/read/resources.h"
 
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <zlib.h>
@@ -12,22 +14,32 @@ static int compare_offsets(const void *a, const void *b) {
     return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
+static bool is_same_file(const struct library *a, const struct library *b) {
+    return a && a->file_size == b->file_size && strcmp(a->path, b->path) == 0;
+}
+
 // The calls that return into this file, in any process: an offset inside each, in order.
 static GArray *collect_offsets(const struct trace *trace, const struct library *wanted) {
     g_autoptr(GHashTable) seen = g_hash_table_new(hash_number, NULL);
     GArray *offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     FOR_EACH (const struct process, process, trace->processes) {
+        // It may have been loaded any number of times.
+        uint64_t lowest = UINT64_MAX;
+        uint64_t highest = 0;
         FOR_EACH (const struct library, library, process->libraries) {
-            if (library->file_size != wanted->file_size || strcmp(library->path, wanted->path) != 0)
-                continue;
-            FOR_EACH_VALUE (const struct event, stack, process->stacks) {
-                for (size_t i = stack_first_native(stack); i < stack->number_count; i++) {
-                    uint64_t address = event_number(stack, i);
-                    uint64_t offset = address - 1 - library->bias;
-                    if (address > library->start && address < library->end &&
-                        g_hash_table_add(seen, KEY(offset)))
-                        g_array_append_val(offsets, offset);
-                }
+            lowest = is_same_file(library, wanted) ? MIN(lowest, library->start) : lowest;
+            highest = is_same_file(library, wanted) ? MAX(highest, library->end) : highest;
+        }
+        FOR_EACH_VALUE (const struct event, stack, process->stacks) {
+            for (size_t i = stack_first_native(stack); i < stack->number_count; i++) {
+                uint64_t address = event_number(stack, i);
+                const struct library *library =
+                    address >= lowest && address < highest
+                        ? process_library_at(process, address, stack->time_ns)
+                        : NULL;
+                uint64_t offset = library ? address - 1 - library->bias : 0;
+                if (is_same_file(library, wanted) && g_hash_table_add(seen, KEY(offset)))
+                    g_array_append_val(offsets, offset);
             }
         }
     }
@@ -143,8 +155,11 @@ static json_t *resolve(const struct process *process, const void *question) {
     static const Dwfl_Callbacks callbacks = {.find_debuginfo = find_debug_file,
                                              .section_address = dwfl_offline_section_address};
     const struct library *library = question;
+    errno = 0;
     Dwfl *session = dwfl_begin(&callbacks);
     Dwfl_Module *module = dwfl_report_elf(session, "", library->path, -1, 0, true);
+    if (!module)
+        exit_if_exhausted("a library's symbols");
     dwfl_report_end(session, NULL, NULL);
     json_t *answers = json_object();
     g_autoptr(GArray) offsets = collect_offsets(process->trace, library);
@@ -174,10 +189,8 @@ void symbols_resolve_all(const struct trace *trace) {
             for (size_t i = stack_first_native(stack); i < stack->number_count; i++) {
                 uint64_t address = event_number(stack, i);
                 const struct library *library =
-                    g_hash_table_add(done, KEY(address))
-                        ? process_library_at(process, address, stack->time_ns)
-                        : NULL;
-                if (library)
+                    process_library_at(process, address, stack->time_ns);
+                if (library && g_hash_table_add(done, (void *)library))
                     symbols_at(process, library, address);
             }
         }

@@ -38,6 +38,12 @@ GPtrArray *descriptors_of(const struct state *state, const struct call *call) {
     return uses;
 }
 
+static void drop_holders(struct state *state, struct failure *failure) {
+    if (failure->memory.holders)
+        g_queue_unlink(&state->with_holders, &failure->among_with_holders);
+    g_clear_pointer(&failure->memory.holders, g_array_unref);
+}
+
 static void clear_details(struct failure *failure) {
     call_release(failure->call);
     call_release(failure->upstream);
@@ -62,7 +68,21 @@ void fault_clear(struct fault *fault) {
     call_release(fault->failed_allocation);
 }
 
-static void snapshot_memory(const struct state *state, struct failure *failure) {
+// Copying all holders at every failure would cost their product. So the copying keeps pace with the
+// calls, and the oldest copies go.
+static void snapshot_holders(struct state *state, struct failure *failure) {
+    enum { COPIES_A_CALL = 16, MOST_COPIES = 1 << 18, LEAST_SNAPSHOTS = 16 };
+    uint64_t count = g_hash_table_size(state->memory.holders.all);
+    if (state->holders_copied > MOST_COPIES + COPIES_A_CALL * state->calls)
+        return;
+    state->holders_copied += count;
+    failure->memory.holders = memory_holders(&state->memory);
+    g_queue_push_tail_link(&state->with_holders, &failure->among_with_holders);
+    while (state->with_holders.length > MAX(MOST_COPIES / (count + 1), LEAST_SNAPSHOTS))
+        drop_holders(state, state->with_holders.head->data);
+}
+
+static void snapshot_memory(struct state *state, struct failure *failure) {
     struct memory_snapshot *snapshot = &failure->memory;
     struct event note;
     bool ran_out = false;
@@ -80,7 +100,7 @@ static void snapshot_memory(const struct state *state, struct failure *failure) 
     snapshot->may_hold_more = state->has_gap;
     snapshot->held = state->memory.device_bytes[snapshot->device];
     if (ran_out || snapshot->free < snapshot->total / 2) {
-        snapshot->holders = memory_holders(&state->memory);
+        snapshot_holders(state, failure);
         snapshot->asked_nvml = call_acquire(state->asked_nvml);
     }
 }
@@ -149,8 +169,10 @@ static uint64_t output_of(const struct state *state, const struct call *call) {
 
 static void describe(struct state *state, struct thread_state *thread, struct failure *failure,
                      const struct call *call) {
+    drop_holders(state, failure);
     clear_details(failure);
     *failure = (struct failure){
+        .among_with_holders = {.data = failure},
         .call = call_keep(call),
         .count = failure->count + 1,
         .first_ns = failure->count ? failure->first_ns : call_time_ns(call),
@@ -167,9 +189,30 @@ static void describe(struct state *state, struct thread_state *thread, struct fa
     find_earlier_calls(state, thread, failure);
 }
 
-static void add_once(GPtrArray *array, void *item) {
-    if (!g_ptr_array_find(array, item, NULL))
-        g_ptr_array_add(array, item);
+static uint64_t site_of(const struct call *call) {
+    return call_stack(call) + ((uint64_t)call->index << 32) + (uint32_t)call->status;
+}
+
+struct failure *failure_like(const struct state *state, const struct call *call) {
+    return g_hash_table_lookup(state->failures_by_site, KEY(site_of(call)));
+}
+
+// The same for a call that failed and for one from there that succeeds, which has less of a stack.
+static uint64_t entry_of(const struct call *call) {
+    return call->stack + ((uint64_t)call->index << 32);
+}
+
+static void await_outcome(struct state *state, struct thread_state *thread,
+                          struct failure *failure) {
+    pending_add(&thread->open_failures, failure, entry_of(failure->call));
+    thread->has_open_failures = true;
+    if (!call_is_work(failure->call))
+        return;
+    g_hash_table_add(thread->failed_work, failure);
+    pending_add(&state->unretried, failure, entry_of(failure->call));
+    if (failure->kernel)
+        pending_add(&state->unretried, failure, (uintptr_t)failure->kernel);
+    state->has_unretried = true;
 }
 
 static void add_failure(struct state *state, struct thread_state *thread, const struct call *call) {
@@ -181,19 +224,16 @@ static void add_failure(struct state *state, struct thread_state *thread, const 
         origin->was_noticed = true;
         return;
     }
-    uint64_t key = call_stack(call) + ((uint64_t)call->index << 32) + (uint32_t)call->status;
-    struct failure *failure = g_hash_table_lookup(state->failures_by_site, KEY(key));
+    struct failure *failure = failure_like(state, call);
     if (!failure) {
         failure = g_new0(struct failure, 1);
-        g_hash_table_insert(state->failures_by_site, KEY(key), failure);
+        g_hash_table_insert(state->failures_by_site, KEY(site_of(call)), failure);
         g_ptr_array_add(state->failures, failure);
     }
     describe(state, thread, failure, call);
     failure->origin = origin;
     failure->work_since_origin = origin ? thread->work - origin->work_before : 0;
-    add_once(thread->open_failures, failure);
-    if (call_is_work(call))
-        add_once(state->unretried, failure);
+    await_outcome(state, thread, failure);
     if (call->function->library == API_RUNTIME && !call_clause(call, CLAUSE_LAST_ERROR))
         thread->last_runtime_failure = failure;
     if (call_clause(call, CLAUSE_ALLOCATES) && call->function->flags & FUNCTION_ALLOCATES)
@@ -284,29 +324,63 @@ static bool is_retry(const struct state *state, const struct thread_state *threa
     return failure->call->index == call->index && failure->call->stack == call->stack;
 }
 
+// `candidates` is a set, or NULL.
+static void settle_retries(struct state *state, const struct thread_state *thread,
+                           GHashTable *candidates, const struct call *call,
+                           const struct kernel *kernel) {
+    if (!candidates)
+        return;
+    FOR_EACH_VALUE (struct failure, failure, candidates)
+        if (is_retry(state, thread, failure, call, kernel) &&
+            g_hash_table_remove(state->unretried.all, failure))
+            failure->was_retried = true;
+}
+
+static void settle_work(struct state *state, const struct thread_state *thread,
+                        const struct call *call, const struct kernel *kernel) {
+    g_autoptr(GHashTable) from_there = pending_take(&state->unretried, entry_of(call));
+    g_autoptr(GHashTable) of_kernel = pending_take(&state->unretried, (uintptr_t)kernel);
+    settle_retries(state, thread, from_there, call, kernel);
+    settle_retries(state, thread, of_kernel, call, kernel);
+    settle_retries(state, thread, thread->failed_work, call, kernel);
+    state->has_unretried = pending_has_any(&state->unretried);
+}
+
+// Work and allocations overtake all of a thread's failures, and another call only its own.
+static void settle_open(struct thread_state *thread, const struct call *call) {
+    bool allocates = call->function->flags & FUNCTION_ALLOCATES;
+    bool overtakes_all = call_is_work(call) || allocates;
+    struct pending *open = &thread->open_failures;
+    g_autoptr(GHashTable) overtaken = overtakes_all ? g_hash_table_ref(open->all)
+                                      : call->stack ? pending_take(open, entry_of(call))
+                                                    : NULL;
+    if (!overtaken)
+        return;
+    FOR_EACH_VALUE (struct failure, failure, overtaken) {
+        if (!overtakes_all && !g_hash_table_remove(open->all, failure))
+            continue;
+        failure->was_overtaken = true;
+        failure->was_retried |= failure->call->index == call->index &&
+                                (allocates || (call->stack && call->stack == failure->call->stack));
+    }
+    if (overtakes_all)
+        pending_empty(open);
+    if (call_is_work(call))
+        g_hash_table_remove_all(thread->failed_work);
+    thread->has_open_failures = pending_has_any(open) || g_hash_table_size(thread->failed_work);
+}
+
 void failures_after_success(struct state *state, struct thread_state *thread,
                             const struct call *call, const struct kernel *kernel) {
-    bool is_work = call_is_work(call);
     bool allocates = call->function->flags & FUNCTION_ALLOCATES;
-    if (is_work) {
+    if (call_is_work(call)) {
         thread->work++;
         state->last_work = call_mark(call);
-        for (guint i = state->unretried->len; i-- > 0;) {
-            struct failure *failure = state->unretried->pdata[i];
-            failure->was_retried = is_retry(state, thread, failure, call, kernel);
-            if (failure->was_retried)
-                g_ptr_array_remove_index_fast(state->unretried, i);
-        }
+        if (G_UNLIKELY(state->has_unretried))
+            settle_work(state, thread, call, kernel);
     }
-    for (guint i = thread->open_failures->len; i-- > 0;) {
-        struct failure *failure = thread->open_failures->pdata[i];
-        bool is_again = failure->call->index == call->index &&
-                        (allocates || (call->stack && call->stack == failure->call->stack));
-        failure->was_retried |= is_again;
-        failure->was_overtaken = is_work || allocates || is_again;
-        if (failure->was_overtaken)
-            g_ptr_array_remove_index_fast(thread->open_failures, i);
-    }
+    if (G_UNLIKELY(thread->has_open_failures))
+        settle_open(thread, call);
     // A later allocation from the same place makes up for the one that failed.
     if (allocates && thread->failed_allocation && call->stack == thread->failed_allocation->stack)
         replace(&thread->failed_allocation, NULL);
@@ -320,22 +394,17 @@ bool failures_await(const struct state *state, const struct call *call) {
         return true;
     // A stale error is one with work after it.
     return thread && (call_is_work(call) || allocates) &&
-           (thread->open_failures->len ||
+           (pending_has_any(&thread->open_failures) ||
             (call_is_work(call) && thread->last_runtime_failure &&
              thread->last_runtime_failure->work_before == thread->work));
 }
 
 void failures_close_settled(struct state *state) {
-    for (guint i = state->unretried->len; i-- > 0;) {
-        const struct failure *failure = state->unretried->pdata[i];
+    FOR_EACH_VALUE (const struct failure, failure, state->unretried.all)
         if (failure->was_retried || failure->outcome_is_lost)
-            g_ptr_array_remove_index_fast(state->unretried, i);
-    }
-    FOR_EACH_VALUE (struct thread_state, thread, state->threads) {
-        for (guint i = thread->open_failures->len; i-- > 0;) {
-            const struct failure *failure = thread->open_failures->pdata[i];
+            g_hash_table_iter_remove(&failure_at);
+    FOR_EACH_VALUE (struct thread_state, thread, state->threads)
+        FOR_EACH_VALUE (const struct failure, failure, thread->open_failures.all)
             if (failure->was_overtaken || failure->outcome_is_lost)
-                g_ptr_array_remove_index_fast(thread->open_failures, i);
-        }
-    }
+                g_hash_table_iter_remove(&failure_at);
 }

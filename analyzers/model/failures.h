@@ -14,6 +14,9 @@ bool failures_await(const struct state *state, const struct call *call);
 // Stops waiting for the failures whose outcome has been set by other means.
 void failures_close_settled(struct state *state);
 
+// The failures of that function from that place, with that status; or NULL.
+struct failure *failure_like(const struct state *state, const struct call *call);
+
 // Of struct descriptor_use.
 GPtrArray *descriptors_of(const struct state *state, const struct call *call);
 

@@ -3,10 +3,10 @@
 #include "analyzers/model/failures.h"
 
 void gap_lose_outcomes(struct state *state) {
-    FOR_EACH (struct failure, failure, state->unretried)
+    FOR_EACH_VALUE (struct failure, failure, state->unretried.all)
         failure->outcome_is_lost = true;
     FOR_EACH_VALUE (struct thread_state, thread, state->threads) {
-        FOR_EACH (struct failure, failure, thread->open_failures)
+        FOR_EACH_VALUE (struct failure, failure, thread->open_failures.all)
             failure->outcome_is_lost = true;
         thread->last_runtime_failure = NULL;
         call_release(g_steal_pointer(&thread->failed_allocation));

@@ -27,7 +27,8 @@ struct step {
 
 static void free_thread(void *data) {
     struct thread_state *thread = data;
-    g_ptr_array_unref(thread->open_failures);
+    pending_clear(&thread->open_failures);
+    g_hash_table_unref(thread->failed_work);
     call_release(thread->failed_allocation);
     g_free(thread);
 }
@@ -49,11 +50,11 @@ struct state *state_new(const struct process *process) {
     state->threads = g_hash_table_new_full(hash_number, NULL, NULL, free_thread);
     state->streams_in_gap = g_ptr_array_new();
     state->judged = tallies_judged(process->tallies);
-    state->has_gap = process->removed_calls && !process->tallies;
+    state->has_gap = (process->removed_calls && !process->tallies) || process->lost_calls;
     state->symbols = g_hash_table_new(hash_number, NULL);
     state->failures = g_ptr_array_new_with_free_func(failure_free);
     state->failures_by_site = g_hash_table_new(hash_number, NULL);
-    state->unretried = g_ptr_array_new();
+    pending_init(&state->unretried);
     state->unfinished = g_ptr_array_new_with_free_func(failure_free);
     state->reduced_precision = g_ptr_array_new_with_free_func(free_reduced_precision);
     state->kept = g_ptr_array_new_with_free_func((GDestroyNotify)call_release);
@@ -61,10 +62,11 @@ struct state *state_new(const struct process *process) {
 }
 
 void state_free(struct state *state) {
-    GPtrArray *arrays[] = {state->failures,          state->unretried, state->unfinished,
-                           state->reduced_precision, state->kept,      state->streams_in_gap};
+    GPtrArray *arrays[] = {state->failures, state->unfinished, state->reduced_precision,
+                           state->kept, state->streams_in_gap};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_ptr_array_unref(arrays[i]);
+    pending_clear(&state->unretried);
     g_hash_table_unref(state->threads);
     g_hash_table_unref(state->symbols);
     g_hash_table_unref(state->judged);
@@ -97,7 +99,8 @@ static struct thread_state *thread_of(struct state *state, uint32_t tid) {
     if (!thread) {
         thread = g_new0(struct thread_state, 1);
         thread->tid = tid;
-        thread->open_failures = g_ptr_array_new();
+        pending_init(&thread->open_failures);
+        thread->failed_work = g_hash_table_new(NULL, NULL);
         g_hash_table_insert(state->threads, KEY(tid), thread);
     }
     return state->last_thread = thread;
@@ -322,7 +325,10 @@ void state_follow(struct state *state, const struct call *call) {
     if (G_UNLIKELY(call->number <= call->stream->cut)) {
         follow_kept(state, call);
     } else {
-        state->was_judged = !state->streams_in_gap->len;
+        const struct process *process = state->process;
+        state->was_judged = !state->streams_in_gap->len &&
+                            (!process->lost_calls ||
+                             call->end_ns < process_time_ns(process, process->first_lost_ticks));
         follow_tree(state, call);
     }
     if (G_UNLIKELY(call->precedes_gap))

@@ -6,6 +6,7 @@
 #include "analyzers/model/communicators.h"
 #include "analyzers/model/numerics.h"
 #include "analyzers/model/objects.h"
+#include "analyzers/model/pending.h"
 
 // A GPU's memory, as it was when a call failed.
 struct memory_snapshot {
@@ -13,7 +14,7 @@ struct memory_snapshot {
     uint64_t free, total; // `total` is zero if they are not known
     uint64_t held;        // by this process's recorded allocations
     bool may_hold_more;   // some of its calls are missing
-    GArray *holders;
+    GArray *holders;      // NULL if memory was not short, or if very many failures have them
     const struct call *asked_nvml; // has the latest NOTE_PROCESSES; or NULL
 };
 
@@ -27,6 +28,7 @@ struct failure {
     GPtrArray *violations;
     GPtrArray *descriptors; // of struct descriptor_use
     struct memory_snapshot memory;
+    GList among_with_holders;
     const struct kernel *kernel; // of a launch
     const struct call *load;     // that loaded the code in question, or NULL
     const struct call *upstream; // an earlier failure whose missing result this call used
@@ -77,7 +79,9 @@ struct reduced_precision {
 struct thread_state {
     uint32_t tid;
     uint64_t place, work, last_call;
-    GPtrArray *open_failures; // not yet overtaken
+    struct pending open_failures; // not yet overtaken
+    GHashTable *failed_work;      // since the last work that succeeded; a set
+    bool has_open_failures;       // either may have some
     struct failure *last_runtime_failure;
     const struct call *failed_allocation;
 };
@@ -98,7 +102,10 @@ struct state {
 
     GPtrArray *failures;
     GHashTable *failures_by_site;
-    GPtrArray *unretried; // failures of work
+    struct pending unretried; // failures of work
+    bool has_unretried;       // it may have some
+    GQueue with_holders;      // the failures whose snapshots have them, oldest first
+    uint64_t holders_copied;
     struct fault fault;
     GPtrArray *unfinished; // of struct failure, for calls that never returned
     GPtrArray *reduced_precision;

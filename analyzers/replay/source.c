@@ -200,6 +200,9 @@ static void append_head(GString *out, const struct plan *plan, const char *file)
 static const char *stored_text(struct writer *writer, GBytes *part) {
     size_t size;
     const uint8_t *bytes = g_bytes_get_data(part, &size);
+    if (!writer->data->len)
+        g_byte_array_append(writer->data, (const guint8 *)SOURCE_DATA_MARK,
+                            strlen(SOURCE_DATA_MARK));
     const char *text = text_format("stored(%u, %zu)", writer->data->len, size);
     g_byte_array_append(writer->data, bytes, (unsigned)size);
     return text;

@@ -3,6 +3,7 @@
 #include "analyzers/text/embedded.h"
 #include "analyzers/views/findings.h"
 #include "analyzers/views/setting.h"
+#include "analyzers/views/verdict.h"
 #include "tracer/read/cursor.h"
 #include "tracer/read/selection.h"
 
@@ -84,7 +85,10 @@ static void write_findings(FILE *out, const struct model *model, const GPtrArray
         fprintf(out, "<p>And %u more, which <code>cutrace diagnose</code> lists.</p>\n",
                 findings->len - shown);
     if (!findings->len)
-        fprintf(out, "<p>Nothing wrong in %s.</p>\n", text_plural(model->calls, "GPU call"));
+        fprintf(out, "<p>%s</p>\n", verdict_sentence(model));
+    g_autoptr(GPtrArray) notices = notices_of(model->trace);
+    FOR_EACH (const char, notice, notices)
+        fprintf(out, "<p class=\"bad\">Notice: %s</p>\n", html_text(notice, MOST_LETTERS));
     for (guint i = 0; i < MIN(model->trace->problems->len, MOST_EVIDENCE); i++)
         fprintf(out, "<p class=\"bad\">The trace is incomplete: %s</p>\n",
                 html_text(model->trace->problems->pdata[i], MOST_LETTERS));

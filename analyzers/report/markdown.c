@@ -1,6 +1,7 @@
 #include "analyzers/report/report.h"
 #include "analyzers/views/findings.h"
 #include "analyzers/views/setting.h"
+#include "analyzers/views/verdict.h"
 
 enum { MOST_FINDINGS = 5, MOST_LETTERS = 300 };
 
@@ -23,7 +24,8 @@ void report_markdown(FILE *out, const struct model *model, const GPtrArray *find
     if (findings->len > shown->len)
         fprintf(memory, "\nand %u more\n", findings->len - shown->len);
     if (!findings->len)
-        fprintf(memory, "Nothing wrong in %s.\n", text_plural(model->calls, "GPU call"));
+        fprintf(memory, "%s\n", verdict_sentence(model));
+    notices_print(memory, model->trace);
     FOR_EACH (const char, problem, model->trace->problems)
         fprintf(memory, "The trace is incomplete: %s\n", text_safe(problem));
     fclose(memory);

@@ -26,26 +26,25 @@ static bool is_about_memory(const char *rule) {
     return g_str_has_prefix(rule, "oom") || strcmp(rule, "leak") == 0;
 }
 
-// Whether `later` adds nothing to `earlier`, which is at least as severe.
-static bool is_folded_into(const struct finding *later, const struct finding *earlier) {
-    bool is_same_rule = strcmp(later->rule, earlier->rule) == 0;
+// Returns whether an earlier finding, which is at least as severe, took it in. A note adds nothing
+// to one of its rule, and any other finding nothing to one that says the same.
+static bool fold(GHashTable *kept, struct finding *finding) {
+    const char *family = is_about_memory(finding->rule) ? "oom" : finding->rule;
+    const char *statement = text_format("%s: %s", finding->rule, finding->summary);
     // Each thread of a running program is shown.
-    if (later->severity == SEVERITY_NOTE && strcmp(later->rule, "unfinished-call") != 0)
-        return is_same_rule || (is_about_memory(later->rule) && is_about_memory(earlier->rule));
-    return is_same_rule && strcmp(later->summary, earlier->summary) == 0;
-}
-
-// Returns whether an earlier finding took it in.
-static bool fold(GPtrArray *kept, const struct finding *finding) {
-    FOR_EACH (struct finding, earlier, kept) {
-        if (!is_folded_into(finding, earlier))
-            continue;
-        bool is_other_call = finding->call != earlier->call || finding->process != earlier->process;
-        if (is_other_call && finding->severity == earlier->severity)
-            earlier->count += finding->count;
-        return true;
+    bool is_by_family =
+        finding->severity == SEVERITY_NOTE && strcmp(finding->rule, "unfinished-call") != 0;
+    struct finding *earlier = g_hash_table_lookup(kept, is_by_family ? family : statement);
+    if (!earlier) {
+        g_hash_table_insert(kept, (void *)statement, finding);
+        if (!g_hash_table_contains(kept, family))
+            g_hash_table_insert(kept, (void *)family, finding);
+        return false;
     }
-    return false;
+    bool is_other_call = finding->call != earlier->call || finding->process != earlier->process;
+    if (is_other_call && finding->severity == earlier->severity)
+        earlier->count += finding->count;
+    return true;
 }
 
 GPtrArray *diagnose(const struct model *model) {
@@ -62,8 +61,9 @@ GPtrArray *diagnose(const struct model *model) {
     g_ptr_array_sort(found, compare_findings);
     fold_followers(found);
     GPtrArray *findings = g_ptr_array_new_with_free_func(finding_free);
+    g_autoptr(GHashTable) kept = g_hash_table_new(g_str_hash, g_str_equal);
     FOR_EACH (struct finding, finding, found) {
-        if (fold(findings, finding))
+        if (fold(kept, finding))
             finding_free(finding);
         else
             g_ptr_array_add(findings, finding);

@@ -1,25 +1,26 @@
 // Finds a cause for each call that failed, and weighs it by what the program did next.
 
+#include "analyzers/model/failures.h"
+#include "analyzers/rules/blame.h"
+#include "analyzers/rules/exception.h"
 #include "analyzers/rules/outcome.h"
 #include "analyzers/rules/rules.h"
 
 struct finding *explain_upstream(const struct model *model, const struct call *earlier,
                                  const struct call *later) {
-    FOR_EACH (const struct failure, failure, model_state(model, call_process(earlier))->failures) {
-        if (failure->call->index != earlier->index || failure->call->status != earlier->status ||
-            call_stack(failure->call) != call_stack(earlier) || failure->upstream)
-            continue;
-        struct finding *finding = explain_failure(model, failure);
-        finding_add(finding, "the program carried on without its result");
-        if (later) {
-            struct call_mark mark = call_mark(later);
-            finding_add(finding, "then %s %s", mark_text(&mark),
-                        later->result ? text_format("returned %s", text_status(later))
-                                      : "did not return");
-        }
-        return finding;
+    const struct failure *failure =
+        failure_like(model_state(model, call_process(earlier)), earlier);
+    if (!failure || failure->upstream)
+        return NULL;
+    struct finding *finding = explain_failure(model, failure);
+    finding_add(finding, "the program carried on without its result");
+    if (later) {
+        struct call_mark mark = call_mark(later);
+        finding_add(finding, "then %s %s", mark_text(&mark),
+                    later->result ? text_format("returned %s", text_status(later))
+                                  : "did not return");
     }
-    return NULL;
+    return finding;
 }
 
 static struct finding *explain_earlier(const struct model *model, const struct failure *failure) {
@@ -88,8 +89,8 @@ struct finding *explain_failure(const struct model *model, const struct failure 
 static bool statuses_are_checked(const struct failure *failure) {
     const struct process *process = call_process(failure->call);
     const struct library *caller = stack_caller(process, call_stack(failure->call));
-    bool is_by_hand = caller && (strstr(caller->path, "libffi") || strstr(caller->path, "_ctypes"));
-    return (g_hash_table_size(process->codes) && !is_by_hand) || (caller && caller->is_gpu_library);
+    return (g_hash_table_size(process->codes) && !is_called_by_hand(failure->call)) ||
+           (caller && caller->is_gpu_library);
 }
 
 // <<<>>> returns nothing, so a program that never asked for the error cannot have been retrying.
@@ -110,14 +111,26 @@ static bool is_setup_rule(const char *rule) {
     return strstr(rule, "driver") || strcmp(rule, "no-visible-device") == 0;
 }
 
-static struct finding *judge_fatal(const struct model *model, const struct failure *failure) {
-    const struct process *process = call_process(failure->call);
-    struct finding *finding = explain_failure(model, failure);
-    if (!failure_mattered(model, process)) {
+static const char *last_act(const struct process *process) {
+    return exception_text(process) ? exception_text(process) : ending_text(process);
+}
+
+static struct finding *judge_fatal(const struct model *model, struct blame blame) {
+    const struct process *process = call_process(blame.failure->call);
+    struct finding *finding = explain_failure(model, blame.failure);
+    if (blame.raiser) {
+        finding_add(finding, "%s: process %d then %s",
+                    blame.is_inferred ? "inferred to be what ended the run"
+                                      : "the worker's exception came from this call",
+                    blame.raiser->pid, last_act(blame.raiser));
+    } else if (!failure_mattered(model, process)) {
         // Programs probe for a GPU in a child, so as not to initialise CUDA themselves.
         finding->severity = is_setup_rule(finding->rule) ? SEVERITY_NOTE : SEVERITY_WARNING;
         finding_add(finding, "process %d then %s, and the run went on", process->pid,
                     ending_text(process));
+    } else if (blame.is_inferred) {
+        finding_add(finding, "inferred to be what ended the program, which then %s",
+                    last_act(process));
     }
     return finding;
 }
@@ -145,7 +158,9 @@ static struct finding *judge_survived(const struct model *model, const struct fa
         stack_runtime_function(call_process(call), call_stack(call)))
         return NULL;
     struct finding *finding = explain_failure(model, failure);
-    if (strcmp(finding->rule, "unexplained") == 0) {
+    bool is_open = !failure->was_retried && !failure->was_overtaken && !failure->outcome_is_lost &&
+                   ended_badly(call_process(call));
+    if (strcmp(finding->rule, "unexplained") == 0 && (!is_open || is_clean_up(call))) {
         finding_free(finding);
         return NULL;
     }
@@ -159,8 +174,9 @@ static struct finding *judge_survived(const struct model *model, const struct fa
                 failure->was_retried       ? "a later attempt succeeded"
                 : failure->outcome_is_lost ? "what the program did next is missing from the trace"
                 : failure->was_overtaken   ? "the program carried on"
-                : ended_badly(finding->process)
-                    ? "this is not what ended the program"
+                : is_open
+                    ? text_format("the program later %s; whether this led to that is not known",
+                                  last_act(finding->process))
                     : text_format("the program %s", ending_text(finding->process)));
     return finding;
 }
@@ -168,14 +184,15 @@ static struct finding *judge_survived(const struct model *model, const struct fa
 void examine_failures(const struct model *model, const struct state *state, GPtrArray *findings) {
     // Describing a failure takes symbols, and a long run may have survived thousands of kinds.
     enum { MOST_SURVIVED = 64 };
-    const struct failure *fatal = fatal_failure(state);
+    struct blame blame = blame_of(model, state);
+    const struct failure *fatal = blame.failure;
     unsigned left = state->failures->len;
     FOR_EACH (const struct failure, failure, state->failures) {
         struct finding *finding = NULL;
         bool follows_fatal = fatal && failure->first_ns > call_time_ns(fatal->call);
         left--;
         if (failure == fatal)
-            finding = judge_fatal(model, failure);
+            finding = judge_fatal(model, blame);
         else if (follows_fatal)
             continue;
         else if (call_is_work(failure->call) && !failure->outcome_is_lost &&

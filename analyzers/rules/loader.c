@@ -3,13 +3,13 @@
 
 #include "analyzers/machine/copies.h"
 #include "analyzers/machine/linking.h"
+#include "analyzers/rules/blame.h"
+#include "analyzers/rules/exception.h"
 #include "analyzers/rules/libraries.h"
 #include "analyzers/rules/outcome.h"
 #include "analyzers/rules/rules.h"
 
 #include <signal.h>
-
-enum { LOADER_EXIT_STATUS = 127 };
 
 static const struct search *last_search_before(const struct process *process, int64_t time_ns) {
     const struct search *last = NULL;
@@ -199,7 +199,8 @@ static struct finding *examine_last_search(const struct state *state) {
 
 void examine_loader(const struct model *model, const struct state *state, GPtrArray *findings) {
     const struct process *process = state->process;
-    if (!failure_mattered(model, process))
+    // The last of the recorded searches and errors would not be the last that there was.
+    if (process->lacks_newest_events || !failure_mattered(model, process))
         return;
     struct finding *finding = process->called_exit ? examine_last_error(state) : NULL;
     finding = finding ? finding : examine_last_search(state);

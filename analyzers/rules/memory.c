@@ -1,5 +1,6 @@
 // oom, oom-disguised, oom-other-process, leak, address-space, host-memory.
 
+#include "analyzers/rules/blame.h"
 #include "analyzers/rules/frameworks.h"
 #include "analyzers/rules/outcome.h"
 #include "analyzers/rules/rules.h"

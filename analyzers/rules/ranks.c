@@ -1,5 +1,6 @@
 // A job of several ranks: the one that the others wait for, and those that only followed.
 
+#include "analyzers/rules/blame.h"
 #include "analyzers/rules/outcome.h"
 #include "analyzers/rules/rules.h"
 
@@ -181,7 +182,7 @@ static bool is_other_rank(const struct finding *a, const struct finding *b) {
 // It hung, was killed in a call, or had NCCL fail, and no cause of its own is known.
 static bool only_followed(const struct finding *later, const struct finding *first) {
     bool has_waited =
-        strcmp(later->rule, "unfinished-call") == 0 && !is_crash(later->process->signal);
+        strcmp(later->rule, "unfinished-call") == 0 && !signal_is_crash(later->process->signal);
     bool lost_a_peer =
         later->call && later->call->function->library == API_NCCL &&
         (strcmp(later->rule, "unexplained") == 0 || strcmp(later->rule, "ignored-error") == 0);
@@ -189,7 +190,8 @@ static bool only_followed(const struct finding *later, const struct finding *fir
         return (has_waited || lost_a_peer) && !later->is_about_a_group && later->call &&
                call_time_ns(later->call) >= first->time_ns - WAITED_NS;
     return first->severity == SEVERITY_ERROR && is_other_rank(later, first) &&
-           (strcmp(first->rule, "unfinished-call") != 0 || is_crash(first->process->signal)) &&
+           (strcmp(first->rule, "unfinished-call") != 0 ||
+            signal_is_crash(first->process->signal)) &&
            (has_waited || (lost_a_peer && later->time_ns > first->time_ns));
 }
 

@@ -1,6 +1,8 @@
 // no-driver, stub-driver, driver-too-old, no-visible-device: the ways to have no usable GPU.
 
 #include "analyzers/machine/copies.h"
+#include "analyzers/rules/blame.h"
+#include "analyzers/rules/exception.h"
 #include "analyzers/rules/libraries.h"
 #include "analyzers/rules/outcome.h"
 #include "analyzers/rules/rules.h"

@@ -1,6 +1,7 @@
 // unfinished-call: the process hung, crashed or was killed inside a call.
 
 #include "analyzers/machine/core_dump.h"
+#include "analyzers/rules/blame.h"
 #include "analyzers/rules/outcome.h"
 #include "analyzers/rules/rules.h"
 
@@ -33,7 +34,7 @@ static struct finding *describe(const struct state *state, const struct failure 
                                 int64_t waited_ns) {
     const struct process *process = state->process;
     const struct call *call = unfinished->call;
-    const char *time = process->is_running || process->is_launched
+    const char *time = process->is_running || process->was_seen_ending
                            ? text_format(" for %s", text_duration(waited_ns))
                            : "";
     struct finding *finding =
@@ -45,7 +46,7 @@ static struct finding *describe(const struct state *state, const struct failure 
                               called_as(call), time);
     finding->factor_bytes = unfinished->factor_bytes;
     finding_add_descriptors(finding, unfinished->descriptors);
-    if (is_crash(process->signal)) {
+    if (signal_is_crash(process->signal)) {
         if (g_hash_table_size(state->threads) > 1)
             finding_add(finding,
                         "the process had other threads, and which one crashed is not recorded");
@@ -79,7 +80,7 @@ void examine_unfinished(const struct model *model, const struct state *state, GP
             continue;
         int64_t waited_ns = process->end_ns - call_time_ns(call);
         bool has_crashed =
-            !process->is_running && (is_crash(process->signal) || !process->is_launched);
+            !process->is_running && (signal_is_crash(process->signal) || !process->was_seen_ending);
         struct finding *finding = NULL;
         if (has_crashed && unfinished->upstream &&
             call_clause(unfinished->upstream, CLAUSE_ALLOCATES))

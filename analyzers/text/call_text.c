@@ -126,7 +126,9 @@ static void write_bytes(const struct writer *writer, const uint8_t *bytes, size_
 
 static void write_array(struct writer *writer, const struct api_type *element, const uint8_t *bytes,
                         size_t count, bool is_truncated) {
-    size_t shown = writer->style.is_json ? count : MIN(count, MOST_ELEMENTS_IN_TEXT);
+    size_t shown = writer->style.is_json || writer->style.is_comparable
+                       ? count
+                       : MIN(count, MOST_ELEMENTS_IN_TEXT);
     append_char(writer->out, '[');
     for (size_t i = 0; i < shown; i++) {
         if (i)

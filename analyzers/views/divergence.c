@@ -15,12 +15,14 @@ struct item {
     const struct call *call;
     const struct kernel *kernel; // that it launched, if it is the program's own
     unsigned factor_bytes;
+    const char *text;        // all that is compared
     uint64_t function, form; // hashes of its name, and of all that is compared
 };
 
 struct run {
     struct trace *trace;
     GHashTable *forms, *functions; // how often each occurs
+    json_t *names;                 // of the functions: whether an argument was partly hidden
     int64_t compared_until_ns;
 };
 
@@ -32,6 +34,14 @@ static uint64_t hash_text(uint64_t hash, const char *text, size_t size) {
         hash = (hash ^ hash >> 29) * UINT64_C(0x9e3779b97f4a7c15);
     }
     return hash;
+}
+
+static uint64_t hash_name(const char *name) {
+    return hash_text(1, name, strlen(name));
+}
+
+bool is_partly_hidden(const char *text) {
+    return strstr(text, MASK) || strstr(text, CUT_MARK);
 }
 
 static const struct kernel *follow_kernels(struct kernels *kernels, const struct call *root) {
@@ -58,7 +68,8 @@ static void describe(struct item *item, GString *text) {
     if (item->kernel)
         append_text(text, item->kernel->name);
     append_signed(text, call->result ? call->status : INT64_MIN);
-    item->function = hash_text(1, call_name(call), strlen(call_name(call)));
+    item->text = text->str;
+    item->function = hash_name(call_name(call));
     item->form = hash_text(item->function, text->str, text->len);
 }
 
@@ -108,7 +119,9 @@ static uintptr_t count(GHashTable *counts, uint64_t key) {
 
 static bool count_item(const struct item *item, void *data) {
     struct run *run = data;
-    count(run->forms, item->form);
+    const char *name = call_name(item->call);
+    if (count(run->forms, item->form) == 1 && !json_is_true(json_object_get(run->names, name)))
+        json_object_set_new(run->names, name, json_boolean(is_partly_hidden(item->text)));
     count(run->functions, item->function);
     if (g_hash_table_size(run->forms) < MOST_DISTINCT)
         return true;
@@ -215,11 +228,29 @@ static json_t *differing(json_t *good, json_t *bad) {
     return names;
 }
 
-json_t *divergence_of(struct trace *good, struct trace *bad) {
+static json_t *compare_counts(const struct run *good, const struct run *bad, json_t *not_compared) {
+    json_t *counts = json_array();
+    const char *name;
+    const json_t *is_hidden;
+    json_object_foreach (bad->names, name, is_hidden) {
+        uintptr_t before = count_of(good->functions, hash_name(name));
+        uintptr_t after = count_of(bad->functions, hash_name(name));
+        if (before && before != after)
+            json_array_append_new(counts, json_pack("{ss sI sI}", "name", name, "good",
+                                                    (json_int_t)before, "bad", (json_int_t)after));
+        if (before && json_is_true(is_hidden))
+            json_array_append_new(not_compared,
+                                  json_sprintf("%s: arguments that are masked or cut short", name));
+    }
+    return counts;
+}
+
+struct divergence divergence_of(struct trace *good, struct trace *bad, json_t *not_compared) {
     struct run runs[2] = {{.trace = good}, {.trace = bad}};
     for (struct run *run = runs; run < runs + 2; run++) {
         run->forms = g_hash_table_new(hash_number, NULL);
         run->functions = g_hash_table_new(hash_number, NULL);
+        run->names = json_object();
         run->compared_until_ns = INT64_MAX;
         visit(run->trace, count_item, run);
     }
@@ -230,12 +261,16 @@ json_t *divergence_of(struct trace *good, struct trace *bad) {
     // Its counterpart is a call of that function which the bad run lacks, or the one in its place.
     if (in_bad.found || has_odd_calls(&runs[0], &runs[1]))
         in_good = find_odd(&runs[0], &runs[1], in_bad.found_function, in_bad.found_count);
+    struct divergence divergence = {.call_counts =
+                                        compare_counts(&runs[0], &runs[1], not_compared)};
     for (struct run *run = runs; run < runs + 2; run++) {
+        json_decref(run->names);
         g_hash_table_unref(run->forms);
         g_hash_table_unref(run->functions);
     }
-    return in_bad.found || in_good.found
-               ? json_pack("{so? so? so}", "good", in_good.found, "bad", in_bad.found, "differing",
-                           differing(in_good.comparable, in_bad.comparable))
-               : NULL;
+    if (in_bad.found || in_good.found)
+        divergence.first_call =
+            json_pack("{so? so? so}", "good", in_good.found, "bad", in_bad.found, "differing",
+                      differing(in_good.comparable, in_bad.comparable));
+    return divergence;
 }

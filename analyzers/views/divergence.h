@@ -7,6 +7,15 @@
 
 #include "analyzers/views/views.h"
 
-// An object with "good" and "bad", each a call or null, and "differing", the names of the arguments
-// that they disagree in. NULL if no call differs.
-json_t *divergence_of(struct trace *good, struct trace *bad);
+struct divergence {
+    // An object with "good" and "bad", each a call or null, and "differing", the names of the
+    // arguments that they disagree in. NULL if no call differs.
+    json_t *first_call;
+    json_t *call_counts; // {name, good, bad} for the functions that were not called equally often
+};
+
+// Adds what it could not compare to `not_compared`, as texts.
+struct divergence divergence_of(struct trace *good, struct trace *bad, json_t *not_compared);
+
+// Whether a recorded text has a part that is masked, or was cut off.
+bool is_partly_hidden(const char *text);

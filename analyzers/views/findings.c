@@ -1,5 +1,7 @@
 #include "analyzers/views/findings.h"
 
+#include "analyzers/views/verdict.h"
+
 #include <inttypes.h>
 
 enum { MOST_INNER_CALLS = 3, MOST_CALL_LETTERS = 400 };
@@ -87,6 +89,13 @@ static void append_member(GString *out, const char *key, const char *text) {
     append_json_text(out, text);
 }
 
+static void append_list(GString *out, const char *key, const GPtrArray *texts) {
+    g_string_append_printf(out, ", \"%s\": [", key);
+    for (unsigned i = 0; i < texts->len; i++)
+        append_json_text(g_string_append(out, i ? ", " : ""), texts->pdata[i]);
+    g_string_append_c(out, ']');
+}
+
 void append_stack_json(GString *out, const struct process *process, uint64_t stack) {
     g_autoptr(GArray) frames = stack_frames(process, stack);
     g_string_append_c(out, '[');
@@ -119,10 +128,7 @@ static void append_finding(GString *out, const struct finding *finding) {
     append_member(out, "rule", finding->rule);
     append_member(out, "severity", severity_name(finding->severity));
     append_member(out, "summary", finding->summary);
-    g_string_append(out, ", \"evidence\": [");
-    for (unsigned i = 0; i < finding->evidence->len; i++)
-        append_json_text(g_string_append(out, i ? ", " : ""), finding->evidence->pdata[i]);
-    g_string_append_c(out, ']');
+    append_list(out, "evidence", finding->evidence);
     append_member(out, "fix", finding->fix);
     g_string_append_printf(out, ", \"count\": %" PRIu64 ", \"pid\": %d", finding->count,
                            finding->process->pid);
@@ -146,9 +152,15 @@ static void append_finding(GString *out, const struct finding *finding) {
     g_string_append_c(out, '}');
 }
 
-void findings_print_json(FILE *out, const GPtrArray *findings) {
+void findings_print_json(FILE *out, const GPtrArray *findings, const struct trace *trace) {
     g_autoptr(GString) text = g_string_new("{\"findings\": [");
     for (unsigned i = 0; i < findings->len; i++)
         append_finding(g_string_append(text, i ? ",\n" : "\n"), findings->pdata[i]);
-    fprintf(out, "%s]}\n", text->str);
+    g_string_append_c(text, ']');
+    if (trace) {
+        g_autoptr(GPtrArray) notices = notices_of(trace);
+        append_list(text, "notices", notices);
+        append_list(text, "lost", trace->problems);
+    }
+    fprintf(out, "%s}\n", text->str);
 }

@@ -6,7 +6,8 @@
 #include <stdio.h>
 
 void findings_print(FILE *out, const GPtrArray *findings, bool has_colour);
-void findings_print_json(FILE *out, const GPtrArray *findings);
+// With the trace's notices and problems, unless it is NULL.
+void findings_print_json(FILE *out, const GPtrArray *findings, const struct trace *trace);
 
 unsigned findings_count(const GPtrArray *findings, enum severity severity);
 

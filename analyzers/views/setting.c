@@ -31,6 +31,8 @@ static void add(json_t *facts, const char *name, const char *value) {
     for (guint i = 0, kept = 0; i < count && kept < MOST_VALUES; i++)
         if (!i || strcmp(values[i], values[i - 1]) != 0)
             g_string_append_printf(all, "%s%s", kept++ ? between : "", values[i]);
+    if (count > MOST_VALUES && !g_str_has_suffix(all->str, values[count - 1]))
+        g_string_append(all, CUT_MARK);
     json_object_set_new(facts, name, json_string(text_take(g_string_free(all, FALSE))));
 }
 
@@ -46,6 +48,8 @@ static void add_process(json_t *setting, const struct process *process) {
     for (size_t i = 0; process->environment && i < process->environment->text_count; i++) {
         const char *variable = event_text(process->environment, i);
         const char *equals = strchr(variable, '=');
+        if (strcmp(variable, CUT_MARK) == 0)
+            add(json_object_get(setting, "environment"), "(more variables)", CUT_MARK);
         // The first is new for every job, and the second is how the trace was made.
         if (equals && !g_str_has_prefix(variable, "SLURM_JOB_ID=") &&
             !strstr(variable, "/libcutrace.so") &&

@@ -155,8 +155,7 @@ static void add_process(json_t *summary, json_t *unrecorded, const struct proces
         json_pack("{si so so* so so so}", "pid", process->pid, "host", json_text(process->host),
                   "rank", process->rank >= 0 ? json_integer(process->rank) : NULL, "name",
                   json_text(text_process(process)), "command", json_text(command_text(process)),
-                  "end",
-                  json_text(process->was_replaced ? "ran another program" : ending_text(process))));
+                  "end", json_text(ending_text(process))));
     FOR_EACH (const struct event, event, process->events)
         if (event->kind == EVENT_UNRECORDED)
             json_object_set_new(

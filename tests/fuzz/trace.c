@@ -82,7 +82,7 @@ static void print_all(struct trace *trace) {
     struct model *model = model_with_timelines(trace, &timelines);
     g_autoptr(GPtrArray) findings = diagnose(model);
     findings_print(stdout, findings, false);
-    findings_print_json(stdout, findings);
+    findings_print_json(stdout, findings, trace);
     json_auto_t *memory = memory_at_peaks(model);
     json_auto_t *summary = summary_gather(trace);
     json_auto_t *libraries = libraries_gather(trace);
@@ -118,7 +118,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     unlink(STEM KEPT_SUFFIX);
     write_file("trace/" RUN_FILE, "cutrace 1 x", strlen("cutrace 1 x"));
     write_file(STEM PACK_SUFFIX, blocks.bytes, blocks.size);
-    write_file("trace/host-1" LAUNCH_SUFFIX, launch.bytes, launch.size);
+    write_file(STEM LAUNCH_SUFFIX, launch.bytes, launch.size);
     write_ring(take_part(&input));
     changes = input;
     struct trace *trace = trace_open("trace", &(char *){NULL});

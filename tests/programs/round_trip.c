@@ -24,7 +24,6 @@ enum { WRITERS = 4, CALLS = 20000, REGISTER_BYTES = 1024, DEEPEST = 3 };
 
 static struct writer {
     struct stream_writer stream;
-    struct readable known;
     GRand *chance;
     GArray *made; // of struct made
     pthread_t thread;
@@ -71,7 +70,7 @@ static void make_call(struct writer *writer, uint32_t depth) {
     record_enter(&writer->stream, &signature, registers, clock_ticks(), made.stack);
     while (depth < DEEPEST && g_rand_int_range(writer->chance, 0, 3) == 0)
         make_call(writer, depth + 1);
-    record_leave(&writer->stream, &signature, registers, clock_ticks(), true, &writer->known);
+    record_leave(&writer->stream, &signature, registers, clock_ticks(), true);
     stream_count_failure(&writer->stream, made.note % 2);
     NOTE(&writer->stream, NOTE_CONTEXT, NUMBERS(made.note));
 }
@@ -134,10 +133,12 @@ static void compare(const char *directory) {
 
 int main(int argc, char **argv) {
     static struct stream_writer catalog;
-    static char directory[PATH_MAX];
-    CHECK(argc == 4 && directory_claim(argv[1], "", "test", directory) == 0);
+    static struct ring_settings settings = {.program = "", .max_bytes = 1 << 30};
+    const char *directory = settings.place.directory;
+    CHECK(argc == 4 && directory_claim(argv[1], "", "test", &settings.place) == 0);
+    settings.packer = (uint64_t)getpid();
     is_paced = strcmp(argv[3], "paced") == 0;
-    CHECK(ring_create(directory, directory, (uint64_t)getpid(), 1 << 30) && stream_open(&catalog));
+    CHECK(ring_create(&settings, &catalog));
     ring_store_api(api_built_in);
     struct clock_pair now = clock_read_both();
     event_write(&catalog, EVENT_PROCESS, &now, (struct event_parts){NUMBERS(1)});

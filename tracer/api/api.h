@@ -115,7 +115,9 @@ struct api_function {
     uint32_t first_param, first_capture;
     uint16_t result, args_size;
     uint8_t library, flags, param_count, capture_count, stack_words, result_slot;
-    uint8_t hook, hook_params[2], has_floats, unused[2];
+    uint8_t hook, hook_params[2], has_floats;
+    uint8_t factors; // bit N: capture N is a factor such as alpha, which may be on the GPU
+    uint8_t unused;
 };
 
 // What cuGetProcAddress returns for a name from `version` on.

@@ -54,16 +54,25 @@ static int make_directories(char *path) {
     return mkdir(path, 0700) == 0 || errno == EEXIST ? 0 : errno;
 }
 
-static int claim(char *path, const char *run_id) {
+unsigned long run_file_version(const char *text) {
+    return strncmp(text, "cutrace ", strlen("cutrace ")) == 0
+               ? strtoul(text + strlen("cutrace "), NULL, 10)
+               : 0;
+}
+
+static int claim(struct trace_place *place, const char *run_id) {
+    char *path = place->directory;
     enum { WAITS = 100, WAIT_US = 10000 };
     char name[PATH_MAX + sizeof RUN_FILE];
-    char ours[RUN_ID_BYTES + 32];
+    char ours[RUN_FILE_BYTES];
     char theirs[sizeof ours];
     int error = make_directories(path);
     if (error)
         return error;
     snprintf(name, sizeof name, "%s/" RUN_FILE, path);
-    int length = snprintf(ours, sizeof ours, "cutrace %d %s\n", TRACE_VERSION, run_id);
+    name_tag(run_id, place->tag);
+    int length = snprintf(ours, sizeof ours, "cutrace %d %s" TAG_LINE "%s\n", TRACE_VERSION, run_id,
+                          place->tag);
     int file = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file >= 0) {
         error = write(file, ours, (size_t)length) == length ? 0 : ENOSPC;
@@ -75,38 +84,44 @@ static int claim(char *path, const char *run_id) {
     // Another rank may have made the file and not yet written it.
     for (int i = 0; !read_small_file(name, theirs, sizeof theirs) && i < WAITS; i++)
         usleep(WAIT_US);
+    if (!run_file_version(theirs))
+        return ENOTEMPTY;
     return strcmp(ours, theirs) == 0 ? 0 : EEXIST;
 }
 
-int directory_claim(const char *wanted, const char *program, const char *run_id, char *path) {
-    enum { NAME_ROOM = 256, ATTEMPTS = 1000 };
+int directory_claim(const char *wanted, const char *program, const char *run_id,
+                    struct trace_place *place) {
+    enum { NAME_ROOM = 256, ATTEMPTS = 1000, ROOM = sizeof place->directory };
+    char *path = place->directory;
     size_t length = 0;
     if (!wanted || *wanted != '/') {
-        if (!getcwd(path, PATH_MAX))
+        if (!getcwd(path, ROOM))
             return errno;
         length = strlen(path);
     }
-    if (length + (wanted ? strlen(wanted) : NAME_ROOM) + NAME_ROOM >= PATH_MAX)
+    if (length + (wanted ? strlen(wanted) : NAME_ROOM) + 2 >= ROOM)
         return ENAMETOOLONG;
     if (wanted) {
-        snprintf(path + length, PATH_MAX - length, "%s%s", length ? "/" : "", wanted);
-        return claim(path, run_id);
+        snprintf(path + length, ROOM - length, "%s%s", length ? "/" : "", wanted);
+        return claim(place, run_id);
     }
     const char *slash = strrchr(program, '/');
     time_t now = time(NULL);
     struct tm local;
     char date[32];
     strftime(date, sizeof date, "%Y%m%d-%H%M%S", localtime_r(&now, &local));
-    length += (size_t)snprintf(path + length, PATH_MAX - length, "/cutrace-%.100s-%s",
+    length += (size_t)snprintf(path + length, ROOM - length, "/cutrace-%.100s-%s",
                                slash ? slash + 1 : program, date);
-    int error = claim(path, run_id);
-    for (int i = 2; error == EEXIST && i < ATTEMPTS; i++) {
-        snprintf(path + length, PATH_MAX - length, "-%d", i);
-        error = claim(path, run_id);
+    int error = claim(place, run_id);
+    for (int i = 2; (error == EEXIST || error == ENOTEMPTY) && i < ATTEMPTS; i++) {
+        snprintf(path + length, ROOM - length, "-%d", i);
+        error = claim(place, run_id);
     }
     return error;
 }
 
 const char *directory_problem(int error) {
+    if (error == ENOTEMPTY)
+        return "it has a file named " RUN_FILE " that is not cutrace's; choose another directory";
     return error == EEXIST ? "it holds the trace of another run" : strerror(error);
 }

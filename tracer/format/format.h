@@ -13,14 +13,20 @@ enum { TRACE_VERSION = 1 };
 #define RING_MAGIC UINT32_C(0x52545543)  // "CUTR"
 #define BLOCK_MAGIC UINT32_C(0x42545543) // "CUTB"
 
-#define RUN_FILE "run"          // holds the format version and the run's identity
-#define API_PREFIX "api-"       // then the description's hash
-#define RING_SUFFIX ".ring"     // a process's newest records
-#define RAW_SUFFIX ".raw"       // blocks that its threads wrote out themselves
-#define PACK_SUFFIX ".pack"     // blocks that the launcher compressed
-#define KEPT_SUFFIX ".kept"     // what stands for the calls that --max-size removed
-#define DATA_SUFFIX ".data"     // blobs from --capture
-#define LAUNCH_SUFFIX ".launch" // JSON: how the program ended, and facts about the machine
+#define RUN_FILE "run"              // holds the format version, the run's identity and its tag
+#define API_PREFIX "api-"           // then the description's hash
+#define RING_SUFFIX ".ring"         // a process's newest records
+#define RAW_SUFFIX ".raw"           // blocks that its threads wrote out themselves
+#define PACK_SUFFIX ".pack"         // blocks that the launcher compressed
+#define KEPT_SUFFIX ".kept"         // what stands for the calls that --max-size removed
+#define DATA_SUFFIX ".data"         // blobs from --capture
+#define LAUNCH_SUFFIX ".launch"     // JSON: how the program ended, and facts about the machine
+#define INCIDENT_SUFFIX ".incident" // empty; see incident.h
+#define CORE_SUFFIX ".core"         // the driver's core dump
+
+// In a recorded text: where a secret was, and where the rest did not fit.
+#define MASK "***"
+#define CUT_MARK "..."
 
 #define PACKER_NAME "cutrace-packer" // under this name the command packs one ring
 
@@ -63,6 +69,9 @@ struct chunk {
 
 enum { CHUNK_CAPACITY = CHUNK_BYTES - sizeof(struct chunk_header) };
 
+// Whether a process's files stay after it has ended.
+enum worth { WORTH_NOTHING, WORTH_IF_IT_FAILS, WORTH_KEEPING };
+
 enum packer_trouble { PACKER_IS_FINE, PACKER_WAS_KILLED, PACKER_WAS_STOPPED };
 
 // A ring file is one page with this header, then a slot for each stream.
@@ -71,21 +80,33 @@ struct ring_header {
     uint32_t streams;
     uint32_t stop_errno;                      // why recording stopped, or zero
     uint64_t pid, start_ticks, pid_namespace; // these tell whether the process still runs
-    uint64_t launcher;                        // the pid of the launcher that packs it, or zero
+    uint64_t packer;                          // its pid, or zero
     char boot_id[40];
     uint64_t max_bytes;               // --max-size
     uint64_t raw_bytes, packed_bytes; // in the raw files; in the pack and kept files
     uint32_t packer_trouble;
+    uint8_t worth; // enum worth
+    bool has_reached_main, has_complained;
+    uint64_t lost_calls, first_lost_ticks; // those for which no stream was free
+    char program[48];                      // its file's name
 };
 
 struct ring_slot {
     uint64_t current;                // the sequence of the chunk being written
     uint64_t saved;                  // every chunk before this one is in a file too
     uint64_t first_raw, current_raw; // the numbers of its raw files; only the current one grows
-    uint8_t unused[PAGE_BYTES - 32];
+    uint64_t is_window; // its chunks are reused without being saved, so only the newest last
+    uint8_t unused[PAGE_BYTES - 40];
     uint64_t counted[MAX_FUNCTIONS]; // calls that were not recorded, by function
     struct chunk chunks[RING_CHUNKS];
 };
+
+// The threads' slots take at most half of --max-size.
+static inline uint32_t most_streams(const struct ring_header *header) {
+    enum { NOT_FOR_THREADS = 3 }; // the catalog, its window and the records of --kernels
+    uint64_t count = header->max_bytes / 2 / sizeof(struct ring_slot);
+    return (uint32_t)(count < MAX_STREAMS ? count : MAX_STREAMS) - NOT_FOR_THREADS;
+}
 
 // What --max-size leaves for blocks, after the ring, the API description and the launcher's notes.
 static inline uint64_t block_budget(const struct ring_header *header) {
@@ -99,6 +120,13 @@ static inline uint64_t kept_budget(const struct ring_header *header) {
     return block_budget(header) / 5;
 }
 
+// What all of the process's files take, but for those of --capture.
+static inline uint64_t stored_bytes(const struct ring_header *header) {
+    return __atomic_load_n(&header->streams, __ATOMIC_RELAXED) * sizeof(struct ring_slot) +
+           __atomic_load_n(&header->raw_bytes, __ATOMIC_RELAXED) +
+           __atomic_load_n(&header->packed_bytes, __ATOMIC_RELAXED);
+}
+
 static inline bool blocks_fit(const struct ring_header *header, uint64_t more) {
     return __atomic_load_n(&header->raw_bytes, __ATOMIC_RELAXED) +
                __atomic_load_n(&header->packed_bytes, __ATOMIC_RELAXED) + more <=
@@ -108,8 +136,9 @@ static inline bool blocks_fit(const struct ring_header *header, uint64_t more) {
 enum block_kind {
     BLOCK_CHUNK,
     BLOCK_COUNTED, // the sum of the slots' `counted`
-    // All of the process is packed. `stream` is stop_errno, `failures` packer_trouble, and
-    // `sequence` the Unix time at which it was last seen to run.
+    // All of the process is packed. `stream` is stop_errno, `failures` packer_trouble,
+    // `sequence` the Unix time at which it was last seen to run, `calls_before` lost_calls and
+    // `opened.ticks` first_lost_ticks.
     BLOCK_END,
     BLOCK_KEPT,  // records of the old calls that still matter
     BLOCK_CUT,   // JSON: where each stream was cut, and the counts that went with the rest
@@ -188,7 +217,7 @@ enum event_kind {
     EVENT_ENVIRONMENT,  // ; NAME=VALUE...
     EVENT_API,          // the description's hash
     EVENT_SEARCH,       // who asked, LA_SER_* flag; the name asked for, or a path tried
-    EVENT_LOAD,         // id, bias, start, end, file size, file time; path, soname
+    EVENT_LOAD,         // id, bias, start, end, file size, seconds and ns of its time; path, soname
     EVENT_UNLOAD,       // id
     EVENT_VERSION,      // id, major, minor, patch
     EVENT_MAIN,         // the program's main is about to run
@@ -197,19 +226,22 @@ enum event_kind {
     EVENT_DEVICE,       // enum device_field...; name
     EVENT_STACK,        // id, Python frames, (code, line) for each, return addresses
     EVENT_CODE,         // id; Python file, function
-    EVENT_EXCEPTION,    // stack, enum exception_topic; type of an uncaught Python exception
-    EVENT_EXIT,         // status
+    EVENT_EXCEPTION,    // stack, enum exception_topic, the number in its message, processor ns, its
+                        // place in its chain from 1; type
+    EVENT_EXIT,         // status, processor ns
     EVENT_CUDA_WANTED,  // the newest major version that cuGetProcAddress was asked for
     EVENT_MEMORY_LIMIT, // device, the bytes that --limit-memory left it
     EVENT_CAPTURE_FULL, // the budget of --capture, which has been spent
-    EVENT_CATALOG_FULL, // later stacks and loads are not described
+    EVENT_CATALOG_FULL, // the window that has the newest of the events that did not fit
     EVENT_OPTION_OFF,   // ; the option, why it could not be followed
     EVENT_WORK_STREAM,  // the stream that has NOTE_DEVICE_WORK and no calls
     EVENT_WORK_NAME,    // id; a kernel's name
     EVENT_WORK_DROPPED, // how many records CUPTI lost
+    EVENT_EXEC,         // one before an exec, and zero if that failed
+    EVENT_QUOTED_TRACEBACK, // the lines of one in the next exception's message; their files
 
     // Notes follow the leave record of the call that they are about.
-    NOTE_STACK = 64,    // stack
+    NOTE_STACK = 64,    // stack, the ns of processor time that the process has used
     NOTE_DEVICE,        // the current device
     NOTE_MEMORY,        // device, free, total
     NOTE_PROCESSES,     // device, used, total, (pid, bytes)...; their names
@@ -263,4 +295,10 @@ enum kernel_limit {
 };
 
 // What an exception's message is about. The message itself is not recorded.
-enum exception_topic { TOPIC_GPU = 1, TOPIC_LOADER_ERROR = 2, TOPIC_OUT_OF_MEMORY = 4 };
+enum exception_topic {
+    TOPIC_GPU = 1,
+    TOPIC_LOADER_ERROR = 2,
+    TOPIC_OUT_OF_MEMORY = 4,
+    TOPIC_ALLOCATION = 8, // on either side
+    TOPIC_FAILURE = 16,   // something returned an error
+};

@@ -9,13 +9,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-bool read_small_file(const char *path, char *text, size_t size) {
-    long file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+size_t read_small_file(const char *path, char *text, size_t size) {
+    long file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     long length = file < 0 ? -1 : syscall(SYS_read, file, text, size - 1);
     if (file >= 0)
         syscall(SYS_close, file);
     text[length > 0 ? length : 0] = '\0';
-    return length > 0;
+    return length > 0 ? (size_t)length : 0;
 }
 
 // Zero for a process that is gone, or has nothing left but its exit status.
@@ -47,8 +47,8 @@ uint64_t pid_namespace(void) {
     return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
 }
 
-void liveness_identify(struct ring_header *header) {
-    header->pid = (uint64_t)getpid();
+void liveness_identify(struct ring_header *header, pid_t pid) {
+    header->pid = (uint64_t)pid;
     header->start_ticks = start_ticks(header->pid, &(int){0});
     header->pid_namespace = pid_namespace();
     read_small_file("/proc/sys/kernel/random/boot_id", header->boot_id, sizeof header->boot_id);
@@ -57,7 +57,7 @@ void liveness_identify(struct ring_header *header) {
 enum liveness liveness_of(const struct ring_header *header) {
     static struct ring_header self;
     if (!self.pid)
-        liveness_identify(&self);
+        liveness_identify(&self, getpid());
     if (!header->start_ticks || header->pid_namespace != self.pid_namespace ||
         strncmp(header->boot_id, self.boot_id, sizeof self.boot_id) != 0)
         return PROCESS_OUT_OF_SIGHT;

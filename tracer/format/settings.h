@@ -15,6 +15,7 @@ enum { LEAST_MAX_SIZE = 16 << 20 };
 // The value of --max-size: 1G if it is not given, and zero if it is no size or is too small.
 uint64_t setting_max_size(const char *text);
 
+#define SHIM_NAME "libcutrace"
 #define NVTX_VARIABLE "NVTX_INJECTION64_PATH" // left to another tool that has set it
 #define TLS_TUNABLE "glibc.rtld.optional_static_tls"
 // Under an audit library, libc's and the shim's own TLS come out of what is spare for dlopen.

@@ -1,5 +1,9 @@
 #include "tracer/read/blobs.h"
 
+#include "tracer/read/resources.h"
+
+#include <errno.h>
+
 struct blobs {
     GMappedFile *file;
     GHashTable *headers; // by id
@@ -8,8 +12,11 @@ struct blobs {
 struct blobs *blobs_open(const struct process *process) {
     g_autofree char *path = g_strconcat(process->stem, DATA_SUFFIX, NULL);
     struct blobs *blobs = g_new(struct blobs, 1);
+    errno = 0;
     blobs->file =
         g_file_test(path, G_FILE_TEST_IS_REGULAR) ? g_mapped_file_new(path, FALSE, NULL) : NULL;
+    if (!blobs->file)
+        exit_if_exhausted("the captured data");
     blobs->headers = g_hash_table_new(hash_number, NULL);
     size_t size = blobs->file ? g_mapped_file_get_length(blobs->file) : 0;
     struct blob_header header;

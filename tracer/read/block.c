@@ -1,6 +1,7 @@
 #include "tracer/read/block.h"
 
 #include "tracer/read/event.h"
+#include "tracer/read/resources.h"
 
 #include <errno.h>
 #include <glib.h>
@@ -42,6 +43,8 @@ static struct workspace *own_workspace(void) {
         struct workspace *workspace = g_new(struct workspace, 1);
         workspace->compressor = ZSTD_createCCtx();
         workspace->decompressor = ZSTD_createDCtx();
+        if (!workspace->compressor || !workspace->decompressor)
+            exit_if_exhausted("the trace");
         ZSTD_CCtx_setParameter(workspace->compressor, ZSTD_c_compressionLevel, LEVEL);
         ZSTD_CCtx_setParameter(workspace->compressor, ZSTD_c_checksumFlag, true);
         g_private_set(&key, workspace);

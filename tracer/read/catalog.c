@@ -1,5 +1,6 @@
 // Turns a process's catalog of events into the tables of struct process.
 
+#include "tracer/read/files.h"
 #include "tracer/read/process.h"
 
 #include <inttypes.h>
@@ -17,8 +18,14 @@ static void add_event(struct process *process, const struct record *record) {
     event.number_count -= 2;
     if (process->events->len == 0)
         process->first_clock = time;
-    process->last_clock = time;
-    g_ptr_array_add(process->events, g_memdup2(&event, sizeof event));
+    if (time.ticks > process->last_clock.ticks)
+        process->last_clock = time;
+    uint64_t stream = event_number(&event, 0);
+    if (event.kind == EVENT_CATALOG_FULL && !process->window &&
+        stream - 1 < process->streams->len - 1)
+        process->window = process->streams->pdata[stream];
+    g_ptr_array_add(process->storage, g_memdup2(&event, sizeof event));
+    g_ptr_array_add(process->events, process->storage->pdata[process->storage->len - 1]);
 }
 
 static void calibrate_clock(struct process *process) {
@@ -35,9 +42,13 @@ static void calibrate_clock(struct process *process) {
     process->ns_per_tick = ticks ? MIN((double)ns / (double)ticks, LONGEST_TICK_NS) : 1;
 }
 
-static void read_events(struct process *process) {
-    const struct stream *catalog = process->streams->pdata[CATALOG_STREAM];
+static int compare_times(const void *a, const void *b) {
+    return COMPARE((*(struct event **)a)->time_ns, (*(struct event **)b)->time_ns);
+}
+
+static void read_events(struct process *process, struct stream *catalog) {
     size_t bytes = 0;
+    stream_order_chunks(catalog);
     for (unsigned i = 0; i < catalog->chunks->len; i++) {
         const struct chunk_place *place = stream_chunk(catalog, i);
         if ((bytes += place->block.chunk.used) > (size_t)2 * MAX_CATALOG_BYTES) {
@@ -85,11 +96,18 @@ static bool guess_identity(struct process *process) {
 }
 
 bool catalog_read(struct process *process) {
-    process->events = g_ptr_array_new_with_free_func(g_free);
+    process->events = g_ptr_array_new();
     process->has_partial_catalog = process_breaks_off(process);
     if (process->streams->len == 0)
         return false;
-    read_events(process);
+    read_events(process, process->streams->pdata[CATALOG_STREAM]);
+    if (process->window) {
+        read_events(process, process->window);
+        g_ptr_array_sort(process->events, compare_times);
+    }
+    FOR_EACH (struct stream, stream, process->streams)
+        if (stream->index != CATALOG_STREAM && stream != process->window)
+            stream_order_chunks(stream);
     const struct event *first = process->events->len ? process->events->pdata[0] : NULL;
     if (first && first->kind == EVENT_PROCESS) {
         process->pid = (pid_t)event_number(first, 0);
@@ -110,10 +128,7 @@ bool catalog_read(struct process *process) {
 }
 
 static struct library *library_with_id(const struct process *process, uint64_t id) {
-    for (unsigned i = process->libraries->len; i-- > 0;)
-        if (((struct library *)process->libraries->pdata[i])->id == id)
-            return process->libraries->pdata[i];
-    return NULL;
+    return g_hash_table_lookup(process->libraries_by_id, KEY(id));
 }
 
 static struct search *last_search(const struct process *process) {
@@ -132,9 +147,13 @@ static void add_search(struct process *process, const struct event *event) {
 }
 
 static void add_library(struct process *process, const struct event *event) {
+    // A full catalog says some again.
+    if (library_with_id(process, event_number(event, 0)))
+        return;
     struct library *library = g_new0(struct library, 1);
-    uint64_t *numbers[] = {&library->id,  &library->bias,      &library->start,
-                           &library->end, &library->file_size, &library->file_time};
+    uint64_t *numbers[] = {&library->id,          &library->bias,      &library->start,
+                           &library->end,         &library->file_size, &library->file_time,
+                           &library->file_time_ns};
     for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
         *numbers[i] = event_number(event, i);
     library->path = event_text(event, 0);
@@ -149,7 +168,12 @@ static void add_library(struct process *process, const struct event *event) {
         search->found = library;
         library->search = search;
     }
+    if (process->libraries->len)
+        library->previous = process->libraries->pdata[process->libraries->len - 1];
+    while (library->previous && library->previous->unloaded_ns != INT64_MAX)
+        library->previous = library->previous->previous;
     g_ptr_array_add(process->libraries, library);
+    g_hash_table_insert(process->libraries_by_id, KEY(library->id), library);
 }
 
 static void update_library(struct process *process, const struct event *event) {
@@ -182,11 +206,11 @@ static void load_description(struct process *process, uint64_t hash) {
 
 // Unless releases of cutrace are mixed, a trace has just one.
 static void guess_description(struct process *process) {
-    g_autoptr(GDir) directory = g_dir_open(process->trace->path, 0, NULL);
+    g_autoptr(GPtrArray) names = directory_names(process->trace->path);
     uint64_t hash = 0;
     unsigned count = 0;
-    for (const char *name; directory && (name = g_dir_read_name(directory));) {
-        if (g_str_has_prefix(name, API_PREFIX)) {
+    FOR_EACH (const char, name, names) {
+        if (g_regex_match_simple("^" API_PREFIX "[0-9a-f]{16}$", name, G_REGEX_RAW, 0)) {
             hash = strtoull(name + strlen(API_PREFIX), NULL, 16);
             count++;
         }
@@ -231,10 +255,26 @@ static void interpret(struct process *process, struct event *event) {
                             KEY(event_number(event, 0)), event);
         break;
     case EVENT_CATALOG_FULL:
-        trace_add_problem(process->trace,
-                          "process %d had too many stacks and library loads, and the later ones "
-                          "are not described",
-                          process->pid);
+        process->lacks_newest_events = !process->window;
+        if (process->window)
+            g_ptr_array_add(process->trace->remarks,
+                            g_strdup_printf("process %d had so many stacks or library loads that "
+                                            "only the first and the newest are described",
+                                            process->pid));
+        else
+            trace_add_problem(process->trace,
+                              "process %d had too many stacks and library loads, and the later "
+                              "ones are not described",
+                              process->pid);
+        break;
+    case EVENT_EXCEPTION:
+        process->processor_ns = event_number(event, 3);
+        // fall through
+    case EVENT_QUOTED_TRACEBACK:
+        g_ptr_array_add(process->exceptions, event);
+        break;
+    case EVENT_EXEC:
+        process->was_replaced = event_number(event, 0);
         break;
     case EVENT_OPTION_OFF:
         g_ptr_array_add(process->trace->remarks,
@@ -250,11 +290,19 @@ static void interpret(struct process *process, struct event *event) {
         break;
     case EVENT_EXIT:
         process->called_exit = true;
+        process->processor_ns =
+            process->processor_ns ? process->processor_ns : event_number(event, 1);
         process->status = (int)(event_number(event, 0) & 0xff);
         break;
     default:
         break;
     }
+}
+
+static bool is_in_a_table(const struct event *event) {
+    return event->kind == EVENT_STACK || event->kind == EVENT_CODE || event->kind == EVENT_SEARCH ||
+           event->kind == EVENT_LOAD || event->kind == EVENT_UNLOAD ||
+           event->kind == EVENT_WORK_NAME;
 }
 
 static void free_library(void *library) {
@@ -270,17 +318,24 @@ static void free_search(void *search) {
 void catalog_interpret(struct process *process) {
     process->libraries = g_ptr_array_new_with_free_func(free_library);
     process->searches = g_ptr_array_new_with_free_func(free_search);
+    process->libraries_by_id = g_hash_table_new(hash_number, NULL);
+    process->exceptions = g_ptr_array_new();
     process->devices = g_ptr_array_new();
     process->stacks = g_hash_table_new(hash_number, NULL);
     process->work_names = g_hash_table_new(hash_number, NULL);
     process->codes = g_hash_table_new(hash_number, NULL);
     process->reached_main = process->was_forked || process->has_partial_catalog;
-    FOR_EACH (struct event, event, process->events) {
+    g_autoptr(GPtrArray) all = g_steal_pointer(&process->events);
+    process->events = g_ptr_array_new();
+    FOR_EACH (struct event, event, all) {
         uint64_t elapsed = (uint64_t)event->time_ns - process->first_clock.monotonic_ns;
         event->time_ns = process->start_ns + (int64_t)(elapsed & INT64_MAX / 4);
         process->end_ns = event->time_ns;
         interpret(process, event);
+        if (!is_in_a_table(event))
+            g_ptr_array_add(process->events, event);
     }
-    if (!process->description && process->streams->len > 1)
+    process->is_running &= !process->was_replaced;
+    if (!process->description && process->streams->len > (process->window ? 2 : 1))
         guess_description(process);
 }

@@ -1,7 +1,9 @@
 #include "tracer/read/description.h"
 
 #include "tracer/format/format.h"
+#include "tracer/read/resources.h"
 
+#include <errno.h>
 #include <glib.h>
 #include <zstd.h>
 
@@ -128,10 +130,13 @@ static struct function_layout layout_of(const struct api *api, uint32_t index, i
 }
 
 struct description *description_load(const char *path) {
+    errno = 0;
     g_autoptr(GMappedFile) file =
         g_file_test(path, G_FILE_TEST_IS_REGULAR) ? g_mapped_file_new(path, FALSE, NULL) : NULL;
-    if (!file)
+    if (!file) {
+        exit_if_exhausted("the API description");
         return NULL;
+    }
     const char *stored = g_mapped_file_get_contents(file);
     size_t stored_size = g_mapped_file_get_length(file);
     unsigned long long unpacked_size = ZSTD_getFrameContentSize(stored, stored_size);

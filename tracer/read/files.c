@@ -1,5 +1,11 @@
 #include "tracer/read/files.h"
 
+#include "tracer/format/names.h"
+#include "tracer/read/each.h"
+#include "tracer/read/resources.h"
+
+#include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
 #include <stdio.h>
@@ -11,12 +17,15 @@
 bool ring_file_map(struct ring_file *ring, const char *path, bool is_writable) {
     if (ring->header && __atomic_load_n(&ring->header->streams, __ATOMIC_ACQUIRE) == ring->streams)
         return true;
+    errno = 0;
     int file = open(path, (is_writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NONBLOCK);
     struct stat status;
     struct ring_header *header = MAP_FAILED;
     if (file >= 0 && fstat(file, &status) == 0 && status.st_size >= PAGE_BYTES)
         header = mmap(NULL, (size_t)status.st_size, PROT_READ | (is_writable ? PROT_WRITE : 0),
                       MAP_SHARED, file, 0);
+    if (header == MAP_FAILED)
+        exit_if_exhausted("a process's newest records");
     if (file >= 0)
         close(file);
     if (header == MAP_FAILED)
@@ -65,12 +74,27 @@ void ring_file_count(const struct ring_file *ring, uint64_t *counted) {
             counted[i] += ring_file_slot(ring, stream)->counted[i];
 }
 
+GPtrArray *directory_names(const char *directory) {
+    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
+    DIR *entries = opendir(directory);
+    if (!entries) {
+        exit_if_exhausted("a directory");
+        return names;
+    }
+    for (const struct dirent *entry; (entry = readdir(entries));)
+        g_ptr_array_add(names, g_strdup(entry->d_name));
+    closedir(entries);
+    return names;
+}
+
 GHashTable *files_by_stem(const char *directory, const char *suffix) {
+    char tag[TAG_BYTES];
+    name_read_tag(directory, tag);
     GHashTable *files =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
-    g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);
-    for (const char *name; entries && (name = g_dir_read_name(entries));) {
-        if (!g_str_has_suffix(name, suffix))
+    g_autoptr(GPtrArray) names = directory_names(directory);
+    FOR_EACH (const char, name, names) {
+        if (!name_is_ours(name, tag, suffix))
             continue;
         size_t length = MIN(strcspn(name, PART_MARK), strlen(name) - strlen(suffix));
         g_autofree char *stem = g_strdup_printf("%s/%.*s", directory, (int)length, name);

@@ -25,7 +25,10 @@ bool ring_file_copy(const struct ring_slot *slot, uint64_t sequence, struct chun
 // Adds the ring's counts of unrecorded calls to `counted`, of MAX_FUNCTIONS entries.
 void ring_file_count(const struct ring_file *ring, uint64_t *counted);
 
-// The files in a directory that have this suffix, as paths, by the stem of their process. The
+// None if it cannot be read.
+GPtrArray *directory_names(const char *directory);
+
+// The trace's own files that have this suffix, as paths, by the stem of their process. The
 // values are GPtrArrays.
 GHashTable *files_by_stem(const char *directory, const char *suffix);
 

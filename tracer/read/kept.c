@@ -1,5 +1,6 @@
 #include "tracer/read/kept.h"
 
+#include "tracer/format/disk.h"
 #include "tracer/read/block.h"
 #include "tracer/read/process.h"
 
@@ -40,6 +41,8 @@ static void write_block(struct kept_file *kept, enum block_kind kind, uint32_t s
                         struct chunk *chunk) {
     if (!kept->error && kept->room < CHUNK_BYTES)
         kept->error = EFBIG;
+    if (!kept->error && !disk_has_room(kept->file, CHUNK_BYTES, 0))
+        kept->error = errno;
     size_t size = kept->error ? 0 : block_append(kept->file, kind, stream, chunk);
     if (!size && !kept->error)
         kept->error = errno;

@@ -1,5 +1,7 @@
 #include "tracer/read/packer.h"
 
+#include "tracer/api/api.h"
+#include "tracer/format/leftovers.h"
 #include "tracer/format/liveness.h"
 #include "tracer/format/raw.h"
 #include "tracer/read/block.h"
@@ -8,6 +10,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>
@@ -15,6 +18,7 @@
 enum {
     API_LEVEL = 3,
     SURVEY_INTERVAL_US = 50 * 1000,
+    PARENTS_SAY_NS = 1000 * 1000 * 1000,
     SHARE_INTERVAL_US = 3 * 1000 * 1000,
     SHORTEST_PAUSE_US = 100,
     LONGEST_PAUSE_US = 20 * 1000,
@@ -32,13 +36,15 @@ struct source {
 
 struct packer {
     char *trace_directory, *ring_directory;
+    char tag[TAG_BYTES];
+    pid_t owner;
     compactor *compact;
     GHashTable *sources; // by file name
     GHashTable *stems;
     gint64 surveyed_us;
     long pause_us;
     int error;
-    bool looks_for_rings, was_said;
+    bool looks_for_rings, is_finishing, was_said;
     struct chunk chunk;
 };
 
@@ -52,11 +58,13 @@ static void free_source(void *data) {
     g_free(source);
 }
 
-struct packer *packer_new(const char *trace_directory, const char *ring_directory,
+struct packer *packer_new(const char *trace_directory, const char *ring_directory, pid_t owner,
                           compactor *compact) {
     struct packer *packer = g_new0(struct packer, 1);
     packer->trace_directory = g_strdup(trace_directory);
     packer->ring_directory = g_strdup(ring_directory);
+    name_read_tag(trace_directory, packer->tag);
+    packer->owner = owner;
     packer->compact = compact;
     packer->looks_for_rings = true;
     packer->sources = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_source);
@@ -79,8 +87,7 @@ static bool append(struct packer *packer, struct source *source, enum block_kind
 static bool flush(struct packer *packer, struct source *source) {
     int error = packs_flush(source->packs);
     packer->error = packer->error ? packer->error : error;
-    uint32_t stop_errno = __atomic_load_n(&source->ring.header->stop_errno, __ATOMIC_RELAXED);
-    packer->was_said |= stop_errno && stop_errno != ECANCELED;
+    packer->was_said |= __atomic_load_n(&source->ring.header->has_complained, __ATOMIC_RELAXED);
     return !error;
 }
 
@@ -91,6 +98,10 @@ static unsigned pack_ring(struct packer *packer, struct source *source) {
         struct ring_slot *slot = ring_file_slot(&source->ring, stream);
         uint64_t end = __atomic_load_n(&slot->current, __ATOMIC_ACQUIRE) + source->is_over;
         unsigned waiting = 0;
+        if (slot->is_window && !source->is_over)
+            continue;
+        if (slot->is_window)
+            slot->saved = MAX(end, RING_CHUNKS) - RING_CHUNKS;
         for (uint64_t next; (next = __atomic_load_n(&slot->saved, __ATOMIC_ACQUIRE)) < end &&
                             waiting < RING_CHUNKS && has_room(source);
              waiting++) {
@@ -146,12 +157,19 @@ static enum raw_progress pack_raw_files(struct packer *packer, struct source *so
     return progress;
 }
 
+static void remove_ring(const struct source *source) {
+    g_autofree char *link = g_strconcat(source->stem, RING_SUFFIX, NULL);
+    unlink(link);
+    unlink(source->ring_path);
+}
+
 static void finish_source(struct packer *packer, struct source *source) {
     source->is_over = true;
     flush(packer, source);
     // A process with nothing to tell deletes its ring.
     if (access(source->ring_path, F_OK) != 0)
         return;
+    g_hash_table_add(packer->stems, g_strdup(source->stem));
     ring_file_map(&source->ring, source->ring_path, true);
     enum raw_progress progress;
     while ((progress = pack_raw_files(packer, source)) == RAW_SOME_LEFT)
@@ -165,14 +183,14 @@ static void finish_source(struct packer *packer, struct source *source) {
     memcpy(packer->chunk.records, counted, sizeof counted);
     if (source->ring.streams > 1)
         append(packer, source, BLOCK_COUNTED, 0);
-    packer->chunk.header = (struct chunk_header){.sequence = source->seen_running_ns,
-                                                 .failures = source->ring.header->packer_trouble};
+    packer->chunk.header =
+        (struct chunk_header){.sequence = source->seen_running_ns,
+                              .opened.ticks = source->ring.header->first_lost_ticks,
+                              .calls_before = source->ring.header->lost_calls,
+                              .failures = source->ring.header->packer_trouble};
     append(packer, source, BLOCK_END, source->ring.header->stop_errno);
-    if (!flush(packer, source))
-        return;
-    g_autofree char *link = g_strconcat(source->stem, RING_SUFFIX, NULL);
-    unlink(link);
-    unlink(source->ring_path);
+    if (flush(packer, source))
+        remove_ring(source);
 }
 
 // Returns NULL if it is not, or not yet, a ring.
@@ -192,31 +210,45 @@ static struct source *add_source(struct packer *packer, const char *name) {
 }
 
 static void find_rings(struct packer *packer) {
-    g_autoptr(GDir) directory = g_dir_open(packer->ring_directory, 0, NULL);
-    for (const char *name; directory && (name = g_dir_read_name(directory));) {
-        struct source *source =
-            g_str_has_suffix(name, RING_SUFFIX) && !g_hash_table_contains(packer->sources, name)
-                ? add_source(packer, name)
-                : NULL;
-        if (source && source->ring.header->launcher == (uint64_t)getpid() &&
+    g_autoptr(GPtrArray) names = directory_names(packer->ring_directory);
+    FOR_EACH (const char, name, names) {
+        struct source *source = name_is_ours(name, packer->tag, RING_SUFFIX) &&
+                                        !g_hash_table_contains(packer->sources, name)
+                                    ? add_source(packer, name)
+                                    : NULL;
+        if (source && source->ring.header->packer == (uint64_t)packer->owner &&
             liveness_of(source->ring.header) != PROCESS_OUT_OF_SIGHT) {
             source->packs = packs_new(source->stem, packer->compact);
-            g_hash_table_add(packer->stems, g_strdup(source->stem));
+            source->seen_running_ns = (uint64_t)g_get_real_time() * 1000;
         } else if (source) {
             ring_file_unmap(&source->ring);
         }
     }
 }
 
-static gboolean finish_if_over(void *name, void *value, void *packer) {
+static gboolean finish_if_over(void *name, void *value, void *data) {
     (void)name;
+    struct packer *packer = data;
     struct source *source = value;
-    bool is_over = source->packs && liveness_of(source->ring.header) != PROCESS_RUNS;
-    if (is_over)
-        finish_source(packer, source);
+    const struct ring_header *header = source->ring.header;
+    uint64_t now_ns = (uint64_t)g_get_real_time() * 1000;
+    if (!source->packs)
+        return FALSE;
+    if (header->stop_errno == ECANCELED)
+        return TRUE;
+    if (liveness_of(header) == PROCESS_RUNS) {
+        source->seen_running_ns = now_ns;
+        return FALSE;
+    }
+    // Its parent, which learns how it ended, may yet keep or delete it.
+    if (header->worth != WORTH_KEEPING && !packer->is_finishing &&
+        now_ns - source->seen_running_ns < PARENTS_SAY_NS)
+        return FALSE;
+    if (ring_is_worthless(header))
+        remove_ring(source);
     else
-        source->seen_running_ns = (uint64_t)g_get_real_time() * 1000;
-    return is_over;
+        finish_source(packer, source);
+    return TRUE;
 }
 
 static void survey(struct packer *packer) {
@@ -255,7 +287,8 @@ long packer_poll(struct packer *packer) {
         survey(packer);
     unsigned waiting = 0;
     FOR_EACH_VALUE (struct source, source, packer->sources) {
-        if (!source->packs || !ring_file_map(&source->ring, source->ring_path, true))
+        if (!source->packs || source->ring.header->worth != WORTH_KEEPING ||
+            !ring_file_map(&source->ring, source->ring_path, true))
             continue;
         unsigned own = pack_ring(packer, source);
         waiting = pack_raw_files(packer, source) == RAW_SOME_LEFT ? RING_CHUNKS : MAX(waiting, own);
@@ -268,40 +301,37 @@ long packer_poll(struct packer *packer) {
 }
 
 // Readers take a description whether it is compressed or not.
-static void compress_descriptions(const struct packer *packer) {
-    g_autoptr(GDir) directory = g_dir_open(packer->trace_directory, 0, NULL);
-    for (const char *name; directory && (name = g_dir_read_name(directory));) {
-        g_autofree char *path = g_build_filename(packer->trace_directory, name, NULL);
-        g_autofree char *plain = NULL;
-        size_t size;
-        // One with a suffix is another launcher's, half written.
-        if (!g_str_has_prefix(name, API_PREFIX) || strchr(name, '.') ||
-            !g_file_get_contents(path, &plain, &size, NULL) ||
-            ZSTD_getFrameContentSize(plain, size) != ZSTD_CONTENTSIZE_ERROR)
-            continue;
-        g_autofree char *packed = g_malloc(ZSTD_compressBound(size));
-        size = ZSTD_compress(packed, ZSTD_compressBound(size), plain, size, API_LEVEL);
+static void compress_description(const struct packer *packer) {
+    g_autofree char *path = g_strdup_printf("%s/" API_PREFIX "%016" PRIx64, packer->trace_directory,
+                                            api_built_in->hash);
+    struct stat status;
+    if (stat(path, &status) != 0 || (uint64_t)status.st_size != api_built_in->size)
+        return;
+    size_t room = ZSTD_compressBound(api_built_in->size);
+    g_autofree char *packed = g_malloc(room);
+    size_t size = ZSTD_compress(packed, room, api_built_in, api_built_in->size, API_LEVEL);
+    if (!ZSTD_isError(size))
         file_replace(path, packed, size);
-    }
 }
 
-int packer_finish(struct packer *packer, bool *was_said, GHashTable **stems) {
+struct packing packer_finish(struct packer *packer) {
+    packer->is_finishing = true;
     survey(packer);
     FOR_EACH_VALUE (struct source, source, packer->sources) {
         if (!source->packs)
             continue;
+        if (source->ring.header->worth == WORTH_KEEPING)
+            g_hash_table_add(packer->stems, g_strdup(source->stem));
         g_clear_pointer(&source->packs, packs_free);
-        __atomic_store_n(&source->ring.header->launcher, 0, __ATOMIC_RELAXED);
+        __atomic_store_n(&source->ring.header->packer, 0, __ATOMIC_RELAXED);
     }
-    compress_descriptions(packer);
-    int error = packer->error;
-    *was_said = packer->was_said;
-    *stems = packer->stems;
+    compress_description(packer);
+    struct packing packing = {packer->error, packer->was_said, packer->stems};
     g_hash_table_destroy(packer->sources);
     g_free(packer->trace_directory);
     g_free(packer->ring_directory);
     g_free(packer);
-    return error;
+    return packing;
 }
 
 void packer_attend(const char *ring_link, compactor *compact) {
@@ -309,16 +339,15 @@ void packer_attend(const char *ring_link, compactor *compact) {
     g_autofree char *trace_directory = g_path_get_dirname(ring_link);
     g_autofree char *ring_directory = g_path_get_dirname(ring_path ? ring_path : ring_link);
     g_autofree char *name = g_path_get_basename(ring_link);
-    struct packer *packer = packer_new(trace_directory, ring_directory, compact);
+    struct packer *packer = packer_new(trace_directory, ring_directory, getpid(), compact);
     struct source *source = g_str_has_suffix(name, RING_SUFFIX) ? add_source(packer, name) : NULL;
     packer->looks_for_rings = false;
     if (source) {
         source->packs = packs_new(source->stem, compact);
-        __atomic_store_n(&source->ring.header->launcher, (uint64_t)getpid(), __ATOMIC_RELAXED);
+        __atomic_store_n(&source->ring.header->packer, (uint64_t)getpid(), __ATOMIC_RELAXED);
     }
     while (g_hash_table_size(packer->sources))
         g_usleep((gulong)packer_poll(packer));
-    g_autoptr(GHashTable) stems = NULL;
-    packer_finish(packer, &(bool){false}, &stems);
+    g_hash_table_unref(packer_finish(packer).stems);
     free(ring_path);
 }

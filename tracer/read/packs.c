@@ -1,5 +1,6 @@
 #include "tracer/read/packs.h"
 
+#include "tracer/format/disk.h"
 #include "tracer/read/block.h"
 #include "tracer/read/each.h"
 #include "tracer/read/files.h"
@@ -104,7 +105,7 @@ void packs_free(struct packs *packs) {
     g_free(packs);
 }
 
-static uint64_t stored_bytes(const struct packs *packs) {
+static uint64_t packed_bytes(const struct packs *packs) {
     g_autofree char *kept = g_strconcat(packs->stem, KEPT_SUFFIX, NULL);
     int64_t bytes = file_bytes(kept);
     for (unsigned number = packs->oldest; number <= packs->newest; number++) {
@@ -123,7 +124,7 @@ bool packs_have_room(struct packs *packs, struct ring_header *header, bool may_w
         bool is_full = is_past(header, FULL_SHARE);
         if (packs->doomed && (g_atomic_int_get(&packs->is_done) || (may_wait && is_full))) {
             end_compaction(packs);
-            __atomic_store_n(&header->packed_bytes, stored_bytes(packs), __ATOMIC_RELAXED);
+            __atomic_store_n(&header->packed_bytes, packed_bytes(packs), __ATOMIC_RELAXED);
         }
         // Once the process is over, nothing is removed that fits.
         if (!packs->doomed && !packs->error && packs->oldest < packs->newest &&
@@ -153,7 +154,9 @@ bool packs_append(struct packs *packs, struct ring_header *header, enum block_ki
         g_autofree char *path = pack_path(packs->stem, packs->newest);
         packs->file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     }
-    size_t size = packs->file < 0 ? 0 : block_append(packs->file, kind, stream, chunk);
+    size_t size = packs->file >= 0 && disk_has_room(packs->file, CHUNK_BYTES, stored_bytes(header))
+                      ? block_append(packs->file, kind, stream, chunk)
+                      : 0;
     if (!size)
         packs->error = errno;
     packs->newest_bytes += size;

@@ -4,6 +4,7 @@
 #include "tracer/read/block.h"
 #include "tracer/read/files.h"
 #include "tracer/read/kept.h"
+#include "tracer/read/resources.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -41,7 +42,7 @@ struct process *process_new(struct trace *trace, const char *stem) {
     process->streams = g_ptr_array_new_with_free_func(free_stream);
     process->call_streams = g_ptr_array_new();
     process->storage = g_ptr_array_new_with_free_func(g_free);
-    process->files = g_array_new(FALSE, FALSE, sizeof(int));
+    process->files = g_array_new(FALSE, FALSE, sizeof(struct block_file));
     return process;
 }
 
@@ -53,7 +54,10 @@ void process_add_ring(struct process *process, const char *path) {
         return;
     }
     process->is_running = liveness_of(ring.header) == PROCESS_RUNS;
+    process->has_ring = true;
     process->lacks_end = false;
+    process->lost_calls = ring.header->lost_calls;
+    process->first_lost_ticks = ring.header->first_lost_ticks;
     process->packer_trouble = ring.header->packer_trouble;
     process->stop_errno = (int)ring.header->stop_errno;
     if (!process->is_running && ring.streams < ring.header->streams)
@@ -73,23 +77,17 @@ void process_add_ring(struct process *process, const char *path) {
         }
     }
     g_free(chunk);
-    process->counted = g_new0(uint64_t, MAX_FUNCTIONS);
+    process->counted = ring.streams > 1 ? g_new0(uint64_t, MAX_FUNCTIONS) : NULL;
     ring_file_count(&ring, process->counted);
     ring_file_unmap(&ring);
 }
 
-void process_add_blocks(struct process *process, const char *path) {
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+static void index_blocks(struct process *process, const char *path, int file) {
     struct stat status;
-    struct chunk_place place = {.file = file};
+    struct chunk_place place = {.file = process->files->len - 1};
     enum block_result result;
     g_autoptr(GByteArray) cut = g_byte_array_new();
-    // One that has just gone is in a file that is read later.
-    if (file < 0 && errno != ENOENT)
-        trace_add_problem(process->trace, "cannot read %s: %s", base_name(path), strerror(errno));
-    if (file >= 0)
-        g_array_append_val(process->files, file);
-    if (file < 0 || fstat(file, &status) != 0)
+    if (fstat(file, &status) != 0)
         return;
     while ((result = block_read_header(file, place.offset, status.st_size, &place.block)) ==
            BLOCK_FOUND) {
@@ -107,6 +105,8 @@ void process_add_blocks(struct process *process, const char *path) {
             process->last_seen_unix_ns = (int64_t)(place.block.chunk.sequence & INT64_MAX / 2);
             process->stop_errno = (int)place.block.stream;
             process->packer_trouble = place.block.chunk.failures;
+            process->lost_calls = place.block.chunk.calls_before;
+            process->first_lost_ticks = place.block.chunk.opened.ticks;
         } else if (place.block.kind == BLOCK_COUNTED &&
                    place.block.chunk.used == MAX_FUNCTIONS * sizeof(uint64_t)) {
             g_free(process->counted);
@@ -124,6 +124,24 @@ void process_add_blocks(struct process *process, const char *path) {
                           (long)place.offset);
 }
 
+void process_add_blocks(struct process *process, const char *path) {
+    int file = open_for_reading(path);
+    if (file < 0) {
+        // One that has just gone is in a file that is read later.
+        if (errno != ENOENT)
+            trace_add_problem(process->trace, "cannot read %s: %s", base_name(path),
+                              strerror(errno));
+        return;
+    }
+    g_array_append_vals(process->files, &(struct block_file){g_strdup(path), file}, 1);
+    index_blocks(process, path, file);
+    // While a process has its ring, a packer may replace its other files.
+    if (!descriptor_reserve(process->has_ring || process->has_remote_ring)) {
+        g_array_index(process->files, struct block_file, process->files->len - 1).descriptor = -1;
+        close(file);
+    }
+}
+
 // The kept ones first; then by sequence, and of two copies the longer first.
 static int compare_chunks(const void *first, const void *second) {
     const struct block_header *a = &((const struct chunk_place *)first)->block;
@@ -134,11 +152,13 @@ static int compare_chunks(const void *first, const void *second) {
                                                   : COMPARE(b->chunk.used, a->chunk.used);
 }
 
-static void order_chunks(struct stream *stream) {
+void stream_order_chunks(struct stream *stream) {
     g_array_sort(stream->chunks, compare_chunks);
     struct chunk_place *places = (struct chunk_place *)stream->chunks->data;
     uint64_t next_kept = 0;
-    uint64_t next_chunk = stream->first_sequence;
+    // A window has let go of its first chunks on purpose.
+    uint64_t next_chunk = stream == stream->process->window && places ? places->block.chunk.sequence
+                                                                      : stream->first_sequence;
     unsigned count = 0;
     for (struct chunk_place *place = places; place && place < places + stream->chunks->len;
          place++) {
@@ -173,7 +193,7 @@ unsigned stream_chunk_of(const struct stream *stream, uint64_t number) {
     return stream_root_chunk(stream, index);
 }
 
-void process_order_chunks(struct process *process) {
+void process_check_end(struct process *process) {
     if (process->lacks_end &&
         g_get_real_time() * 1000 - process->seen_alive_unix_ns < ALIVE_FOR_NS) {
         process->lacks_end = false;
@@ -187,8 +207,6 @@ void process_order_chunks(struct process *process) {
                               ? "the newest calls of %s are on that machine's local disk"
                               : "the last records of %s are missing",
                           base_name(process->stem));
-    FOR_EACH (struct stream, stream, process->streams)
-        order_chunks(stream);
 }
 
 void process_add_damage(const struct process *process) {
@@ -198,25 +216,38 @@ void process_add_damage(const struct process *process) {
 bool chunk_read(const struct process *process, const struct chunk_place *place, void *bytes) {
     __atomic_add_fetch(&process->trace->chunks_read, 1, __ATOMIC_RELAXED);
     if (place->bytes)
-        memcpy(bytes, place->bytes, place->block.chunk.used);
-    else if (!block_read(place->file, place->offset, &place->block, bytes)) {
+        return memcpy(bytes, place->bytes, place->block.chunk.used);
+    const struct block_file *file = &g_array_index(process->files, struct block_file, place->file);
+    int descriptor = file->descriptor >= 0 ? file->descriptor : open_for_reading(file->path);
+    bool is_read = block_read(descriptor, place->offset, &place->block, bytes);
+    if (descriptor < 0)
+        trace_add_problem(process->trace, "%s went away while it was being read",
+                          base_name(file->path));
+    else if (!is_read)
         process_add_damage(process);
-        return false;
-    }
-    return true;
+    if (descriptor != file->descriptor)
+        close(descriptor);
+    return is_read;
 }
 
 void process_free(struct process *process) {
-    GPtrArray *arrays[] = {process->streams,     process->events,  process->libraries,
-                           process->searches,    process->devices, process->storage,
-                           process->call_streams};
+    GPtrArray *arrays[] = {process->streams,      process->events,    process->libraries,
+                           process->searches,     process->devices,   process->storage,
+                           process->call_streams, process->exceptions};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_clear_pointer(&arrays[i], g_ptr_array_unref);
     g_clear_pointer(&process->stacks, g_hash_table_unref);
     g_clear_pointer(&process->work_names, g_hash_table_unref);
     g_clear_pointer(&process->codes, g_hash_table_unref);
-    for (unsigned i = 0; i < process->files->len; i++)
-        close(g_array_index(process->files, int, i));
+    g_clear_pointer(&process->libraries_by_id, g_hash_table_unref);
+    for (unsigned i = 0; i < process->files->len; i++) {
+        struct block_file *file = &g_array_index(process->files, struct block_file, i);
+        if (file->descriptor >= 0) {
+            close(file->descriptor);
+            descriptor_return();
+        }
+        g_free(file->path);
+    }
     g_array_unref(process->files);
     json_decref(process->tallies);
     g_free(process->counted);

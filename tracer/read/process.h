@@ -8,14 +8,15 @@ struct process *process_new(struct trace *trace, const char *stem);
 void process_add_ring(struct process *process, const char *path);
 void process_add_blocks(struct process *process, const char *path);
 // After its last file.
-void process_order_chunks(struct process *process);
+void process_check_end(struct process *process);
+void stream_order_chunks(struct stream *stream);
 void process_free(struct process *process);
 
 void process_add_damage(const struct process *process);
 // Reads a chunk's records. If that fails, says so among the trace's problems.
 bool chunk_read(const struct process *process, const struct chunk_place *place, void *bytes);
 
-// Returns false if nothing of the process can be read.
+// Orders all of its chunks, too. Returns false if nothing of the process can be read.
 bool catalog_read(struct process *process);
 // Once `start_ns` is known: gives the events their times and builds the tables.
 void catalog_interpret(struct process *process);

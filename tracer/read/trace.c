@@ -1,6 +1,8 @@
 #include "tracer/read/trace.h"
 
+#include "tracer/format/directory.h"
 #include "tracer/format/liveness.h"
+#include "tracer/read/endings.h"
 #include "tracer/read/files.h"
 #include "tracer/read/process.h"
 
@@ -21,10 +23,12 @@ void trace_add_problem(struct trace *trace, const char *format, ...) {
     va_end(arguments);
     static GMutex lock;
     g_mutex_lock(&lock);
-    if (g_ptr_array_find_with_equal_func(trace->problems, problem, g_str_equal, NULL))
+    if (g_hash_table_contains(trace->known_problems, problem)) {
         g_free(problem);
-    else
+    } else {
+        g_hash_table_add(trace->known_problems, problem);
         g_ptr_array_add(trace->problems, problem);
+    }
     g_mutex_unlock(&lock);
 }
 
@@ -35,11 +39,11 @@ static char *check_version(const char *path) {
     if (access(path, F_OK) != 0 || (access(run, R_OK) != 0 && errno == EACCES))
         return g_strdup_printf("cannot read %s: %s", path, strerror(errno));
     if (!g_file_test(run, G_FILE_TEST_IS_REGULAR) || !read_small_file(run, text, sizeof text) ||
-        !g_str_has_prefix(text, "cutrace "))
+        !run_file_version(text))
         return g_strdup_printf("%s is not a trace: that is a directory with a file named " RUN_FILE
                                " from cutrace",
                                path);
-    unsigned long version = strtoul(text + strlen("cutrace "), NULL, 10);
+    unsigned long version = run_file_version(text);
     if (version != TRACE_VERSION)
         return g_strdup_printf("%s has trace format %lu and this cutrace reads format %d; use a "
                                "newer cutrace",
@@ -56,7 +60,7 @@ char *trace_find_newest(const char *directory) {
         struct stat status;
         char text[16];
         if (stat(run, &status) != 0 || !S_ISREG(status.st_mode) ||
-            !read_small_file(run, text, sizeof text) || !g_str_has_prefix(text, "cutrace "))
+            !read_small_file(run, text, sizeof text) || !run_file_version(text))
             continue;
         int64_t ns = status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec;
         if (!newest || ns > newest_ns) {
@@ -111,7 +115,7 @@ static GHashTable *index_files(struct trace *trace, GHashTable *only) {
 static void read_processes(struct trace *trace, GHashTable *only) {
     g_autoptr(GHashTable) found = index_files(trace, only);
     FOR_EACH_VALUE (struct process, process, found) {
-        process_order_chunks(process);
+        process_check_end(process);
         if (catalog_read(process)) {
             g_ptr_array_add(trace->processes, process);
             continue;
@@ -122,10 +126,6 @@ static void read_processes(struct trace *trace, GHashTable *only) {
         process_free(process);
     }
     g_ptr_array_sort(trace->processes, compare_starts);
-}
-
-static char *process_key(const char *host, uint64_t pid_namespace, pid_t pid) {
-    return g_strdup_printf("%d %" G_GUINT64_FORMAT " %s", pid, pid_namespace, host);
 }
 
 bool processes_are_neighbours(const struct process *a, const struct process *b) {
@@ -155,63 +155,16 @@ static void find_ranks(struct trace *trace) {
     }
 }
 
-// Returns each pid's last process.
-static GHashTable *relate_processes(struct trace *trace) {
-    GHashTable *latest = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    FOR_EACH (struct process, process, trace->processes) {
-        g_autofree char *parent =
-            process_key(process->host, process->pid_namespace, process->parent_pid);
-        char *key = process_key(process->host, process->pid_namespace, process->pid);
-        struct process *before = g_hash_table_lookup(latest, key);
-        if (before && !before->called_exit && !process->was_forked) {
-            before->was_replaced = true;
-            before->is_running = false;
-        }
-        process->forked_from = process->was_forked ? g_hash_table_lookup(latest, parent) : NULL;
-        if (process->forked_from) {
-            process->arguments = process->forked_from->arguments;
-            if (!process->environment)
-                process->environment = process->forked_from->environment;
-        }
-        g_hash_table_insert(latest, key, process);
-    }
-    return latest;
-}
-
-static void read_launch(struct trace *trace, const char *path, GHashTable *latest) {
-    json_auto_t *launch =
-        g_file_test(path, G_FILE_TEST_IS_REGULAR) ? json_load_file(path, 0, NULL) : NULL;
-    const char *host;
-    int pid;
-    int status;
-    int signal;
-    json_int_t end_unix_ns;
-    json_t *facts = NULL;
-    if (json_unpack(launch, "{ss si si si sI s?o}", "host", &host, "pid", &pid, "status", &status,
-                    "signal", &signal, "end_unix_ns", &end_unix_ns, "facts", &facts) != 0) {
-        trace_add_problem(trace, "%s is damaged", base_name(path));
-        return;
-    }
-    json_object_update_recursive(trace->facts, facts);
-    trace->has_ended = true;
-    trace->has_failed |= status != 0;
-    g_autofree char *key = process_key(
-        host, (uint64_t)json_integer_value(json_object_get(launch, "pid_namespace")), pid);
-    struct process *process = g_hash_table_lookup(latest, key);
-    if (!process)
-        return;
-    process->is_launched = true;
-    process->status = status;
-    process->signal = signal;
-    process->end_ns = MAX(end_unix_ns, trace->unix_ns) - trace->unix_ns;
-}
-
 static struct trace *open_processes(const char *path, GHashTable *only) {
     struct trace *trace = g_new0(struct trace, 1);
     trace->path = g_strdup(path);
     trace->processes = g_ptr_array_new_with_free_func((GDestroyNotify)process_free);
     trace->streams = g_ptr_array_new();
     trace->problems = g_ptr_array_new_with_free_func(g_free);
+    trace->known_problems = g_hash_table_new(g_str_hash, g_str_equal);
+    trace->incidents = g_ptr_array_new_with_free_func(g_free);
+    trace->survivors = g_ptr_array_new_with_free_func(g_free);
+    name_read_tag(path, trace->tag);
     trace->remarks = g_ptr_array_new_with_free_func(g_free);
     trace->descriptions =
         g_hash_table_new_full(hash_number, NULL, NULL, (GDestroyNotify)description_free);
@@ -233,28 +186,31 @@ static struct trace *open_processes(const char *path, GHashTable *only) {
         if (process->stop_errno && process->stop_errno != ECANCELED)
             trace_add_problem(trace, "recording of process %d stopped early: %s", process->pid,
                               strerror(process->stop_errno));
+        if (process->lost_calls)
+            trace_add_problem(trace,
+                              "%" G_GUINT64_FORMAT " calls of process %d were not recorded: more "
+                              "threads were inside calls at once than --max-size has room for",
+                              process->lost_calls, process->pid);
         if (process->packer_trouble)
             g_ptr_array_add(
                 trace->remarks,
                 g_strdup_printf(
-                    "the launcher was %s while process %d ran, which went on recording by itself",
+                    "the packer was %s while process %d ran, which went on recording by itself",
                     process->packer_trouble == PACKER_WAS_STOPPED ? "stopped" : "killed",
                     process->pid));
         for (unsigned i = CATALOG_STREAM + 1; process->description && i < process->streams->len;
              i++)
             if (((struct stream *)process->streams->pdata[i])->chunks->len &&
-                process->streams->pdata[i] != process->work_stream)
+                process->streams->pdata[i] != process->work_stream &&
+                process->streams->pdata[i] != process->window)
                 g_ptr_array_add(process->call_streams, process->streams->pdata[i]);
         g_ptr_array_extend(trace->streams, process->call_streams, NULL, NULL);
     }
     g_ptr_array_sort(trace->streams, compare_streams);
     for (unsigned i = 0; i < trace->streams->len; i++)
         ((struct stream *)trace->streams->pdata[i])->number = i + 1;
-    g_autoptr(GHashTable) latest = relate_processes(trace);
+    endings_read(trace, launches, !only);
     find_ranks(trace);
-    FOR_EACH_VALUE (const GPtrArray, paths, launches)
-        FOR_EACH (const char, launch, paths)
-            read_launch(trace, launch, latest);
     return trace;
 }
 
@@ -278,6 +234,9 @@ void trace_close(struct trace *trace) {
     g_ptr_array_unref(trace->processes);
     g_ptr_array_unref(trace->streams);
     g_ptr_array_unref(trace->problems);
+    g_hash_table_unref(trace->known_problems);
+    g_ptr_array_unref(trace->incidents);
+    g_ptr_array_unref(trace->survivors);
     g_ptr_array_unref(trace->remarks);
     g_hash_table_unref(trace->descriptions);
     json_decref(trace->facts);
@@ -297,7 +256,17 @@ const char *process_variable(const struct process *process, const char *name) {
 
 const struct library *process_library_at(const struct process *process, uint64_t address,
                                          int64_t time_ns) {
-    FOR_EACH (const struct library, library, process->libraries)
+    // They are in the order of their loading.
+    guint loaded = 0;
+    for (guint end = process->libraries->len; loaded < end;) {
+        guint middle = (loaded + end) / 2;
+        if (((const struct library *)process->libraries->pdata[middle])->loaded_ns <= time_ns)
+            loaded = middle + 1;
+        else
+            end = middle;
+    }
+    for (const struct library *library = loaded ? process->libraries->pdata[loaded - 1] : NULL;
+         library; library = library->previous)
         if (address >= library->start && address < library->end && time_ns <= library->unloaded_ns)
             return library;
     return NULL;

@@ -1,6 +1,7 @@
 // A trace, opened: its processes and all that their catalogs say. Calls are read with cursor.h.
 #pragma once
 
+#include "tracer/format/names.h"
 #include "tracer/read/description.h"
 #include "tracer/read/each.h"
 #include "tracer/read/event.h"
@@ -13,8 +14,13 @@ struct chunk_place {
     struct block_header block;
     uint8_t *bytes;
     off_t offset;
-    int file;
+    unsigned file; // among the process's
     bool follows_gap, is_skipped;
+};
+
+struct block_file {
+    char *path;
+    int descriptor; // or -1 if it is opened for each read
 };
 
 struct stream {
@@ -45,12 +51,13 @@ struct search {
 };
 
 struct library {
-    uint64_t id, bias, start, end, file_size, file_time;
+    uint64_t id, bias, start, end, file_size, file_time, file_time_ns;
     const char *path, *soname;
     char *version; // as the library gave it, or NULL
     unsigned major, minor;
     const struct search *search; // NULL for the program, and for what a fork inherited
     int64_t loaded_ns, unloaded_ns;
+    const struct library *previous; // the last before it that was still loaded; or NULL
     bool is_gpu_library;
     enum api_library kind;
 };
@@ -69,42 +76,60 @@ struct process {
     bool is_running, was_replaced; // by exec
     bool was_forked, reached_main;
     bool called_exit;
-    bool is_launched;           // by the launcher itself, which saw how it ended
+    bool is_launched;           // by the launcher itself
+    bool was_seen_ending;       // by the launcher, or by its parent
+    uint64_t processor_ns;      // that it had used when it decided to end; or zero
     int status, signal;         // -1 and 0 where unknown
     int64_t end_ns;             // the last moment at which it is known to have run
     int64_t seen_alive_unix_ns; // by the packer of another host; or zero
     int64_t last_seen_unix_ns;  // by its packer, before it ended; or zero
     int stop_errno;
     enum packer_trouble packer_trouble;
-    uint64_t removed_calls, kept_calls; // by --max-size; the kept are counted at the top level
-    json_t *tallies;                    // see analyzers/model/tallies.h; or NULL
-    bool has_partial_catalog, has_remote_ring;
-    bool lacks_end; // its last records are lost
+    uint64_t removed_calls, kept_calls;    // by --max-size; the kept are counted at the top level
+    json_t *tallies;                       // see analyzers/model/tallies.h; or NULL
+    uint64_t lost_calls, first_lost_ticks; // those for which no stream was free
+    bool has_partial_catalog, has_ring, has_remote_ring;
+    bool lacks_newest_events; // its catalog filled up, and had no window
+    bool lacks_end;           // its last records are lost
 
     const struct description *description; // NULL if it made no call
     GPtrArray *streams;                    // the catalog's first
     GPtrArray *call_streams;               // those of the others that have calls
+    struct stream *window;                 // with the newest events of a full catalog; or NULL
     struct stream *work_stream;            // under --kernels; or NULL
     uint64_t *counted;                     // by function, or NULL
-    GPtrArray *events, *libraries, *searches;
+    GPtrArray *events; // but for those of which there can be many, which have tables
+    GPtrArray *libraries, *searches;
     GHashTable *stacks, *codes, *work_names; // events, by id
-    GPtrArray *devices;                      // events, by ordinal
+    GHashTable *libraries_by_id;
+    GPtrArray *exceptions; // EVENT_EXCEPTION and EVENT_QUOTED_TRACEBACK
+    GPtrArray *devices;    // events, by ordinal
 
     struct clock_pair first_clock, last_clock;
     int64_t unix_ns;
     double ns_per_tick;
     GPtrArray *storage;
-    GArray *files; // descriptors
+    GArray *files; // of struct block_file
+};
+
+// A process that outlived the launcher, still runs, and has no records.
+struct survivor {
+    pid_t pid;
+    char name[];
 };
 
 struct trace {
-    char *path;
+    char *path, tag[TAG_BYTES];
     GPtrArray *processes; // in order of their start
     GPtrArray *streams;   // those with calls, by number less one
     GPtrArray *problems;  // what is missing or damaged, as sentences
     GPtrArray *remarks;   // what befell the recording without loss
+    GHashTable *known_problems;
+    GPtrArray *incidents; // of struct incident: those that are about no process of the trace
+    GPtrArray *survivors; // of struct survivor
     GHashTable *descriptions;
     json_t *facts;              // about the recording machine; see analyzers/machine/facts.h
+    bool has_unrecorded;        // a process has said that its recording stopped
     bool has_ranks, has_hosts;  // more than one
     uint64_t chunks_read;       // so far, by all threads
     bool has_ended, has_failed; // as a launcher saw it

@@ -1,6 +1,6 @@
 #include "tracer/record/call.h"
 
-#include "tracer/record/privacy.h"
+#include "tracer/format/privacy.h"
 
 #include <sys/param.h>
 
@@ -8,6 +8,8 @@ enum {
     CAPTURE_MAX_BYTES = 4096,
     CAPTURES_MAX_BYTES = RECORD_MAX_BYTES - 1024, // leaves room for the sizes and the result
 };
+
+bool (*record_is_on_device)(uint64_t address);
 
 static uint64_t word_sizes_of(const struct api_function *function) {
     enum { MOST_WORDS = 31 };
@@ -32,7 +34,7 @@ uint8_t *record_by_table(uint8_t *at, const struct signature *signature, const v
         const uint8_t *from = (const uint8_t *)registers + (param->slot & SLOT_OFFSET);
         size_t step = param->slot & SLOT_IS_SPREAD ? 4 : 8;
         if (param->slot & SLOT_IS_INDIRECT)
-            memcpy(at, *(const void *const *)from, param->size);
+            peek(memset(at, 0, param->size), *(const void *const *)from, param->size);
         else
             for (size_t done = 0; done < param->size; done += step, from += 8)
                 memcpy(at + done, from, 8);
@@ -57,7 +59,8 @@ struct signature signature_of(uint32_t function) {
 struct source {
     const struct signature *signature;
     const void *registers;
-    struct readable *known;
+    struct live_range live;
+    char *scratch; // the stream's
 };
 
 static int64_t integer_argument(const struct source *source, unsigned param) {
@@ -68,8 +71,8 @@ static int64_t integer_argument(const struct source *source, unsigned param) {
 // Most sizes are a few words, for which a call into libc costs more than the copy.
 static inline bool fetch(const struct source *source, uint64_t address, void *value, size_t size) {
     const char *from = (const char *)address;
-    if (!from || !is_readable(source->known, from, size))
-        return false;
+    if (!is_live(source->live, from, size))
+        return peek(value, from, size);
     char *to = value;
     if (size < 8 || size > 32) {
         memcpy(to, from, size);
@@ -96,24 +99,16 @@ __attribute__((noinline)) static size_t copy_texts(const struct source *source,
         if (capture->length_kind != LENGTH_TEXT &&
             !fetch(source, pointer + 8 * (uint64_t)i, &text, sizeof text))
             return CAPTURE_ABSENT;
-        if (!is_readable(source->known, (const void *)text, 1))
+        if (!peek_text(source->live, source->scratch, (const char *)text, SCRATCH_BYTES))
             return CAPTURE_ABSENT;
-        if (size + 1 >= room)
+        if (room - size < LEAST_MASKED_BYTES)
             return size | CAPTURE_TRUNCATED;
-        size_t most = room - size - 1;
-        if (capture->length_kind != LENGTH_TEXTS) {
-            size += readable_copy_text(source->known, to + size, (const char *)text, most);
-        } else {
-            // A compiler's options may hold secrets as a command line's do.
-            size_t length = readable_copy_text(source->known, NULL, (const char *)text, most);
-            if (length + sizeof "***" > most ||
-                !is_readable(source->known, (const char *)text + length, 1))
-                return size | CAPTURE_TRUNCATED;
-            size += copy_masked(to + size, most, (const char *)text, NULL);
-        }
-        to[size++] = '\0';
+        bool is_cut;
+        size += copy_masked(to + size, room - size, source->scratch, NULL, &is_cut) + 1;
+        if (is_cut)
+            return size | CAPTURE_TRUNCATED;
     }
-    return size == room ? size | CAPTURE_TRUNCATED : size;
+    return size;
 }
 
 static size_t copy_elements(const struct source *source, const struct api_capture *capture,
@@ -147,9 +142,18 @@ static size_t copy_elements(const struct source *source, const struct api_captur
     return fits ? size : size | CAPTURE_TRUNCATED;
 }
 
-uint8_t *record_captures(uint8_t *at, const struct signature *signature, const void *registers,
-                         bool succeeded, struct readable *known) {
-    const struct source source = {signature, registers, known};
+__attribute__((noinline)) static bool is_on_device(const struct signature *signature,
+                                                   unsigned capture, uint64_t pointer) {
+    return capture < CHAR_BIT && signature_function(signature)->factors >> capture & 1 &&
+           record_is_on_device && record_is_on_device(pointer);
+}
+
+uint8_t *record_captures(struct stream_writer *stream, uint8_t *at,
+                         const struct signature *signature, const void *registers, bool succeeded) {
+    // A call that failed may have been given a guard page that lies among the frames.
+    const struct source source = {signature, registers,
+                                  succeeded ? live_stack(registers) : (struct live_range){0},
+                                  stream->scratch};
     const struct api_capture *capture = signature->captures;
     size_t room = CAPTURES_MAX_BYTES;
     for (unsigned i = 0; i < signature->capture_count; i++, capture++) {
@@ -157,7 +161,8 @@ uint8_t *record_captures(uint8_t *at, const struct signature *signature, const v
         uint8_t *to = at + sizeof(uint16_t);
         uint16_t size = CAPTURE_ABSENT;
         // After a failure an output may still hold whatever the program had there.
-        if (pointer && (succeeded || !capture->is_output)) {
+        if (pointer && (succeeded || !capture->is_output) &&
+            (is_live(source.live, (void *)pointer, 1) || !is_on_device(signature, i, pointer))) {
             size_t most = MIN(room, CAPTURE_MAX_BYTES);
             size = (uint16_t)(capture->length_kind >= LENGTH_TEXT
                                   ? copy_texts(&source, capture, pointer, (char *)to, most)

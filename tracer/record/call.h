@@ -1,11 +1,11 @@
 // Writes a call's two records from the registers that it was made with.
 //
 // The entry has the arguments themselves and is published before the call is made. What they
-// point at is read afterwards, when the status tells how far the pointers can be trusted.
+// point at is read afterwards, when the status tells whether the outputs have been written.
 #pragma once
 
 #include "tracer/api/abi.h"
-#include "tracer/record/readable.h"
+#include "tracer/record/peek.h"
 #include "tracer/record/ring.h"
 
 #include <string.h>
@@ -37,8 +37,12 @@ static inline uint64_t argument_word(const struct signature *signature, const vo
 }
 
 uint8_t *record_by_table(uint8_t *at, const struct signature *signature, const void *registers);
-uint8_t *record_captures(uint8_t *at, const struct signature *signature, const void *registers,
-                         bool succeeded, struct readable *known);
+uint8_t *record_captures(struct stream_writer *stream, uint8_t *at,
+                         const struct signature *signature, const void *registers, bool succeeded);
+
+// If it is set, a factor that it places on the GPU is not read. That would race with the kernels,
+// and move a managed page.
+extern bool (*record_is_on_device)(uint64_t address);
 
 // Reserves a record, and returns it with its time filled in.
 static inline uint8_t *record_begin(struct stream_writer *stream, uint64_t ticks) {
@@ -77,13 +81,13 @@ static inline const uint8_t *record_enter(struct stream_writer *stream,
 
 static inline const uint8_t *record_leave(struct stream_writer *stream,
                                           const struct signature *signature, const void *registers,
-                                          uint64_t ticks, bool succeeded, struct readable *known) {
+                                          uint64_t ticks, bool succeeded) {
     uint8_t *record = record_begin(stream, ticks);
     uint8_t *at = record + sizeof(struct leave_record);
     memcpy(at, (const uint8_t *)registers + signature->result_slot, 16);
     at += signature->result_size;
     if (signature->capture_count)
-        at = record_captures(at, signature, registers, succeeded, known);
+        at = record_captures(stream, at, signature, registers, succeeded);
     stream_commit(stream, RECORD_LEAVE, (uint8_t)--stream->depth, at);
     return record;
 }

@@ -15,10 +15,22 @@ void clock_choose(void) {
     clock_uses_counter = strncmp(sources, "tsc ", 4) == 0 || strstr(sources, " tsc ");
 }
 
-uint64_t clock_monotonic_ns(void) {
+static uint64_t read_ns(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+uint64_t clock_monotonic_ns(void) {
+    return read_ns(CLOCK_MONOTONIC);
+}
+
+uint64_t clock_unix_ns(void) {
+    return read_ns(CLOCK_REALTIME);
+}
+
+uint64_t clock_processor_ns(void) {
+    return read_ns(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 struct clock_pair clock_read_both(void) {

@@ -9,6 +9,9 @@ extern bool clock_uses_counter;
 
 void clock_choose(void);
 uint64_t clock_monotonic_ns(void);
+uint64_t clock_unix_ns(void);
+// The processor time that the process has used.
+uint64_t clock_processor_ns(void);
 struct clock_pair clock_read_both(void);
 
 // A tick is a few nanoseconds. Finer bits would be noise, which does not compress.

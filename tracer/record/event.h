@@ -17,8 +17,9 @@ struct event_parts {
     .texts = (const char *const[]){__VA_ARGS__},                                                   \
     .text_count = sizeof((const char *const[]){__VA_ARGS__}) / sizeof(char *)
 
-// What does not fit in one record is cut off. `time` is NULL for a note.
-void event_write(struct stream_writer *stream, enum event_kind kind, const struct clock_pair *time,
-                 struct event_parts parts);
+// Secrets are masked, and what does not fit in one record is cut off. `time` is NULL for a note.
+// Returns the record's size.
+size_t event_write(struct stream_writer *stream, enum event_kind kind,
+                   const struct clock_pair *time, struct event_parts parts);
 
 #define NOTE(stream, kind, ...) event_write(stream, kind, NULL, (struct event_parts){__VA_ARGS__})

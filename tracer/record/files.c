@@ -1,5 +1,7 @@
 #include "tracer/record/files.h"
 
+#include "tracer/format/disk.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fs.h>
@@ -57,7 +59,8 @@ void *file_map_more(const char *path, int flags, off_t offset, size_t size) {
         syscall(SYS_ioctl, file, FS_IOC_SETFLAGS, &(int){FS_NOCOW_FL});
     // The format's pages are 4 KiB, and the processor's may be 64.
     size_t before = (size_t)(offset % getpagesize());
-    if (file >= 0 && may_grow(file, size) && allocate(file, offset, size))
+    if (file >= 0 && may_grow(file, size) && disk_has_room(file, size, (uint64_t)offset) &&
+        allocate(file, offset, size))
         memory = mmap(NULL, before + size, PROT_READ | PROT_WRITE, MAP_SHARED, file,
                       offset - (off_t)before);
     // Read-ahead would fill the page cache with the parts that a short run never touches.
@@ -75,7 +78,8 @@ void file_unmap(void *memory, size_t size) {
     munmap((char *)memory - before, before + size);
 }
 
-int file_append(const char *path, const struct iovec *parts, int count, unsigned writers) {
+int file_append(const char *path, const struct iovec *parts, int count, unsigned writers,
+                uint64_t own) {
     size_t size = 0;
     for (int i = 0; i < count; i++)
         size += parts[i].iov_len;
@@ -83,8 +87,8 @@ int file_append(const char *path, const struct iovec *parts, int count, unsigned
     if (file < 0)
         return errno;
     errno = ENOSPC; // the reason for a short write
-    bool is_whole =
-        may_grow(file, size * writers) && syscall(SYS_writev, file, parts, count) == (long)size;
+    bool is_whole = may_grow(file, size * writers) && disk_has_room(file, size, own) &&
+                    syscall(SYS_writev, file, parts, count) == (long)size;
     int error = is_whole ? 0 : errno;
     syscall(SYS_close, file);
     return error;

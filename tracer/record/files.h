@@ -4,13 +4,16 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/types.h>
 #include <sys/uio.h>
 
 // Allocates a part of the file, and maps it shared. Returns NULL with errno set.
 void *file_map_more(const char *path, int flags, off_t offset, size_t size);
 void file_unmap(void *memory, size_t size);
-// Appends the parts; `writers` may be doing so at once. Returns zero or an errno.
-int file_append(const char *path, const struct iovec *parts, int count, unsigned writers);
+// Appends the parts; `writers` may be doing so at once, and the process's files have `own` bytes.
+// Returns zero or an errno.
+int file_append(const char *path, const struct iovec *parts, int count, unsigned writers,
+                uint64_t own);
 // One line on stderr, after "cutrace: ".
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));

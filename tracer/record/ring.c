@@ -1,5 +1,7 @@
 #include "tracer/record/ring.h"
 
+#include "tracer/format/disk.h"
+#include "tracer/format/incident.h"
 #include "tracer/format/liveness.h"
 #include "tracer/format/raw.h"
 #include "tracer/record/clock.h"
@@ -14,27 +16,50 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 enum { CHUNKS_A_WRITE = RING_CHUNKS - 1, MOST_RAW_FILE_BYTES = 4 << 20 };
 
 static struct {
+    const struct ring_settings *settings;
     struct ring_header *header;
     struct ring_slot *slots[MAX_STREAMS];
-    const char *trace_directory;
+    int error; // why recording stopped, or never began
+    bool has_complained;
+    uint64_t blob_bytes;
     char stem[PATH_MAX - 16], path[PATH_MAX], link[PATH_MAX], data_path[PATH_MAX];
 } ring;
 
+// A run says it once. Where the trace is gone, that falls to the first process or to the launcher.
+void ring_complain(void) {
+    if (!ring.error || __atomic_exchange_n(&ring.has_complained, true, __ATOMIC_RELAXED))
+        return;
+    int refusal = incident_add(&ring.settings->place,
+                               &(struct incident){INCIDENT_UNRECORDED, ring.error, .program = ""});
+    if (refusal == EEXIST || (refusal && refusal != EACCES && !ring.settings->is_first))
+        return;
+    say("recording of process %d stopped: %s", getpid(), strerror(ring.error));
+    if (ring.header)
+        ring.header->has_complained = true;
+}
+
 static void stop(int error) {
-    uint32_t none = 0;
-    if (!ring.header || __atomic_compare_exchange_n(&ring.header->stop_errno, &none, error, false,
-                                                    __ATOMIC_RELAXED, __ATOMIC_RELAXED))
-        say("recording of process %d stopped: %s", getpid(), strerror(error));
+    int none = 0;
+    if (!__atomic_compare_exchange_n(&ring.error, &none, error, false, __ATOMIC_RELAXED,
+                                     __ATOMIC_RELAXED) ||
+        !ring.header)
+        return;
+    __atomic_store_n(&ring.header->stop_errno, error, __ATOMIC_RELAXED);
+    if (ring.header->worth == WORTH_KEEPING)
+        ring_complain();
 }
 
 static bool is_recording(void) {
-    return ring.header && !__atomic_load_n(&ring.header->stop_errno, __ATOMIC_RELAXED);
+    return ring.header && !__atomic_load_n(&ring.error, __ATOMIC_RELAXED);
+}
+
+static uint64_t own_bytes(void) {
+    return stored_bytes(ring.header) + __atomic_load_n(&ring.blob_bytes, __ATOMIC_RELAXED);
 }
 
 static void *map_more(int flags, off_t offset, size_t size) {
@@ -44,30 +69,37 @@ static void *map_more(int flags, off_t offset, size_t size) {
     return memory;
 }
 
-bool ring_create(const char *trace_directory, const char *ring_directory, uint64_t launcher,
-                 uint64_t max_bytes) {
-    struct utsname system;
-    char name[128];
-    uname(&system);
-    snprintf(name, sizeof name, "%s-%d-%" PRIx64, system.nodename, getpid(), clock_monotonic_ns());
-    for (char *at = name; (at = strpbrk(at, "/" PART_MARK));)
-        *at = '_';
-    snprintf(ring.path, PATH_MAX, "%s/%s" RING_SUFFIX, ring_directory, name);
-    snprintf(ring.stem, sizeof ring.stem, "%s/%s", trace_directory, name);
+struct ring_header *ring_create(const struct ring_settings *settings,
+                                struct stream_writer *catalog) {
+    char name[STEM_BYTES];
+    const char *trace = settings->place.directory;
+    // The launcher removes its directory when it ends, and the program's children may outlive it.
+    const char *local = access(settings->ring_directory, F_OK) ? trace : settings->ring_directory;
+    size_t length = name_of_process(name, getpid(), settings->place.tag);
+    snprintf(name + length, sizeof name - length, "%" PRIx64, clock_monotonic_ns());
+    snprintf(ring.path, PATH_MAX, "%s/%s" RING_SUFFIX, local, name);
+    snprintf(ring.stem, sizeof ring.stem, "%s/%s", trace, name);
     snprintf(ring.link, PATH_MAX, "%s" RING_SUFFIX, ring.stem);
     snprintf(ring.data_path, PATH_MAX, "%s" DATA_SUFFIX, ring.stem);
-    ring.trace_directory = trace_directory;
+    ring.settings = settings;
+    ring.error = 0;
     ring.header = map_more(O_CREAT | O_EXCL, 0, PAGE_BYTES);
-    if (!ring.header)
-        return false;
-    if (strcmp(ring.path, ring.link) != 0 && symlink(ring.path, ring.link) != 0)
+    if (ring.header && strcmp(ring.path, ring.link) != 0 && symlink(ring.path, ring.link) != 0)
         stop(errno);
-    liveness_identify(ring.header);
+    if (!stream_open(catalog)) {
+        ring_discard();
+        return NULL;
+    }
+    const char *slash = strrchr(settings->program, '/');
+    snprintf(ring.header->program, sizeof ring.header->program, "%s",
+             slash ? slash + 1 : settings->program);
+    liveness_identify(ring.header, getpid());
     ring.header->version = TRACE_VERSION;
-    ring.header->launcher = launcher && process_state(launcher) ? launcher : 0;
-    ring.header->max_bytes = max_bytes;
+    ring.header->packer =
+        settings->packer && process_state(settings->packer) ? settings->packer : 0;
+    ring.header->max_bytes = disk_limit_size(trace, settings->max_bytes);
     __atomic_store_n(&ring.header->magic, RING_MAGIC, __ATOMIC_RELEASE);
-    return true;
+    return ring.header;
 }
 
 void ring_forget(void) {
@@ -90,18 +122,21 @@ void ring_discard(void) {
         raw_path(ring.path, ring.stem, CATALOG_STREAM, i);
         unlink(ring.path);
     }
-    // Destructors may still run, and must not bring the files back or complain.
-    ring.header->stop_errno = ECANCELED;
+    // For a packer that has it mapped.
+    if (ring.header)
+        ring.header->stop_errno = ECANCELED;
+    ring_forget();
 }
 
 void ring_store_api(const struct api *api) {
     static char path[PATH_MAX];
     static char partial[PATH_MAX + 8];
-    snprintf(path, sizeof path, "%s/" API_PREFIX "%016" PRIx64, ring.trace_directory, api->hash);
+    snprintf(path, sizeof path, "%s/" API_PREFIX "%016" PRIx64, ring.settings->place.directory,
+             api->hash);
     snprintf(partial, sizeof partial, "%s.api", ring.stem);
-    if (access(path, F_OK) == 0)
+    if (!is_recording() || access(path, F_OK) == 0)
         return;
-    int error = file_append(partial, &(struct iovec){(void *)api, api->size}, 1, 1);
+    int error = file_append(partial, &(struct iovec){(void *)api, api->size}, 1, 1, own_bytes());
     if (error || rename(partial, path) != 0) {
         stop(error ? error : errno);
         unlink(partial);
@@ -111,7 +146,9 @@ void ring_store_api(const struct api *api) {
 bool ring_store_blob(uint64_t id, const void *bytes, size_t size) {
     struct blob_header header = {id, size};
     struct iovec parts[] = {{&header, sizeof header}, {(void *)bytes, size}};
-    return is_recording() && file_append(ring.data_path, parts, 2, ring.header->streams) == 0;
+    __atomic_add_fetch(&ring.blob_bytes, size, __ATOMIC_RELAXED);
+    return is_recording() &&
+           file_append(ring.data_path, parts, 2, ring.header->streams, own_bytes()) == 0;
 }
 
 static void open_chunk(struct stream_writer *stream, struct chunk *chunk, uint64_t sequence) {
@@ -142,7 +179,7 @@ bool stream_open(struct stream_writer *stream) {
     ring.slots[index] = map_more(0, offset, sizeof(struct ring_slot));
     if (!ring.slots[index])
         return false;
-    memset(stream, 0, offsetof(struct stream_writer, path));
+    memset(stream, 0, offsetof(struct stream_writer, scratch));
     stream->slot = ring.slots[index];
     stream->index = index;
     stream->ticks = clock_ticks();
@@ -176,8 +213,8 @@ static bool make_room(struct stream_writer *stream) {
         }
         uint64_t oldest = load(&ring.slots[fullest]->first_raw);
         if (most && oldest < load(&ring.slots[fullest]->current_raw)) {
-            raw_path(stream->path, ring.stem, fullest, oldest);
-            raw_remove(header, ring.slots[fullest], stream->path, oldest);
+            raw_path(stream->scratch, ring.stem, fullest, oldest);
+            raw_remove(header, ring.slots[fullest], stream->scratch, oldest);
         } else if (stream->raw_bytes) {
             begin_raw_file(stream);
         } else {
@@ -187,12 +224,12 @@ static bool make_room(struct stream_writer *stream) {
     return true;
 }
 
-// Makes sure that the chunk about to be reused is in a file. The launcher may be saving it too:
+// Makes sure that the chunk about to be reused is in a file. The packer may be saving it too:
 // readers take either copy.
 static bool save_oldest(struct stream_writer *stream, uint64_t sequence) {
     struct ring_slot *slot = stream->slot;
     uint64_t saved = load(&slot->saved);
-    if (sequence < saved + RING_CHUNKS)
+    if (sequence < saved + RING_CHUNKS || slot->is_window)
         return true;
     struct block_header blocks[CHUNKS_A_WRITE];
     struct iovec parts[2 * CHUNKS_A_WRITE];
@@ -208,8 +245,8 @@ static bool save_oldest(struct stream_writer *stream, uint64_t sequence) {
     __atomic_add_fetch(&ring.header->raw_bytes, size, __ATOMIC_RELAXED);
     int error = 0;
     if (stream->index == CATALOG_STREAM || make_room(stream)) {
-        raw_path(stream->path, ring.stem, stream->index, slot->current_raw);
-        error = file_append(stream->path, parts, 2 * CHUNKS_A_WRITE, 1);
+        raw_path(stream->scratch, ring.stem, stream->index, slot->current_raw);
+        error = file_append(stream->scratch, parts, 2 * CHUNKS_A_WRITE, 1, own_bytes());
         stream->raw_bytes += size;
     } else {
         __atomic_sub_fetch(&ring.header->raw_bytes, size, __ATOMIC_RELAXED);
@@ -218,7 +255,7 @@ static bool save_oldest(struct stream_writer *stream, uint64_t sequence) {
         stop(error);
         return false;
     }
-    if (stream->raw_bytes <= size)
+    if (stream->raw_bytes <= size && ring.header->worth == WORTH_KEEPING)
         unattended_check(ring.header, ring.link);
     if (stream->raw_bytes >= MIN(MOST_RAW_FILE_BYTES, ring.header->max_bytes / 64))
         begin_raw_file(stream);

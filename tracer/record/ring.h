@@ -6,9 +6,13 @@
 
 #include "tracer/api/api.h"
 #include "tracer/format/format.h"
+#include "tracer/format/names.h"
 
 #include <limits.h>
 #include <stdbool.h>
+
+// For a path; or for a text, with enough after the part that is kept to tell a secret at its end.
+enum { SCRATCH_BYTES = PATH_MAX + 512 };
 
 // The writing end of a stream. One thread at a time uses it.
 struct stream_writer {
@@ -21,17 +25,27 @@ struct stream_writer {
     uint64_t ticks; // of the last record with a time
     uint64_t calls;
     uint32_t index;
-    uint32_t chunks_in_call; // opened since the last top-level call began
-    uint64_t raw_bytes;      // in its current raw file
-    char path[PATH_MAX];     // here, since the program's stack may be small
+    uint32_t chunks_in_call;     // opened since the last top-level call began
+    uint64_t raw_bytes;          // in its current raw file
+    char scratch[SCRATCH_BYTES]; // here, since the program's stack may be small
 };
 
-// `ring_directory` is on a local disk; it may be `trace_directory`.
-bool ring_create(const char *trace_directory, const char *ring_directory, uint64_t launcher,
-                 uint64_t max_bytes);
+struct ring_settings {
+    struct trace_place place;
+    char ring_directory[PATH_MAX - 2 * STEM_BYTES]; // on a local disk; it may be the trace's
+    const char *program;
+    uint64_t packer, max_bytes;
+    bool is_first; // of the run
+};
+
+// Makes the ring and opens its catalog. If that fails it leaves no file, and returns NULL.
+struct ring_header *ring_create(const struct ring_settings *settings,
+                                struct stream_writer *catalog);
+// Says why the process is not being recorded, if it is not and nobody has said so.
+void ring_complain(void);
 // Unmaps the ring and leaves its files alone: for the child of a fork.
 void ring_forget(void);
-// Deletes the files of a process that had nothing to tell.
+// Deletes the files of a process that had nothing to tell. Its catalog must not be written again.
 void ring_discard(void);
 // Stores the description in the trace, unless another process has.
 void ring_store_api(const struct api *api);

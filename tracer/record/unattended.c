@@ -55,12 +55,12 @@ static void start_packer(const char *ring_link) {
 
 void unattended_check(struct ring_header *header, const char *ring_link) {
     static uint64_t started_for; // a pid, since the child of a fork has a ring of its own
-    uint64_t launcher = __atomic_load_n(&header->launcher, __ATOMIC_RELAXED);
-    int state = launcher ? process_state(launcher) : 0;
+    uint64_t packer = __atomic_load_n(&header->packer, __ATOMIC_RELAXED);
+    int state = packer ? process_state(packer) : 0;
     uint32_t trouble = state == 'T' ? PACKER_WAS_STOPPED : state ? 0 : PACKER_WAS_KILLED;
-    if (launcher && trouble &&
+    if (packer && trouble &&
         __atomic_exchange_n(&header->packer_trouble, trouble, __ATOMIC_RELAXED) != trouble)
-        say("the launcher was %s; process %d goes on recording by itself",
+        say("the packer was %s; process %d goes on recording by itself",
             state ? "stopped" : "killed", getpid());
     if (!state &&
         __atomic_load_n(&header->raw_bytes, __ATOMIC_RELAXED) > block_budget(header) / 8 &&

@@ -91,7 +91,7 @@ class Description:
             "|".join(f"FUNCTION_{flag}" for flag in sorted(plan.flags)) or 0,
             *(len(params), len(captures), stack_words, abi.result_slot(function)),
             *(f"HOOK_{plan.hook}", row(*plan.hook_params or [0])),
-            *(int(any(map(self.convention.is_in_floats, slots))), row(0)),
+            *(int(any(map(self.convention.is_in_floats, slots))), plan.factors(), 0),
         )
 
 

@@ -61,6 +61,10 @@ class Plan:
     hook: str = "NONE"
     hook_params: tuple[int, ...] = ()
 
+    def factors(self) -> int:
+        inputs = ((at, name) for at, name in enumerate(self.captures) if FACTOR.match(name))
+        return sum(1 << at for at, name in inputs if not self.captures[name].is_output)
+
 
 def index_of(function: Function, node: ast.expr) -> int:
     if ast.unparse(node) not in function.params:

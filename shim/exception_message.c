@@ -1,0 +1,79 @@
+#include "shim/exception_message.h"
+
+#include "shim/catalog.h"
+#include "shim/process.h"
+#include "shim/program_libc.h"
+#include "shim/stack.h"
+#include "tracer/format/ascii.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define PLACE_START "  File \""
+#define PLACE_LINE "\", line "
+
+static const struct {
+    unsigned topics;
+    const char *words[16];
+} vocabulary[] = {
+    {TOPIC_GPU,
+     {"cuda", "gpu", "cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse", "nccl", "nvrtc",
+      "nvidia", "jitlink", "ptx"}},
+    {TOPIC_GPU | TOPIC_OUT_OF_MEMORY,
+     {"out of memory", "out_of_memory", "outofmemory", "resource_exhausted", "resourceexhausted"}},
+    {TOPIC_ALLOCATION, {"alloc", "memory"}},
+    // Only at the start of a word: every type's name ends in Error.
+    {TOPIC_FAILURE, {"fail", "status", "returned", "error", "cudaerror", "curesult", "code"}},
+};
+
+static bool begins_word(const char *line, const char *at) {
+    return at == line || !is_alphanumeric(at[-1]);
+}
+
+static void read_line(const char *line, struct message_facts *facts) {
+    enum { LONGEST_STATUS = 4 };
+    for (const char *at = line; *at; at++) {
+        for (size_t i = 0; i < sizeof vocabulary / sizeof *vocabulary; i++)
+            for (const char *const *word = vocabulary[i].words; *word; word++)
+                if (is_spelled(at, *word, strlen(*word)) &&
+                    (vocabulary[i].topics != TOPIC_FAILURE || begins_word(line, at)))
+                    facts->topics |= vocabulary[i].topics;
+        if (!begins_word(line, at))
+            continue;
+        // A function of the driver.
+        if (strncmp(at, "cu", 2) == 0 && is_upper(at[2]))
+            facts->topics |= TOPIC_GPU;
+        size_t digits = strspn(at, "0123456789");
+        if (!facts->number && digits && digits <= LONGEST_STATUS && !is_alphanumeric(at[digits]))
+            facts->number = strtoul(at, NULL, 10);
+    }
+    if (mentions_loader_error(line))
+        facts->topics |= TOPIC_LOADER_ERROR;
+}
+
+void message_read(char *text, struct message_facts *facts) {
+    // The interpreter's lock is held.
+    static const char *files[MAX_PYTHON_FRAMES];
+    static uint64_t lines[MAX_PYTHON_FRAMES];
+    size_t count = 0;
+    bool has_traceback = strstr(text, PLACE_START) != NULL;
+    for (char *line; (line = strsep(&text, "\n"));) {
+        char *file_end = strstr(line, PLACE_LINE);
+        if (file_end && strncmp(line, PLACE_START, strlen(PLACE_START)) == 0) {
+            // The innermost come last, and are the ones to keep.
+            count -= count == MAX_PYTHON_FRAMES;
+            memmove(files + 1, files, count * sizeof *files);
+            memmove(lines + 1, lines, count++ * sizeof *lines);
+            files[0] = line + strlen(PLACE_START);
+            lines[0] = strtoul(file_end + strlen(PLACE_LINE), NULL, 10);
+            *file_end = '\0';
+        } else if (!has_traceback || (*line != ' ' && *line != '-')) {
+            // Not the lines of source, nor a heading that names the worker.
+            read_line(line, facts);
+        }
+    }
+    if (!count)
+        return;
+    process_raise_worth(WORTH_IF_IT_FAILS);
+    CATALOG(EVENT_QUOTED_TRACEBACK, lines, count, files, count);
+}

@@ -1,0 +1,26 @@
+// The shim's copy of libc has no ctype tables in the program's threads.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+static inline bool is_upper(char letter) {
+    return letter >= 'A' && letter <= 'Z';
+}
+static inline bool is_lower(char letter) {
+    return letter >= 'a' && letter <= 'z';
+}
+static inline bool is_digit(char letter) {
+    return letter >= '0' && letter <= '9';
+}
+static inline bool is_alphanumeric(char letter) {
+    return is_upper(letter) || is_lower(letter) || is_digit(letter);
+}
+
+// Whether the first `length` letters of the two are the same. `word` is in lower case.
+static inline bool is_spelled(const char *text, const char *word, size_t length) {
+    size_t i = 0;
+    while (i < length && (is_upper(text[i]) ? text[i] | ' ' : text[i]) == word[i])
+        i++;
+    return i == length;
+}
