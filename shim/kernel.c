@@ -32,7 +32,6 @@ static bool failed_queries_are_seen(void) {
 }
 
 int kernel_identify(void *kernel, const char **name) {
-    // The driver would follow a wild handle, where the launch had refused another argument first.
     if (!peek_probe(kernel, sizeof kernel) || failed_queries_are_seen())
         return -1;
     for (int kind = 1; kind >= 0; kind--)
@@ -162,9 +161,9 @@ void kernel_note_launch(struct thread *thread, const struct call_registers *call
         // What a library gives its own kernels says nothing that its arguments do not.
         if (!thread->depth || thread->open[0].call->binding->is_cudas_own)
             note_parameters(thread, call, layout);
-    } else if (status == STATUS_INVALID_VALUE || status == STATUS_OUT_OF_RESOURCES ||
-               status == STATUS_OUT_OF_MEMORY) {
-        // After other failures the handle itself may be bad.
+    } else if ((status == STATUS_INVALID_VALUE && pointer_argument(call, 0)) ||
+               status == STATUS_OUT_OF_RESOURCES || status == STATUS_OUT_OF_MEMORY) {
+        // The driver has accepted the handle: only a missing configuration is refused before that.
         driver_log_note(thread);
         note_limits(thread, kernel);
         driver_log_skip();

@@ -60,9 +60,10 @@ def test_secrets_on_the_command_line_are_masked(cutrace, build, arguments):
 
 
 def test_what_is_no_secret_stays(cutrace, build):
-    harmless = """--max_new_tokens 512 --tokenizer gpt2 --pad_token [PAD] --eos_token_id=2 --author me
+    harmless = """--max_new_tokens 512 --tokenizer gpt2 --pad_token [PAD] --eos_token_id=2
         --num_key_value_heads 8 --token_file /run/token --use_auth_token --lr 0.1 --monkey=1
-        --sort_key length --revision 0123456789abcdef0123456789abcdef01234567 /home/mickey:/opt/key:/usr
+        --sort_key length --revision 0123456789abcdef0123456789abcdef01234567
+        --author me /home/mickey:/opt/key:/usr
         https://github.com/a/b@main sk-learn-experiment-2024 hf_transformers_cache_directory
         --passes 3 at::token::run""".split()
     cutrace.preload(build("cuInit(0);"), *harmless)

@@ -97,13 +97,13 @@ def test_every_signal_reaches_a_handler(cutrace, build):
 
 
 def test_queued_signals_keep_their_values_and_order(cutrace, build):
-    body = f"""sigset_t set; sigemptyset(&set); sigaddset(&set, SIGRTMIN);
+    body = """sigset_t set; sigemptyset(&set); sigaddset(&set, SIGRTMIN);
         sigprocmask(SIG_BLOCK, &set, 0); pid_t launcher = getppid(), child = fork();
-        for (int i = 0; !child && i < 1000; i++) sigqueue(launcher, SIGRTMIN, (union sigval){{i}});
-        for (int i = 0; child && i < 1000; i++) {{
+        for (int i = 0; !child && i < 1000; i++) sigqueue(launcher, SIGRTMIN, (union sigval){i});
+        for (int i = 0; child && i < 1000; i++) {
             siginfo_t info; sigwaitinfo(&set, &info);
             assert(info.si_value.sival_int == i && info.si_pid == child);
-        }}"""
+        }"""
     assert cutrace.record(build(body)).returncode == 0
 
 

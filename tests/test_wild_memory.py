@@ -66,7 +66,8 @@ def test_memory_that_is_freed_protected_or_reused(cutrace, tmp_path, sandbox):
             long *page = (long *)(pages + (first + rand_r(seed) % (PAGES / 2) * 2) * PAGE);
             int kind = rand_r(seed) % 3;
             // A file's page past its end gives SIGBUS, and not SIGSEGV.
-            mmap(page, PAGE, 3, MAP_FIXED | (kind == 2 ? MAP_SHARED : MAP_PRIVATE | MAP_ANON), 9, 0);
+            int sharing = kind == 2 ? MAP_SHARED : MAP_PRIVATE | MAP_ANON;
+            mmap(page, PAGE, 3, MAP_FIXED | sharing, 9, 0);
             for (int i = 0; kind < 2 && i < PAGE / 8; i++) page[i] = any(seed);
             if (kind == 1) mprotect(page, PAGE, PROT_NONE);
         }}
@@ -175,13 +176,14 @@ class Odd(Exception):
     __str__ = lambda self: "odd"
 class Text(str): pass
 def anything(depth):
-    return chance.choice([None, 2, 10**30, True, b"cuda", Text("cuda"), "", "\\ud800 gpu", "é" * 99999,
-        'x\\n  File "a", line 99999999999999999999\\n  File "' * 99, [], (), [None], type, Odd,
-        *([exception(depth - 1), [exception(depth - 1)] * 3] if depth else [])])
+    return chance.choice([None, 2, 10**30, True, b"cuda", Text("cuda"), "", "\\ud800 gpu",
+        "é" * 99999, 'x\\n  File "a", line 99999999999999999999\\n  File "' * 99, [], (), [None],
+        type, Odd, *([exception(depth - 1), [exception(depth - 1)] * 3] if depth else [])])
 def traceback():
     entry = None
     for _ in range(chance.choice([0, 0, 1, 3, 200])):
-        entry = types.TracebackType(entry, sys._getframe(), chance.choice([-9, 0, 7, 2**31 - 1]), 1)
+        offset = chance.choice([-9, 0, 7, 2**31 - 1])
+        entry = types.TracebackType(entry, sys._getframe(), offset, 1)
     return entry
 def exception(depth):
     made = chance.choice([Odd, OSError, KeyError, SyntaxError, MemoryError, StopIteration])()
