@@ -189,7 +189,7 @@ def exception(depth):
     made = chance.choice([Odd, OSError, KeyError, SyntaxError, MemoryError, StopIteration])()
     for name, value in [("args", [anything(depth) for _ in range(chance.randrange(4))]),
                         ("__traceback__", traceback()), ("__context__", made),
-                        ("__cause__", chance.choice([None, made, exception(0) if depth else None]))]:
+            ("__cause__", chance.choice([None, made, depth and exception(0) or None]))]:
         if chance.random() < 0.7:
             getattr(BaseException, name).__set__(made, value)
     return made
