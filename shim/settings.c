@@ -29,7 +29,8 @@ static void find_library(void) {
 }
 
 static uint64_t number_in(const char *name) {
-    return getenv(name) ? strtoull(getenv(name), NULL, 10) : 0;
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 10) : 0;
 }
 
 bool settings_read(void) {

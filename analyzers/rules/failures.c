@@ -191,7 +191,7 @@ void examine_failures(const struct model *model, const struct state *state, GPtr
         struct finding *finding = NULL;
         bool follows_fatal = fatal && failure->first_ns > call_time_ns(fatal->call);
         left--;
-        if (failure == fatal)
+        if (fatal && failure == fatal)
             finding = judge_fatal(model, blame);
         else if (follows_fatal)
             continue;

@@ -70,7 +70,7 @@ static bool is_token(const char *start, const char *end) {
 
 // It may follow an escape such as %3D or \n, or an option's letter.
 static bool find_token(struct secret_search *search, const char *word, const char *end) {
-    char before = word > search->text ? word[-1] : ' ';
+    int before = word > search->text ? word[-1] : ' ';
     const char *unescaped = word + (before == '%' || *word == '-' ? 2 : before == '\\');
     for (const char *at = word; end - at >= SHORTEST_TOKEN; at++)
         if ((at == word || at == unescaped || !is_alphanumeric(at[-1])) && is_token(at, end))
