@@ -27,7 +27,7 @@ embed(embedded_pages ${PROJECT_SOURCE_DIR}/docs/rules/*.md)
 embed(embedded_helpers replay/helpers/*.inc)
 embed(embedded_report report/page/*)
 
-set(evaluators ${PROJECT_BINARY_DIR}/tracer/evaluators.c)
+set(evaluators ${generated}/evaluators.c)
 set_source_files_properties(${evaluators} PROPERTIES GENERATED ON
   COMPILE_OPTIONS "-include;analyzers/model/operations.h;-fno-lto;-g1")
 

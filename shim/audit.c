@@ -48,7 +48,7 @@ EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag) 
 static void recognise(struct object *object) {
     unsigned major;
     const char *name = *object->soname ? object->soname : object->map->l_name;
-    object->is_gpu_library = api_library_of_file(name, &object->library, &major);
+    object->is_gpu_library = library_of_file(name, &object->library, &major);
     if (!object->is_gpu_library)
         return;
     object->major = api_nearest_major(api_built_in, object->library, major);

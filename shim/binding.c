@@ -60,7 +60,7 @@ static struct binding describe(struct object *object, void *real, int function) 
     if (object->is_described_release && !described->has_floats)
         binding.shortcuts |= SHORTCUT_NO_FLOATS;
     binding.is_simulated = simulation_concerns(&binding);
-    binding.is_cudas_own = object->library <= API_RUNTIME;
+    binding.is_core = library_has(object->library, LIBRARY_CORE);
     binding.is_launch = described->hook == HOOK_LAUNCH;
     binding.kernel_param = described->hook_params[0];
     binding.parameters_param = described->hook_params[1];
@@ -68,12 +68,13 @@ static struct binding describe(struct object *object, void *real, int function) 
     binding.stack_words =
         (uint8_t)(described->stack_words + (object->is_described_release ? 0 : SPARE_STACK_WORDS));
     binding.returns_status = api_type(api_built_in, described->result)->kind == TYPE_STATUS;
+    binding.returns_count = api_type(api_built_in, described->result)->kind == TYPE_COUNT;
     binding.is_inspected = inspection_concerns(&binding);
     return binding;
 }
 
 void binding_make_plain(struct binding *binding) {
-    if (binding->is_simulated || binding->is_inspected ||
+    if (binding->returns_count || binding->is_simulated || binding->is_inspected ||
         (settings.times_kernels && binding->flags & FUNCTION_WORKS))
         return;
     binding->is_plain = true;
@@ -157,7 +158,7 @@ void bindings_wrap_library(struct object *object) {
     for (Elf64_Sym *symbol = object->symbols; symbol < object->symbols + count; symbol++) {
         const char *name = object->names + symbol->st_name;
         if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_shndx == SHN_UNDEF ||
-            !api_library_owns(object->library, name))
+            !library_owns(api_library(object->library), name))
             continue;
         int function = api_find_function(api_built_in, name, object->library, object->major);
         void *real = (void *)(object->map->l_addr + symbol->st_value);

@@ -14,8 +14,9 @@ struct binding {
     uint8_t kernel_param, parameters_param; // of a launch
     bool returns_status : 1, is_launch : 1, is_simulated : 1, is_inspected : 1;
     bool has_symbol : 1;
-    bool is_cudas_own : 1; // of the driver or the runtime
-    bool is_plain;         // a call that succeeds needs no hook
+    bool returns_count : 1;
+    bool is_core : 1; // of the driver or the runtime
+    bool is_plain;    // a call that succeeds needs no hook
     bool was_called;
     struct object *object;
     union {

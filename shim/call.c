@@ -157,6 +157,8 @@ static inline void finish(struct thread *thread, struct call_registers *call, bo
 
 __attribute__((noinline)) static void leave_with_care(struct thread *thread,
                                                       struct call_registers *call, int status) {
+    if (call->binding->returns_count)
+        status = status_of_count((int64_t)call->result[0]);
     bool has_failed = status && !status_is_routine(call->binding->object->library, status);
     if (status && thread->stream.depth < thread->depth)
         record_counted_calls(thread, clock_ticks(), stack_if_wanted(thread, 0));
@@ -164,9 +166,9 @@ __attribute__((noinline)) static void leave_with_care(struct thread *thread,
     if (call->binding->is_simulated)
         simulation_after(call, status);
     bool is_recorded = thread->stream.depth == thread->depth;
-    // NCCL has written its outputs when it says "in progress".
+    // A call that is still in progress has written its outputs.
     finish(thread, call,
-           status == 0 || (!has_failed && call->binding->object->library == API_NCCL));
+           status == 0 || status == api_library(call->binding->object->library)->in_progress);
     if (is_recorded)
         cupti_note_work(thread);
     stream_count_failure(&thread->stream, has_failed);

@@ -36,8 +36,8 @@ static void note_memory(struct thread *thread, bool ran_out) {
         nvml_note_processes(thread, device);
 }
 
-static void note_cudnn_text(struct thread *thread, const struct object *cudnn) {
-    void (*take)(char *, size_t) = real_function(cudnn, "cudnnGetLastErrorString");
+static void note_error_text(struct thread *thread, const struct object *object) {
+    void (*take)(char *, size_t) = real_function(object, api_library(object->library)->error_text);
     char *text = (char *)thread->scratch;
     *text = '\0';
     if (take)
@@ -50,17 +50,16 @@ static void note_cudnn_text(struct thread *thread, const struct object *cudnn) {
 
 // Before CUDA 5 a symbol could be given by name, and programs still try it.
 static void note_symbol_text(struct thread *thread, const struct call_registers *call) {
-    const struct signature *signature = &call->binding->signature;
-    for (unsigned i = 0; i < signature->param_count; i++) {
-        char name[128] = "";
-        if (strcmp(api_string(api_built_in, signature->params[i].name), "symbol") != 0)
-            continue;
-        peek_text((struct live_range){0}, name, pointer_argument(call, i), sizeof name);
-        size_t length = strlen(name);
-        if (length > 1 && strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                                       "0123456789_:") == length)
-            NOTE(&thread->stream, NOTE_TEXT, TEXTS(name));
-    }
+    const struct api_function *function = signature_function(&call->binding->signature);
+    char name[128] = "";
+    if (function->hook != HOOK_SYMBOL)
+        return;
+    peek_text((struct live_range){0}, name, pointer_argument(call, function->hook_params[0]),
+              sizeof name);
+    size_t length = strlen(name);
+    if (length > 1 && strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                                   "0123456789_:") == length)
+        NOTE(&thread->stream, NOTE_TEXT, TEXTS(name));
 }
 
 static void note_context(struct thread *thread) {
@@ -72,7 +71,7 @@ static void note_context(struct thread *thread) {
         NOTE(&thread->stream, NOTE_DEVICE, NUMBERS((uint64_t)device));
 }
 
-static void note_ranges(struct thread *thread, enum api_library library, int status) {
+static void note_ranges(struct thread *thread, enum library_id library, int status) {
     static unsigned count;
     static bool has_faulted;
     bool is_first_fault = status_is_device_fault(library, status) && !has_faulted;
@@ -80,7 +79,7 @@ static void note_ranges(struct thread *thread, enum api_library library, int sta
     // The program may well abort now.
     if (is_first_fault && thread->depth == 0)
         cupti_flush();
-    if (is_first_fault || (thread->depth == 0 && uses_driver_statuses(library) &&
+    if (is_first_fault || (thread->depth == 0 && library_has(library, LIBRARY_CORE) &&
                            status == STATUS_INVALID_VALUE && count++ < MAX_RANGE_NOTES))
         host_memory_note_ranges(thread);
 }
@@ -98,9 +97,9 @@ void evidence_gather(struct thread *thread, struct call_registers *call, int sta
     uint64_t stack = stack_record(&call->return_address, STACK_WHOLE);
     NOTE(&thread->stream, NOTE_STACK, NUMBERS(stack, clock_processor_ns()));
     // The text could not be given back to a thread that has only borrowed its state.
-    if (object->library == API_CUDNN && !thread->is_borrowed)
-        note_cudnn_text(thread, object);
-    if (object->library == API_RUNTIME && status == STATUS_INVALID_SYMBOL)
+    if (*api_library(object->library)->error_text && !thread->is_borrowed)
+        note_error_text(thread, object);
+    if (status == STATUS_INVALID_SYMBOL)
         note_symbol_text(thread, call);
     driver_log_note(thread);
     note_context(thread);

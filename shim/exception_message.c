@@ -16,9 +16,7 @@ static const struct {
     unsigned topics;
     const char *words[16];
 } vocabulary[] = {
-    {TOPIC_GPU,
-     {"cuda", "gpu", "cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse", "nccl", "nvrtc",
-      "nvidia", "jitlink", "ptx"}},
+    {TOPIC_GPU, {"gpu", "nvidia", "jitlink", "ptx"}},
     {TOPIC_GPU | TOPIC_OUT_OF_MEMORY,
      {"out of memory", "out_of_memory", "outofmemory", "resource_exhausted", "resourceexhausted"}},
     {TOPIC_ALLOCATION, {"alloc", "memory"}},
@@ -38,6 +36,10 @@ static void read_line(const char *line, struct message_facts *facts) {
                 if (is_spelled(at, *word, strlen(*word)) &&
                     (vocabulary[i].topics != TOPIC_FAILURE || begins_word(line, at)))
                     facts->topics |= vocabulary[i].topics;
+        FOR_EACH_LIBRARY (library)
+            if (library != api_library(API_DRIVER) &&
+                is_spelled(at, library->prefix, strlen(library->prefix)))
+                facts->topics |= TOPIC_GPU;
         if (!begins_word(line, at))
             continue;
         // A function of the driver.

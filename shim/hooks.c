@@ -31,7 +31,7 @@ static void wrap_lookup(const struct call_registers *call) {
     int function = api_find_lookup(api_built_in, name, version, per_thread);
     static unsigned newest_major;
     if (!newest_major)
-        newest_major = api_nearest_major(api_built_in, API_RUNTIME, 0);
+        newest_major = api_nearest_major(api_built_in, API_RUNTIME, NO_MAJOR);
     // A later major release may have changed any signature.
     void *thunk =
         binding_wrap(call->binding->object, real, version / 1000 > newest_major ? -1 : function,
@@ -65,7 +65,8 @@ static void give_back_error_text(struct thread *thread, const struct call_regist
     *thread->held_error_text = '\0';
 }
 
-static void run_hook(struct thread *thread, const struct call_registers *call, int status) {
+// Returns whether the function has one.
+static bool run_hook(struct thread *thread, const struct call_registers *call, int status) {
     const struct api_function *function = signature_function(&call->binding->signature);
     switch ((enum api_hook)function->hook) {
     case HOOK_LOOKUP:
@@ -78,13 +79,13 @@ static void run_hook(struct thread *thread, const struct call_registers *call, i
             catalog_add_environment(program_environment());
         if (status == 0) {
             driver_initialised(call->binding->object);
-            cupti_start(wanted ? wanted : api_nearest_major(api_built_in, API_RUNTIME, 0));
+            cupti_start(wanted ? wanted : api_nearest_major(api_built_in, API_RUNTIME, NO_MAJOR));
         }
         python_watch_exceptions();
         break;
     case HOOK_LAUNCH:
         kernel_note_launch(thread, call, status);
-        break;
+        return false; // The short path does this too.
     case HOOK_LOAD:
         note_code(thread, pointer_argument(call, function->hook_params[0]));
         break;
@@ -95,8 +96,9 @@ static void run_hook(struct thread *thread, const struct call_registers *call, i
         give_back_error_text(thread, call);
         break;
     default:
-        break;
+        return false;
     }
+    return true;
 }
 
 // The runtime is asked only once it is known to work: a failed question would set its last error.
@@ -107,16 +109,13 @@ static bool may_ask_version(const struct binding *binding, int status) {
 
 void hooks_after_call(struct thread *thread, struct call_registers *call, int status) {
     struct binding *binding = call->binding;
-    enum api_hook hook = signature_function(&binding->signature)->hook;
-    run_hook(thread, call, status);
+    bool has_hook = run_hook(thread, call, status);
     int device = binding->flags & FUNCTION_ALLOCATES ? driver_current_device() : -1;
     if (device >= 0)
         NOTE(&thread->stream, NOTE_DEVICE, NUMBERS((uint64_t)device));
     if (!binding->object->version_was_asked && may_ask_version(binding, status)) {
         version_record(binding->object);
     }
-    if (!binding->is_plain && status == 0 &&
-        (hook == HOOK_NONE || hook == HOOK_LAUNCH || hook >= HOOK_CONTEXT) &&
-        !(binding->flags & FUNCTION_ALLOCATES))
+    if (!binding->is_plain && status == 0 && !has_hook && !(binding->flags & FUNCTION_ALLOCATES))
         binding_make_plain(binding);
 }

@@ -22,8 +22,8 @@ void inspection_configure(void) {
     strncpy(glob, pattern ? pattern : "", sizeof glob - 1);
     checks_numerics = setting_is_on(getenv("CUTRACE_CHECK_NUMERICS"));
     may_name_kernels = *glob;
-    for (enum api_library library = API_RUNTIME + 1; library < API_LIBRARY_COUNT; library++)
-        may_name_kernels &= !api_library_owns(library, glob);
+    FOR_EACH_LIBRARY (library)
+        may_name_kernels &= library->traits & LIBRARY_CORE || !library_owns(library, glob);
     if (budget && setting_size(budget))
         device_memory_budget = setting_size(budget);
 }
@@ -33,12 +33,8 @@ static const char *name_of(const struct binding *binding) {
 }
 
 static bool is_library_work(const struct binding *binding) {
-    enum api_library library = binding->object->library;
-    return binding->flags & FUNCTION_WORKS && library > API_RUNTIME && library < API_NCCL;
-}
-
-static bool is_copy(const struct binding *binding) {
-    return binding->flags & FUNCTION_WORKS && strstr(name_of(binding), "Mem");
+    return binding->flags & FUNCTION_WORKS &&
+           library_has(binding->object->library, LIBRARY_COMPUTES);
 }
 
 static enum api_hook hook_of(const struct binding *binding) {
@@ -53,9 +49,10 @@ static int capture_change(const struct binding *binding) {
 bool inspection_concerns(const struct binding *binding) {
     enum api_hook hook = hook_of(binding);
     return (*glob || checks_numerics) &&
-           (is_library_work(binding) || capture_change(binding) || hook == HOOK_SET_POINTERS ||
-            hook == HOOK_END_DESCRIPTOR ||
-            (may_name_kernels && (hook == HOOK_LAUNCH || hook == HOOK_LOAD || is_copy(binding))));
+           (is_library_work(binding) || capture_change(binding) || hook == HOOK_SET_ELEMENTS ||
+            hook == HOOK_SET_VALUE || hook == HOOK_END_DESCRIPTOR ||
+            (may_name_kernels &&
+             (hook == HOOK_LAUNCH || hook == HOOK_LOAD || binding->flags & FUNCTION_COPIES)));
 }
 
 // Returns false if the address is not in device memory.
@@ -108,7 +105,7 @@ static bool find_launch_windows(struct thread *thread, const struct call_registe
     void *kernel = pointer_argument(call, call->binding->kernel_param);
     void *const *parameters = pointer_argument(call, call->binding->parameters_param);
     const char *name = "";
-    int kind = outer->object->library <= API_RUNTIME ? kernel_identify(kernel, &name) : -1;
+    int kind = outer->is_core ? kernel_identify(kernel, &name) : -1;
     const char *called = name_of(outer) + strspn(name_of(outer), "_");
     if (kind < 0 || !driver.kernel_parameter[kind] ||
         (!setting_matches(glob, name) && !setting_matches(glob, called)))
@@ -211,15 +208,23 @@ static void note_windows(struct thread *thread, bool has_ended) {
     }
 }
 
-// (descriptor, attribute, type, count, elements), or (descriptor, attribute, value, size).
+// How many pointers the call has given its descriptor, or values that may be one.
+static size_t count_pointers(const struct call_registers *call) {
+    const struct signature *signature = &call->binding->signature;
+    const struct api_function *function = signature_function(signature);
+    size_t count = (uintptr_t)pointer_argument(call, function->hook_params[1]);
+    if (function->hook != HOOK_SET_ELEMENTS)
+        return function->hook == HOOK_SET_VALUE && count == sizeof(void *);
+    const struct api_member *element =
+        api_find_member(api_built_in, api_type(api_built_in, signature->captures->type),
+                        (int)(intptr_t)pointer_argument(call, signature->captures->selector));
+    return element && api_type(api_built_in, element->type)->kind == TYPE_POINTER ? count : 0;
+}
+
 static void remember_pointers(struct inspection *inspection, const struct call_registers *call) {
-    enum { CUDNN_POINTER_TYPE = 6 };
-    bool is_cudnn = call->binding->object->library == API_CUDNN;
-    const uint64_t *pointers = pointer_argument(call, is_cudnn ? 4 : 2);
-    size_t size = (uintptr_t)pointer_argument(call, 3);
-    size_t count = is_cudnn
-                       ? ((int)(intptr_t)pointer_argument(call, 2) == CUDNN_POINTER_TYPE ? size : 0)
-                       : size == sizeof *pointers;
+    const uint64_t *pointers =
+        pointer_argument(call, signature_function(&call->binding->signature)->hook_params[0]);
+    size_t count = count_pointers(call);
     uint64_t pointer;
     for (size_t i = 0; i < count && peek(&pointer, pointers + i, sizeof pointer); i++)
         inspection->settings[inspection->setting_count++ % MAX_SETTINGS] =
@@ -229,8 +234,7 @@ static void remember_pointers(struct inspection *inspection, const struct call_r
 static void note_image(struct thread *thread, const struct call_registers *call) {
     uint64_t start = (uintptr_t)pointer_argument(
         call, signature_function(&call->binding->signature)->hook_params[0]);
-    bool is_programs =
-        thread->depth == 0 || thread->open[0].call->binding->object->library <= API_RUNTIME;
+    bool is_programs = thread->depth == 0 || thread->open[0].call->binding->is_core;
     uint64_t size =
         is_programs ? device_code_extent(peek_through, &(struct peek_window){0}, &start) : 0;
     void *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -252,7 +256,8 @@ void inspection_after(struct thread *thread, const struct call_registers *call, 
          i < MAX_SETTINGS; i++)
         if (thread->inspection.settings[i].descriptor == (uintptr_t)pointer_argument(call, 0))
             thread->inspection.settings[i].descriptor = 0;
-    if (status == 0 && hook_of(call->binding) == HOOK_SET_POINTERS)
+    if (status == 0 &&
+        (hook_of(call->binding) == HOOK_SET_ELEMENTS || hook_of(call->binding) == HOOK_SET_VALUE))
         remember_pointers(&thread->inspection, call);
     if (status == 0 && thread->stream.depth == thread->depth && hook_of(call->binding) == HOOK_LOAD)
         note_image(thread, call);

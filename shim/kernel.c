@@ -159,7 +159,7 @@ void kernel_note_launch(struct thread *thread, const struct call_registers *call
     if (status == 0) {
         uint64_t layout = layout_of(thread, kernel);
         // What a library gives its own kernels says nothing that its arguments do not.
-        if (!thread->depth || thread->open[0].call->binding->is_cudas_own)
+        if (!thread->depth || thread->open[0].call->binding->is_core)
             note_parameters(thread, call, layout);
     } else if ((status == STATUS_INVALID_VALUE && pointer_argument(call, 0)) ||
                status == STATUS_OUT_OF_RESOURCES || status == STATUS_OUT_OF_MEMORY) {

@@ -23,7 +23,7 @@ struct object {
     bool is_in_catalog; // for good
     bool is_in_a_stack; // one that has been recorded
     bool has_static_tls, is_gpu_library, is_described_release, version_was_asked;
-    enum api_library library;
+    enum library_id library;
     unsigned major; // of the description that is used for it
 };
 

@@ -27,16 +27,11 @@ void simulation_configure(void) {
         say("CUTRACE_LIMIT_MEMORY is ignored: it is no size, such as 6G");
 }
 
-static bool is_named(const struct binding *binding, const char *symbol) {
-    return strcmp(api_string(api_built_in, signature_function(&binding->signature)->symbol),
-                  symbol) == 0;
-}
-
-// The parameter that gives the card's size, or -1.
+// The parameter that gives the card's size, or -1. The oldest functions have only 32 bits for it.
 static int total_param(const struct binding *binding) {
-    return is_named(binding, "cuMemGetInfo_v2")       ? 1
-           : is_named(binding, "cuDeviceTotalMem_v2") ? 0
-                                                      : -1;
+    const struct api_function *function = signature_function(&binding->signature);
+    bool is_wide = function->capture_count && binding->signature.captures->element_size == 8;
+    return function->hook == HOOK_TOTAL_MEMORY && is_wide ? function->hook_params[0] : -1;
 }
 
 static bool makes_context(const struct binding *binding) {

@@ -3,55 +3,44 @@
 #include "shim/binding.h"
 #include "shim/catalog.h"
 
-enum style {
-    BY_PROPERTY, // status f(0, 1 or 2, int *part)
-    BY_PARTS,    // status f(int *major, int *minor)
-    BY_NUMBER,   // status f(int *number)
-};
-
-static const struct {
-    const char *function;
-    enum style style;
-    int major_unit, minor_unit;
-} questions[API_LIBRARY_COUNT] = {
-    [API_DRIVER] = {"cuDriverGetVersion", BY_NUMBER, 1000, 10},
-    [API_RUNTIME] = {"cudaRuntimeGetVersion", BY_NUMBER, 1000, 10},
-    [API_NCCL] = {"ncclGetVersion", BY_NUMBER, 10000, 100},
-    [API_CUBLAS] = {.function = "cublasGetProperty"},
-    [API_CUBLASLT] = {.function = "cublasLtGetProperty"},
-    [API_CUDNN] = {.function = "cudnnGetProperty"},
-    [API_CUFFT] = {.function = "cufftGetProperty"},
-    [API_CURAND] = {.function = "curandGetProperty"},
-    [API_CUSOLVER] = {.function = "cusolverGetProperty"},
-    [API_CUSPARSE] = {.function = "cusparseGetProperty"},
-    [API_NVRTC] = {.function = "nvrtcVersion", .style = BY_PARTS},
-    [API_NVJITLINK] = {.function = "nvJitLinkVersion", .style = BY_PARTS},
-};
-
 void version_record(struct object *object) {
+    const struct api_library *library = api_library(object->library);
     object->version_was_asked = true;
-    // cuBLAS calls cuBLASLt through private functions, and the two must match.
-    for (size_t i = 0; object->library == API_CUBLAS && i < object_count; i++)
-        if (objects[i].is_gpu_library && objects[i].library == API_CUBLASLT &&
-            !objects[i].version_was_asked)
-            version_record(&objects[i]);
-    const __typeof__(*questions) *question = &questions[object->library];
-    void *ask = real_function(object, question->function);
+    // A library calls its parts through private functions, and they must match.
+    for (struct object *part = objects; part < objects + object_count; part++)
+        if (part->is_gpu_library && part->library != object->library &&
+            api_library(part->library)->whole == library && !part->version_was_asked)
+            version_record(part);
+    void *ask = real_function(object, library->version.function);
+    if (!ask)
+        return;
     int parts[3] = {0, 0, -1};
-    int status = ask == NULL;
-    if (ask && question->style == BY_PARTS) {
-        status = ((int (*)(int *, int *))ask)(&parts[0], &parts[1]);
-    } else if (ask && question->style == BY_NUMBER) {
-        int number = 0;
-        status = ((int (*)(int *))ask)(&number);
-        // NCCL's numbers had a digit less until 2.9.
-        int major_unit = number < question->major_unit ? 1000 : question->major_unit;
-        parts[0] = number / major_unit;
-        parts[1] = number % major_unit / question->minor_unit;
-        parts[2] = object->library == API_NCCL ? number % question->minor_unit : -1;
-    } else {
+    int number = 0;
+    int status = 0;
+    switch (library->version.style) {
+    case VERSION_PROPERTY:
         for (int i = 0; i < 3 && !status; i++)
             status = ((int (*)(int, int *))ask)(i, &parts[i]);
+        break;
+    case VERSION_PARTS:
+        status = ((int (*)(int *, int *))ask)(&parts[0], &parts[1]);
+        break;
+    case VERSION_NUMBER:
+        status = ((int (*)(int *))ask)(&number);
+        break;
+    case VERSION_RESULT:
+        number = (int)((size_t(*)(void))ask)();
+        break;
+    case VERSION_NONE:
+        return;
+    }
+    if (number) {
+        // NCCL's numbers had a digit less until 2.9.
+        int major_unit = number < library->version.major_unit ? 1000 : library->version.major_unit;
+        int minor_unit = library->version.minor_unit;
+        parts[0] = number / major_unit;
+        parts[1] = number % major_unit / minor_unit;
+        parts[2] = minor_unit > 10 ? number % minor_unit : -1;
     }
     uint64_t numbers[] = {object->id, (uint64_t)parts[0], (uint64_t)parts[1], (uint64_t)parts[2]};
     if (status == 0)

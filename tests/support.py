@@ -1,5 +1,6 @@
 """Runs cutrace as a user does, and builds the small programs that tests need."""
 
+import configparser
 import contextlib
 import glob
 import json
@@ -14,6 +15,7 @@ from pathlib import Path
 import pytest
 
 TESTS = Path(__file__).parent
+LIBRARIES = TESTS.parent / "tracer/api/libraries"
 
 needs_gpu = pytest.mark.skipif(not Path("/dev/nvidiactl").exists(), reason="needs an NVIDIA GPU")
 
@@ -147,17 +149,23 @@ def find_python(version):
     pytest.skip(f"no Python {version}; name its prefix in TEST_PYTHONS")
 
 
+def manifest(library):
+    parser = configparser.ConfigParser(interpolation=None)
+    parser.read_string("[library]\n" + (LIBRARIES / library / "manifest.ini").read_text())
+    return parser["library"]
+
+
 def stand_ins(directory, status):
     """Each library as one that gives every call this status without looking at it.
 
     Returns the functions' names, and the flags to link them with.
     """
     functions, links = [], []
-    for path in sorted((TESTS.parent / "tracer/api/description").glob("*.jsonl")):
+    for path in sorted(LIBRARIES.glob("*/signatures.jsonl")):
         entries = [json.loads(line) for line in path.read_text().splitlines()]
         names = sorted({entry["function"] for entry in entries if "function" in entry})
-        file = {"driver": "cuda", "runtime": "cudart"}.get(path.stem, path.stem)
+        file = manifest(path.parent.name).get("files", "libnvtx").split()[0]
         answers = "".join(f"long {name}() {{ return {status}; }}\n" for name in names)
-        links.append(compile_library(directory / f"lib{file}.so", answers))
+        links.append(compile_library(directory / f"{file}.so", answers))
         functions += names
     return functions, [*links, before_library_path(links[0])]

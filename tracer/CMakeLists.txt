@@ -1,16 +1,21 @@
-file(GLOB api_inputs CONFIGURE_DEPENDS api/description/* api/annotations/* api/generator/*.py)
+file(GLOB_RECURSE api_inputs CONFIGURE_DEPENDS api/libraries/* api/generator/*.py)
+set(api_tables libraries.c description.c contracts.c)
+list(TRANSFORM api_tables PREPEND ${generated}/)
 add_custom_command(
-  OUTPUT description.c contracts.c evaluators.c
+  OUTPUT ${api_tables} ${generated}/evaluators.c
   COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/api/generator/generate.py
-          ${CMAKE_CURRENT_SOURCE_DIR}/api ${CMAKE_CURRENT_BINARY_DIR} ${CMAKE_SYSTEM_PROCESSOR}
+          ${CMAKE_CURRENT_SOURCE_DIR}/api/libraries ${generated} ${CMAKE_SYSTEM_PROCESSOR}
+  BYPRODUCTS ${generated}/tracer/api/library_ids.h
   DEPENDS ${api_inputs}
   COMMENT "Generating the API tables")
+add_custom_target(generated DEPENDS ${api_tables})
 
 file(GLOB api_sources CONFIGURE_DEPENDS api/*.c format/*.c)
-add_library(api STATIC ${api_sources} description.c contracts.c)
+add_library(api STATIC ${api_sources} ${api_tables})
+add_dependencies(api generated)
 
 # The block is read through offsets from its header, which the optimiser would take for overruns.
-set_source_files_properties(description.c PROPERTIES COMPILE_OPTIONS -fno-lto)
+set_source_files_properties(${generated}/description.c PROPERTIES COMPILE_OPTIONS -fno-lto)
 
 file(GLOB record_sources CONFIGURE_DEPENDS record/*.c)
 add_library(record STATIC ${record_sources})

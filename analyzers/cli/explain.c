@@ -5,7 +5,7 @@
 
 // A status of one library, in the major versions that give it that number.
 struct status {
-    enum api_library library;
+    enum library_id library;
     uint32_t majors;
     const char *name;
     int64_t value;
@@ -19,8 +19,9 @@ static GArray *all_statuses(void) {
     for (uint32_t i = 0; i < api_count(api, SECTION_FUNCTIONS); i++) {
         const struct api_function *function = api_function(api, i);
         const struct api_type *type = api_type(api, function->result);
-        if (type->kind != TYPE_STATUS || function->library == API_CUBLASLT ||
-            !g_hash_table_add(seen, KEY((uint64_t)function->majors << 32 | function->result)))
+        if (type->kind != TYPE_STATUS ||
+            !g_hash_table_add(seen, KEY((uint64_t)function->majors << 32 | function->library << 16 |
+                                        function->result)))
             continue;
         for (uint32_t at = 0; at < type->count; at++) {
             const struct api_member *member = api_member(api, type->first + at);
@@ -31,17 +32,25 @@ static GArray *all_statuses(void) {
                 g_hash_table_insert(places, key, KEY(statuses->len));
                 g_array_append_val(statuses, status);
             }
-            g_array_index(statuses, struct status, (uintptr_t)g_hash_table_lookup(places, key))
-                .majors |= function->majors;
+            struct status *known = &g_array_index(statuses, struct status,
+                                                  (uintptr_t)g_hash_table_lookup(places, key));
+            // A library that borrows another's statuses came after it.
+            if (function->library < known->library)
+                *known = (struct status){function->library, 0, known->name, known->value};
+            known->majors |= function->library == known->library ? function->majors : 0;
         }
     }
     return statuses;
 }
 
-static bool is_library(const char *word, enum api_library library) {
-    return !word || g_ascii_strcasecmp(word, api_library_name(library)) == 0 ||
-           (library == API_CUBLAS && g_ascii_strcasecmp(word, "cublasLt") == 0) ||
-           (library <= API_RUNTIME && g_ascii_strcasecmp(word, "cuda") == 0);
+static bool is_library(const char *word, const struct status *status) {
+    if (!word ||
+        (library_has(status->library, LIBRARY_CORE) && g_ascii_strcasecmp(word, "cuda") == 0))
+        return true;
+    FOR_EACH_LIBRARY (library)
+        if (g_ascii_strcasecmp(word, library->name) == 0)
+            return strcmp(library->status, api_library(status->library)->status) == 0;
+    return false;
 }
 
 // Each page ends with the statuses that its rule is seen as, as globs in backquotes.
@@ -60,7 +69,7 @@ static void print_status(const struct status *status) {
         if (status->majors >> major & 1)
             g_ptr_array_add(majors, (void *)text_format("%u", major));
     printf("%s is %d in %s%s%s\n", status->name, (int)status->value,
-           api_library_title(status->library), majors->len ? " " : "",
+           api_library(status->library)->title, majors->len ? " " : "",
            text_list(majors, majors->len));
     for (const struct embedded *page = embedded_pages; page->name; page++) {
         const char *meaning = strstr(page->text, "\n\n") + strlen("\n\n");
@@ -76,7 +85,7 @@ static bool explain_status(const char *library, const char *word) {
     bool is_found = false;
     for (unsigned i = 0; i < statuses->len; i++) {
         const struct status *status = &g_array_index(statuses, struct status, i);
-        if (is_library(library, status->library) &&
+        if (is_library(library, status) &&
             (is_number ? status->value == number : g_ascii_strcasecmp(word, status->name) == 0)) {
             print_status(status);
             is_found = true;

@@ -148,7 +148,7 @@ int command_replay(int argc, char **argv) {
         complain("this launch runs device code out of the trace; if you trust it, add "
                  "--run-device-code");
     } else {
-        printf("recorded: %s\n", text_call(target->call, target->factor_bytes));
+        printf("recorded: %s\n", text_call(target->call));
         if (plan->buffers->len)
             puts(plan->has_outputs ? "inputs: as captured"
                  : plan->contents->len

@@ -197,7 +197,7 @@ static void follow_capture(struct lives *lives, const struct state *state,
     if (!lives->capture)
         lives->capture = family_new();
     uint64_t key = key_of_call(call);
-    if (call_is_work(call) || call->function->library <= API_RUNTIME)
+    if (call_is_work(call) || call_is_core(call))
         g_array_append_val(head_of(lives->capture)->keys, key);
     const struct clause *ends = call_succeeded(call) ? call_clause(call, CLAUSE_CAPTURED) : NULL;
     if (ends) {

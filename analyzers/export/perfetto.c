@@ -157,8 +157,7 @@ static void add_text(struct exporter *exporter, const char *name, const char *te
     pb_end(exporter->out, detail);
 }
 
-static void add_arguments(struct exporter *exporter, const struct call *call,
-                          unsigned factor_bytes) {
+static void add_arguments(struct exporter *exporter, const struct call *call) {
     const struct api *api = call_api(call);
     GString *out = exporter->out;
     for (unsigned i = 0; i < call->function->param_count; i++) {
@@ -170,7 +169,7 @@ static void add_arguments(struct exporter *exporter, const struct call *call,
                       (uint64_t)call_integer(call, i));
         } else {
             size_t text = pb_begin(out, DETAIL_TEXT);
-            append_argument(out, call, i, (struct call_style){.factor_bytes = factor_bytes});
+            append_argument(out, call, i, (struct call_style){0});
             pb_end(out, text);
         }
         pb_end(out, detail);
@@ -198,9 +197,9 @@ static void write_call(struct exporter *exporter, const struct state *state,
     begin_event(exporter, SLICE_BEGIN, on, call->start_ns);
     pb_number(exporter->out, EVENT_NAME_ID,
               interned(exporter, INTERNED_EVENT_NAME, call_name(call)));
-    pb_text(exporter->out, EVENT_CATEGORY, api_library_name(call->function->library));
-    add_arguments(exporter, call,
-                  call->function->capture_count ? objects_factor_bytes(state->objects, call) : 0);
+    pb_text(exporter->out, EVENT_CATEGORY, call_library(call)->name);
+    objects_size_factors(state->objects, call);
+    add_arguments(exporter, call);
     const struct work *work;
     for (uint64_t at = 0; (work = work_of_call(exporter->work, call, &at));)
         pb_fixed(exporter->out, EVENT_FLOW, flow_of(exporter, work));

@@ -63,7 +63,7 @@ static bool contains_any(const char *text, const char *const *parts) {
 
 static bool is_runtime_function(const struct frame *frame) {
     const char *name = frame->function + strspn(frame->function, "_");
-    return !*frame->file && api_library_owns(API_RUNTIME, name);
+    return !*frame->file && library_owns(api_library(API_RUNTIME), name);
 }
 
 // How likely the frame is to be a line that the user wrote.

@@ -55,7 +55,6 @@ static void report(const struct check_context *context, const char *subject,
     found.subject = violation->subject;
     found.first_ns = violation->first_ns;
     found.count = violation->count + 1;
-    found.factor_bytes = objects_factor_bytes(context->objects, call);
     if (found.allocation.address) {
         found.made = found.allocation.made;
         found.released = found.allocation.freed;
@@ -104,8 +103,8 @@ __attribute__((noinline)) static void judge_buffer(const struct check_context *c
     } else if (side == CLAUSE_HOST && allocation->kind != MEMORY_PINNED &&
                allocation->kind != MEMORY_MANAGED) {
         kind = VIOLATION_WRONG_SIDE;
-    } else if (context->call->function->library > API_RUNTIME &&
-               is_on_other_device(context, allocation) && side == CLAUSE_DEVICE) {
+    } else if (!call_is_core(context->call) && is_on_other_device(context, allocation) &&
+               side == CLAUSE_DEVICE) {
         kind = VIOLATION_OTHER_DEVICE; // Copies reach any device.
         bytes = context->device;
     } else {
@@ -173,9 +172,7 @@ static void check_free(const struct check_context *context, const struct clause 
 static void check_handle(const struct check_context *context, const struct clause *clause) {
     uint64_t handle = operand_word(context->objects, context->call, clause, 0);
     const struct object *object = objects_find(context->objects, clause->object_kind, handle);
-    // Initialising a descriptor in the program's own memory is not a use.
-    if (object && object->destroyed.stream &&
-        !g_str_has_suffix(call_name(context->call), "_internal"))
+    if (object && object->destroyed.stream)
         report(context, clause->subject,
                (struct violation){.kind = VIOLATION_DESTROYED,
                                   .clause = clause,
@@ -207,7 +204,7 @@ void check_call(const struct check_context *context) {
     FOR_CLAUSES (clause, call, PART_USES, PART_SETTINGS) {
         if (clause->kind == CLAUSE_USES)
             check_handle(context, clause);
-        else if (clause->kind >= CLAUSE_DEVICE && clause->kind <= CLAUSE_MEMORY)
+        else if (clause_is_buffer(clause))
             check_buffer(context, clause);
         else if (clause->kind == CLAUSE_WORKS)
             check_stream(context, clause);

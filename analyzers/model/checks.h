@@ -30,7 +30,6 @@ struct violation {
     struct call_mark made, released; // of the allocation or handle
     struct call_mark captured;       // for a graph's kernel: its launch during capture
     const struct kernel *kernel;
-    unsigned factor_bytes;
     uint64_t count;
     int64_t first_ns;
 };

@@ -88,8 +88,7 @@ static void snapshot_memory(struct state *state, struct failure *failure) {
     bool ran_out = false;
     // A reading from the moment of a refusal is better than one from after the clean-up.
     FOR_EACH_CALL (call, failure->call) {
-        bool is_refusal =
-            uses_driver_statuses(call->function->library) && call->status == STATUS_OUT_OF_MEMORY;
+        bool is_refusal = call_is_core(call) && call->status == STATUS_OUT_OF_MEMORY;
         if (call_note(call, NOTE_MEMORY, &note) && (is_refusal || !snapshot->total)) {
             snapshot->device = (int)(event_number(&note, 0) % MAX_DEVICES);
             snapshot->free = event_number(&note, 1);
@@ -149,8 +148,7 @@ static void find_earlier_calls(struct state *state, const struct thread_state *t
     FOR_EACH (struct capture, capture, state->streams.captures) {
         bool is_offence = false;
         FOR_EACH_CALL (each, call)
-            is_offence |= uses_driver_statuses(each->function->library) &&
-                          each->status >= STATUS_CAPTURE_FIRST &&
+            is_offence |= call_is_core(each) && each->status >= STATUS_CAPTURE_FIRST &&
                           each->status <= STATUS_CAPTURE_LAST;
         if (!capture->offender && is_offence)
             capture->offender = call_acquire(call);
@@ -162,7 +160,7 @@ static void find_earlier_calls(struct state *state, const struct thread_state *t
 static uint64_t output_of(const struct state *state, const struct call *call) {
     uint64_t output = 0;
     FOR_EACH_CLAUSE (clause, call)
-        if (clause->kind == CLAUSE_DEVICE && strlen(clause->subject) <= strlen("dst"))
+        if (clause->kind == CLAUSE_DEVICE && clause->roles & ROLE_WRITTEN)
             output = operand_word(state->objects, call, clause, 0);
     return output;
 }
@@ -176,7 +174,6 @@ static void describe(struct state *state, struct thread_state *thread, struct fa
         .call = call_keep(call),
         .count = failure->count + 1,
         .first_ns = failure->count ? failure->first_ns : call_time_ns(call),
-        .factor_bytes = objects_factor_bytes(state->objects, call),
         .violations = g_ptr_array_new_with_free_func(violation_free),
         .descriptors = descriptors_of(state, call),
         .output = output_of(state, call),
@@ -258,7 +255,6 @@ static void add_fault(struct state *state, const struct thread_state *thread,
     *fault = (struct fault){
         .call = state_keep(state, call),
         .inner = inner,
-        .factor_bytes = objects_factor_bytes(state->objects, call),
         .descriptors = descriptors_of(state, call),
         .launches = streams_unfinished(&state->streams),
         .violations = g_ptr_array_new_with_free_func(violation_free),
@@ -318,8 +314,8 @@ static bool is_retry(const struct state *state, const struct thread_state *threa
                      const struct kernel *kernel) {
     if (failure->kernel && kernel && failure->kernel == kernel)
         return true;
-    if (failure->output && failure->work_before + 1 == thread->work &&
-        !uses_driver_statuses(call->function->library) && failure->output == output_of(state, call))
+    if (failure->output && failure->work_before + 1 == thread->work && !call_is_core(call) &&
+        failure->output == output_of(state, call))
         return true;
     return failure->call->index == call->index && failure->call->stack == call->stack;
 }

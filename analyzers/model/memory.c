@@ -182,9 +182,8 @@ void memory_allocate(struct memory *memory, const struct objects *objects, const
         (made.kind == MEMORY_MAPPED && !made.backing && held_at(memory, made.address)))
         return;
     made.holder = holder_for(memory, call, made.kind);
-    bool is_handle = made.kind == MEMORY_ARRAY || made.kind == MEMORY_RESERVED ||
-                     ((made.kind == MEMORY_PHYSICAL || made.kind == MEMORY_PINNED) &&
-                      g_str_has_prefix(clause->basis, "handle"));
+    bool is_handle =
+        made.kind == MEMORY_ARRAY || made.kind == MEMORY_RESERVED || clause->roles & ROLE_HANDLE;
     place(memory, &made, call, is_handle);
     account(memory, &made, 1);
     note_pattern(made.holder, &made, activity);

@@ -156,7 +156,7 @@ static void follow_launch(struct step *step, const struct stream_call *at) {
     step->launched = kernel;
     state->activity.launches++;
     // A library's kernels are its own business, and its arguments have been checked.
-    if (launch && state->was_judged && step->root->function->library <= API_RUNTIME)
+    if (launch && state->was_judged && call_is_core(step->root))
         check_launch(&step->checking, launch);
 }
 
@@ -167,9 +167,7 @@ static void note_reduced_precision(struct state *state, const struct call *call)
             return;
         }
     }
-    struct reduced_precision found = {state_keep(state, call),
-                                      objects_factor_bytes(state->objects, call),
-                                      descriptors_of(state, call), 1};
+    struct reduced_precision found = {state_keep(state, call), descriptors_of(state, call), 1};
     g_ptr_array_add(state->reduced_precision, g_memdup2(&found, sizeof found));
 }
 
@@ -179,7 +177,6 @@ static void note_non_finite(struct state *state, const struct call *call) {
         !call_made_non_finite(state->objects, call, first))
         return;
     first->call = state_keep(state, call);
-    first->factor_bytes = objects_factor_bytes(state->objects, call);
     first->descriptors = descriptors_of(state, call);
 }
 
@@ -279,6 +276,7 @@ static inline void follow_tree(struct state *state, const struct call *call) {
     struct step step = {.state = state, .thread = thread_of(state, call->tid), .root = call};
     step.checking = context_of(&step);
     state->calls += call->size;
+    objects_size_factors(state->objects, call);
     step.thread->last_call = call->number;
     if (!(call->contract->kinds & RELEASES) && call->function->library != API_NVTX &&
         call->status != STATUS_DEINITIALIZED)
@@ -294,7 +292,7 @@ static inline void follow_tree(struct state *state, const struct call *call) {
     }
     if (call_has_clause(call, CLAUSE_BACKEND))
         backend_apply(state->objects, call, call_clause(call, CLAUSE_BACKEND));
-    if (call_is_work(call) && call->function->library > API_RUNTIME && state->was_judged)
+    if (call_is_work(call) && !call_is_core(call) && state->was_judged)
         note_non_finite(state, call);
     if (!is_flawless)
         failures_before(state, step.thread, call);

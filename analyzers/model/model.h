@@ -23,7 +23,6 @@ struct failure {
     const struct call *call; // top-level
     uint64_t count;
     int64_t first_ns;
-    unsigned factor_bytes;
 
     GPtrArray *violations;
     GPtrArray *descriptors; // of struct descriptor_use
@@ -58,7 +57,6 @@ struct descriptor_use {
 struct fault {
     const struct call *call; // top-level; NULL if there was none
     unsigned inner;          // the index in it of the call that returned the fault
-    unsigned factor_bytes;
     GPtrArray *descriptors;
     GPtrArray *launches;   // not known to have finished
     GPtrArray *violations; // of calls that were accepted and not known to have finished
@@ -71,7 +69,6 @@ struct fault {
 // Calls of one function that were allowed less than float32.
 struct reduced_precision {
     const struct call *first;
-    unsigned factor_bytes;
     GPtrArray *descriptors;
     uint64_t count;
 };

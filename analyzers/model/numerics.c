@@ -15,17 +15,6 @@ static bool read_scans(const struct call *call, const struct operand *operand, u
     return false;
 }
 
-// With a `beta` of zero, and in a backend graph, what an output held before does not matter.
-static bool overwrites_outputs(const struct objects *objects, const struct call *call) {
-    struct pointee beta;
-    int param = call_find_param(call, "beta");
-    if (param < 0 || !call_pointee(call, (unsigned)param, 0, &beta) || !beta.bytes)
-        return call_has_clause(call, CLAUSE_BACKEND);
-    size_t size = beta.type->kind == TYPE_SCALAR ? objects_factor_bytes(objects, call) : beta.size;
-    return size && size <= MIN(beta.size, sizeof(uint64_t)) &&
-           api_read_integer(beta.bytes, size, false) == 0;
-}
-
 static unsigned count_at(const struct operand *operands, unsigned count, uint64_t address) {
     unsigned found = 0;
     for (unsigned i = 0; i < count; i++)
@@ -44,7 +33,6 @@ static bool may_come_from_elsewhere(const struct call *call, const struct operan
     return false;
 }
 
-// Which operands are outputs is not described. But only an output's first NaN can move.
 bool call_made_non_finite(const struct objects *objects, const struct call *call,
                           struct non_finite *found) {
     struct operand operands[MAX_OPERANDS];
@@ -57,11 +45,12 @@ bool call_made_non_finite(const struct objects *objects, const struct call *call
             continue;
         if (!read_scans(call, operand, &before, &after))
             return false;
-        bool was_read = before == after || !overwrites_outputs(objects, call) ||
-                        count_at(operands, count, operand->address) > 1;
+        // A NaN that has stayed where it was has not been overwritten.
+        bool was_read =
+            before == after || operand->is_read || count_at(operands, count, operand->address) > 1;
         if (before < operand->bytes && was_read)
             return false;
-        if (after < operand->bytes && !made) {
+        if (after < operand->bytes && operand->is_written && !made) {
             made = operand;
             *found = (struct non_finite){.operand = made->name,
                                          .element = after / format_bytes(made->format),

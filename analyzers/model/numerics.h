@@ -5,7 +5,6 @@
 
 struct non_finite {
     const struct call *call; // kept; NULL if there is none
-    unsigned factor_bytes;
     GPtrArray *descriptors;
     const char *operand;
     uint64_t element;

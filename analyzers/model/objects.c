@@ -217,19 +217,23 @@ int64_t property_named(const char *name) {
     return -1 - index_of(contract_properties, name);
 }
 
-void objects_apply_factors(struct objects *objects, const struct call *call) {
-    FOR_PART (clause, call, PART_SETTINGS)
-        if (constant_key(clause) == well_known.factor_bytes)
-            apply_setting(objects, object_to_set(objects, call, clause), call, clause);
-}
-
-unsigned objects_factor_bytes(const struct objects *objects, const struct call *call) {
+void objects_size_factors(const struct objects *objects, const struct call *call) {
+    if (!call->function->capture_count)
+        return;
     FOR_PART (clause, call, PART_USES) {
         const struct object *object =
             clause->kind == CLAUSE_USES ? objects_of_clause(objects, call, clause) : NULL;
         value_t bytes = object ? object_get(object, well_known.factor_bytes) : UNKNOWN;
-        if (bytes != UNKNOWN)
-            return (unsigned)bytes;
+        if (bytes != UNKNOWN) {
+            ((struct call *)call)->factor_bytes = (uint8_t)bytes;
+            return;
+        }
     }
-    return 0;
+}
+
+void objects_follow_factors(struct objects *objects, const struct call *call) {
+    objects_size_factors(objects, call);
+    FOR_PART (clause, call, PART_SETTINGS)
+        if (constant_key(clause) == well_known.factor_bytes)
+            apply_setting(objects, object_to_set(objects, call, clause), call, clause);
 }

@@ -61,7 +61,7 @@ extern struct well_known {
 int64_t object_kind_named(const char *name);
 int64_t property_named(const char *name);
 
-// Follows only as much as objects_factor_bytes needs.
-void objects_apply_factors(struct objects *objects, const struct call *call);
-// How wide the call's alpha and beta are, if one of its descriptors decides that; or zero.
-unsigned objects_factor_bytes(const struct objects *objects, const struct call *call);
+// Fills in the call's `factor_bytes`, if one of its descriptors decides that.
+void objects_size_factors(const struct objects *objects, const struct call *call);
+// The same, for a reader that has no model: it follows only as much as that needs.
+void objects_follow_factors(struct objects *objects, const struct call *call);

@@ -36,14 +36,28 @@ static unsigned add_backend(const struct objects *objects, const struct call *ca
     for (unsigned i = 0; i < count; i++) {
         const struct tensor *tensor = buffers[i].tensor;
         const char *role = tensor && tensor->role ? strrchr(tensor->role, '_') : NULL;
-        operands[i] = (struct operand){
-            !tensor ? "workspace"
-            : role  ? role + 1
-                    : "tensor",
-            buffers[i].address, buffers[i].bytes ? (uint64_t)buffers[i].bytes : sizeof(double),
-            format_named(tensor ? tensor->type_name : NULL), !buffers[i].bytes};
+        operands[i] =
+            (struct operand){!tensor ? "workspace"
+                             : role  ? role + 1
+                                     : "tensor",
+                             buffers[i].address,
+                             buffers[i].bytes ? (uint64_t)buffers[i].bytes : sizeof(double),
+                             format_named(tensor ? tensor->type_name : NULL),
+                             !buffers[i].bytes,
+                             false,
+                             true};
     }
     return count;
+}
+
+static bool is_scaled_away(const struct call *call, const struct clause *clause) {
+    struct pointee factor;
+    if (!(clause->roles & ROLE_SCALED) || !call_pointee(call, clause->scale_param, 0, &factor) ||
+        !factor.bytes)
+        return false;
+    size_t size = factor.type->kind == TYPE_SCALAR ? call->factor_bytes : factor.size;
+    return size && size <= MIN(factor.size, sizeof(uint64_t)) &&
+           api_read_integer(factor.bytes, size, false) == 0;
 }
 
 unsigned call_operands(const struct objects *objects, const struct call *call,
@@ -52,17 +66,21 @@ unsigned call_operands(const struct objects *objects, const struct call *call,
     FOR_EACH_CLAUSE (clause, call) {
         if (clause->kind == CLAUSE_BACKEND)
             count += add_backend(objects, call, clause, operands + count, MAX_OPERANDS - count);
-        if (clause->kind < CLAUSE_DEVICE || clause->kind > CLAUSE_MEMORY || count == MAX_OPERANDS ||
+        if (!clause_is_buffer(clause) || count == MAX_OPERANDS ||
             !clause_applies(objects, call, clause))
             continue;
         value_t bytes = operand(objects, call, clause, 1);
         uint64_t format = operand_word(objects, call, clause, 2);
-        struct operand found = {
-            clause->subject, operand_word(objects, call, clause, 0), (uint64_t)bytes,
-            clause->kind == CLAUSE_DEVICE && format <= FORMAT_INTEGER && bytes > 1
-                ? (enum number_format)format
-                : FORMAT_UNKNOWN,
-            clause->kind != CLAUSE_DEVICE};
+        struct operand found = {clause->subject,
+                                operand_word(objects, call, clause, 0),
+                                (uint64_t)bytes,
+                                clause->kind == CLAUSE_DEVICE && format <= FORMAT_INTEGER &&
+                                        bytes > 1
+                                    ? (enum number_format)format
+                                    : FORMAT_UNKNOWN,
+                                clause->kind != CLAUSE_DEVICE,
+                                clause->roles & ROLE_READ && !is_scaled_away(call, clause),
+                                clause->roles & ROLE_WRITTEN};
         if (found.address && bytes >= 0 && bytes < INT64_MAX / 2)
             operands[count++] = found;
     }

@@ -11,6 +11,7 @@ struct operand {
     uint64_t address, bytes;
     enum number_format format;
     bool may_be_on_host;
+    bool is_read, is_written; // a tensor of a cuDNN graph is taken to be only written
 };
 
 // Fills `operands`, of MAX_OPERANDS, with those of known size, and returns how many there are.

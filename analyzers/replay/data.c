@@ -122,7 +122,7 @@ void plan_add_data(struct plan *plan, const struct objects *objects, const struc
 
 const struct call *captured_launch(const struct call *call) {
     FOR_EACH_CALL (each, call)
-        if (call->function->library <= API_RUNTIME && call_has_clause(each, CLAUSE_LAUNCHES) &&
+        if (call_is_core(call) && call_has_clause(each, CLAUSE_LAUNCHES) &&
             call_note(each, NOTE_ARGUMENTS, &(struct event){0}))
             return each;
     return NULL;

@@ -92,14 +92,13 @@ unsigned step_life(const struct step *step, uint64_t handle) {
 }
 
 uint64_t setting_attribute(const struct call *call) {
-    return strstr(call_name(call), "Attribute") && call->function->param_count > 1
-               ? (uint64_t)call_integer(call, 1)
-               : 0;
+    const struct clause *clause = call_clause(call, CLAUSE_CONFIGURES);
+    return clause ? operand_word(NULL, call, clause, 1) : 0;
 }
 
 // A setting replaces the last one by the same function, and of the same attribute if it has one.
 static bool replaces(const struct call *later, const struct call *earlier) {
-    return later->index == earlier->index && strstr(call_name(later), "Set") &&
+    return later->index == earlier->index && call_is_setting(later) &&
            setting_attribute(later) == setting_attribute(earlier);
 }
 
@@ -126,13 +125,11 @@ static void forget_past(struct step *step, uint64_t handle) {
 }
 
 bool call_is_setting(const struct call *call) {
-    const char *name = call_name(call);
-    return !call_is_work(call) && !g_str_has_suffix(name, "SetStream") &&
-           (strstr(name, "Set") || strstr(name, "Finalize") || strstr(name, "MakePlan"));
+    return call_has_clause(call, CLAUSE_CONFIGURES);
 }
 
 void histories_follow(struct histories *histories, const struct call *call) {
-    if (!call_succeeded(call) || call->function->library <= API_RUNTIME)
+    if (!call_succeeded(call) || call_is_core(call))
         return;
     g_autoptr(GArray) changed = handles_of(call, true);
     const struct clause *destroys = call_clause(call, CLAUSE_DESTROYS);

@@ -18,11 +18,11 @@ void give_up(const struct machine *machine, const char *format, ...) {
     _exit(0);
 }
 
-int call_function(const struct machine *machine, enum api_library library, unsigned major,
+int call_function(const struct machine *machine, enum library_id library, unsigned major,
                   const char *symbol, const struct frame *frame) {
     bool has_minor = major == 11 && library == API_RUNTIME;
     g_autofree char *file =
-        g_strdup_printf("%s.so.%u%s", api_library_file(library), major, has_minor ? ".0" : "");
+        g_strdup_printf("%s.so.%u%s", *api_library(library)->files, major, has_minor ? ".0" : "");
     void *loaded = dlopen(file, RTLD_NOW);
     any_function *function = loaded ? dlsym(loaded, symbol) : NULL;
     if (!function)

@@ -5,8 +5,6 @@
 #include "analyzers/replay/execute.h"
 #include "tracer/api/abi.h"
 
-enum { MAX_STACK_WORDS = 48 };
-
 // The slots of the API description, as a call in this processor's convention takes them.
 struct frame {
     ABI_REGISTERS, unused[4], stack[MAX_STACK_WORDS];
@@ -24,7 +22,7 @@ G_GNUC_PRINTF(2, 3) _Noreturn void give_up(const struct machine *machine, const 
 void must(const struct machine *machine, const char *name, int status);
 
 // Loads the library by its usual name and never by a path from the trace.
-int call_function(const struct machine *machine, enum api_library library, unsigned major,
+int call_function(const struct machine *machine, enum library_id library, unsigned major,
                   const char *symbol, const struct frame *frame);
 
 #define DRIVER(machine, symbol, ...)                                                               \

@@ -106,16 +106,13 @@ static bool has_pointers(const struct api *api, const struct api_type *type) {
     return type->kind == TYPE_POINTER || type->kind == TYPE_HANDLE;
 }
 
-// cuBLASLt takes pointers as plain attribute values.
-static bool sets_pointer(const struct call *call, const struct api_type *type) {
-    if (call->function->library != API_CUBLASLT || type->size != sizeof(void *) ||
-        !g_str_has_suffix(call_name(call), "SetAttribute"))
-        return false;
-    const struct api *api = call_api(call);
-    const struct api_member *attribute =
-        api_find_member(api, api_type(api, api_param(api, call->function->first_param + 1)->type),
-                        call_integer(call, 1));
-    return !attribute || g_str_has_suffix(api_string(api, attribute->name), "POINTER");
+// Whether the parameter points at pointers, whatever its type says.
+static bool holds_pointers(const struct call *call, const struct api_param *param) {
+    FOR_PART (clause, call, PART_FACTS)
+        if (clause->kind == CLAUSE_POINTERS && clause_applies(NULL, call, clause) &&
+            contract_expressions[clause->operands[0]].value == param->offset)
+            return true;
+    return false;
 }
 
 static void add_values(struct planner *planner, struct argument *argument, const uint8_t *bytes,
@@ -138,7 +135,7 @@ static void add_values(struct planner *planner, struct argument *argument, const
             value = map_handle(planner, bits, argument);
         else if (!argument->is_output &&
                  (type->kind == TYPE_POINTER ||
-                  (argument->is_pointer && sets_pointer(planner->step->call, type))))
+                  (argument->is_pointer && holds_pointers(planner->step->call, argument->param))))
             value = map_pointer(planner, bits, name);
         g_array_append_val(argument->values, value);
     }
@@ -146,15 +143,14 @@ static void add_values(struct planner *planner, struct argument *argument, const
 
 // An output array has room for as many elements as were asked for, which may be more than came.
 static size_t output_size(const struct call *call, const struct pointee *pointee) {
-    int asked = MAX(call_find_param(call, "requestedElementCount"),
-                    call_find_param(call, "requestedAlgoCount"));
+    const struct clause *asks = call_clause(call, CLAUSE_ASKS_FOR);
     if (pointee->capture->length_kind == LENGTH_FIXED)
         return pointee->type->size;
     if (pointee->type->kind == TYPE_HANDLE)
         return pointee->size;
-    return asked < 0 ? SPARE_ELEMENTS_BYTES
-                     : (size_t)CLAMP(call_integer(call, (unsigned)asked), 1, SPARE_ELEMENTS_BYTES) *
-                           pointee->type->size;
+    return asks ? (size_t)CLAMP(operand(NULL, call, asks, 0), 1, SPARE_ELEMENTS_BYTES) *
+                      pointee->type->size
+                : SPARE_ELEMENTS_BYTES;
 }
 
 static struct argument plan_argument(struct planner *planner, unsigned index) {
@@ -171,7 +167,7 @@ static struct argument plan_argument(struct planner *planner, unsigned index) {
     if (!is_pointer ||
         (allocation && !allocation->freed.stream && allocation->kind != MEMORY_PINNED) ||
         !call_pointee(call, index, 0, &pointee)) {
-        if (is_pointer && g_str_has_suffix(api_string(api, param->name), "array"))
+        if (is_pointer && holds_pointers(call, param))
             refuse(planner,
                    "%s is a table of pointers in device memory, which a trace does not hold",
                    api_string(api, param->name));
@@ -194,7 +190,8 @@ static struct argument plan_argument(struct planner *planner, unsigned index) {
 
 // Only as many descriptors as were filled in are known, so only so many are asked for.
 static void trim_request(const struct call *call, GArray *arguments) {
-    int asked = call_find_param(call, "requestedElementCount");
+    const struct clause *asks = call_clause(call, CLAUSE_ASKS_FOR);
+    int asked = asks ? call_find_param(call, asks->subject) : -1;
     const struct argument *elements =
         &g_array_index(arguments, struct argument, arguments->len - 1);
     if (asked >= 0 && elements->is_pointer && elements->type->kind == TYPE_HANDLE &&
@@ -204,7 +201,6 @@ static void trim_request(const struct call *call, GArray *arguments) {
 }
 
 static const char *why_not(const struct call *call) {
-    enum api_library library = call->function->library;
     if (call_process(call)->description->built_in[call->index] < 0)
         return "this cutrace does not know the function";
     if (call_has_clause(call, CLAUSE_LAUNCHES))
@@ -216,13 +212,13 @@ static const char *why_not(const struct call *call) {
     if (call_has_clause(call, CLAUSE_INDEXES) &&
         !call_note(call, NOTE_CAPTURED, &(struct event){0}))
         return "it reads indexes from device memory, which only a trace with --capture holds";
-    if (library >= API_NCCL)
-        return "it needs other ranks or source text, which a trace does not hold";
+    if (!library_has(call->function->library, LIBRARY_REPEATABLE))
+        return "it needs other ranks, files or source text, which a trace does not hold";
     bool is_simple = call_is_work(call) || call_has_clause(call, CLAUSE_WAITS) ||
                      call_has_clause(call, CLAUSE_CREATES) ||
                      (call_has_clause(call, CLAUSE_ALLOCATES) && call->function->capture_count);
-    if (library <= API_RUNTIME &&
-        (!is_simple || call_has_clause(call, CLAUSE_LOADS) || strstr(call_name(call), "Ctx")))
+    if ((call_is_core(call) && !is_simple) || call_has_clause(call, CLAUSE_LOADS) ||
+        call_has_clause(call, CLAUSE_UNREPEATABLE))
         return "it is about the state of the whole process, which one call cannot rebuild";
     return NULL;
 }
@@ -239,11 +235,9 @@ static void plan_step(struct planner *planner) {
     }
     const struct api_function *known =
         api_function(api_built_in, (size_t)call_process(call)->description->built_in[call->index]);
-    struct planned_call planned = {call,
-                                   api_string(api_built_in, known->name),
+    struct planned_call planned = {call, api_string(api_built_in, known->name),
                                    api_string(api_built_in, known->symbol),
                                    (unsigned)g_bit_nth_msf(known->majors, -1),
-                                   objects_factor_bytes(planner->state->objects, call),
                                    g_array_new(FALSE, FALSE, sizeof(struct argument))};
     FOR_EACH (const struct library, library, call_process(call)->libraries)
         if (library->is_gpu_library && library->kind == known->library && library->major < 32 &&
@@ -259,7 +253,7 @@ static void plan_step(struct planner *planner) {
     if (planned.arguments->len)
         trim_request(call, planned.arguments);
     planner->plan->uses_gpu |=
-        known->library <= API_RUNTIME || known->flags & (FUNCTION_WORKS | FUNCTION_STACK);
+        function_is_core(known) || known->flags & (FUNCTION_WORKS | FUNCTION_STACK);
     g_array_append_val(planner->plan->calls, planned);
 }
 
@@ -401,8 +395,10 @@ struct plan *plan_make(struct trace *trace, unsigned stream, uint64_t number,
         collect_images(images, call);
     }
     // The runtime loads a kernel inside its first launch.
-    if (call)
+    if (call) {
         collect_images(images, call);
+        objects_size_factors(state->objects, call);
+    }
     struct plan *plan = call ? plan_call(state, histories, images, call, refusal) : NULL;
     cursor_free(cursor);
     histories_free(histories);

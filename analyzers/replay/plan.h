@@ -37,7 +37,6 @@ struct planned_call {
     const struct call *call;
     const char *name, *symbol; // from this build's description, never from the trace
     unsigned major;            // of its library
-    unsigned factor_bytes;
     GArray *arguments;
 };
 

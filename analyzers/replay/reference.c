@@ -33,9 +33,7 @@ static double factor(struct source *source, const char *name) {
     if (param < 0 || !call_pointee(source->call, (unsigned)param, 0, &value) ||
         (value.type->kind != TYPE_SCALAR && value.type->kind != TYPE_FLOAT))
         return real_number(source, NULL, 0);
-    size_t size = value.type->kind == TYPE_SCALAR
-                      ? objects_factor_bytes(source->objects, source->call)
-                      : value.type->size;
+    size_t size = value.type->kind == TYPE_SCALAR ? source->call->factor_bytes : value.type->size;
     return real_number(source, size <= value.size ? value.bytes : NULL, size);
 }
 
@@ -232,8 +230,7 @@ struct reference reference_of(const struct objects *objects, const struct call *
     source.operand_count = call_operands(objects, call, source.operands);
     if (!call_succeeded(call))
         return reference;
-    if (call->function->library == API_CUBLAS && strstr(name, "emm") &&
-        call_find_param(call, "transa") >= 0)
+    if (call_has_clause(call, CLAUSE_MULTIPLIES))
         reference = of_gemm(&source);
     else if (strcmp(name, "cublasLtMatmul") == 0)
         reference = of_lt_matmul(&source);

@@ -9,20 +9,6 @@
 
 enum { LINE_WIDTH = 100 };
 
-static const struct {
-    const char *headers, *link;
-} libraries[API_LIBRARY_COUNT] = {
-    [API_DRIVER] = {"cuda.h", "-L\"$CUDA/lib64/stubs\" -lcuda"},
-    [API_RUNTIME] = {"cuda_runtime_api.h", "-lcudart"},
-    [API_CUBLAS] = {"cublas_v2.h", "-lcublas"},
-    [API_CUBLASLT] = {"cublasLt.h", "-lcublasLt"},
-    [API_CUDNN] = {"cudnn.h", "-lcudnn"},
-    [API_CUFFT] = {"cufftXt.h", "-lcufft"},
-    [API_CURAND] = {"curand.h", "-lcurand"},
-    [API_CUSOLVER] = {"cusolverDn.h", "-lcusolver"},
-    [API_CUSPARSE] = {"cusparse.h", "-lcusparse"},
-};
-
 struct writer {
     const struct plan *plan;
     GHashTable *known_names;
@@ -49,7 +35,7 @@ static const char *buffer_name(struct writer *writer, unsigned index) {
 }
 
 static size_t float_size(const struct planned_call *call, const struct api_type *type) {
-    size_t size = type->kind == TYPE_SCALAR  ? call->factor_bytes
+    size_t size = type->kind == TYPE_SCALAR  ? call->call->factor_bytes
                   : type->kind == TYPE_FLOAT ? type->size
                                              : 0;
     return size == sizeof(float) || size == sizeof(double) ? size : 0;
@@ -183,7 +169,7 @@ static void append_head(GString *out, const struct plan *plan, const char *file)
                            text_safe(text_shell(file)));
     for (int i = API_LIBRARY_COUNT - 1; i >= 0; i--)
         if (is_used[i])
-            g_string_append_printf(out, " %s", libraries[i].link);
+            g_string_append_printf(out, " %s", api_libraries[i].link);
     g_string_append_printf(out,
                            " && ./a.out\n//\n// Call %s of a trace, %s, which %s.\n// The exit "
                            "status is 1 if it fails here, and 2 if setting it up does.\n\n",
@@ -192,7 +178,7 @@ static void append_head(GString *out, const struct plan *plan, const char *file)
                                                 : "never returned");
     for (int i = 0; i < API_LIBRARY_COUNT; i++)
         if (is_used[i])
-            g_string_append_printf(out, "#include <%s>\n", libraries[i].headers);
+            g_string_append_printf(out, "#include <%s>\n", api_libraries[i].header);
     g_string_append(
         out, "#include <math.h>\n#include <stdint.h>\n#include <stdio.h>\n#include <stdlib.h>\n");
 }

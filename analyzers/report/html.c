@@ -27,8 +27,8 @@ const char *html_text(const char *text, long most_letters) {
 }
 
 // The arguments are cut short, and never what was returned.
-static const char *call_html(const struct call *call, unsigned factor_bytes) {
-    const char *text = text_call(call, factor_bytes);
+static const char *call_html(const struct call *call) {
+    const char *text = text_call(call);
     const char *arguments = strchr(text, '(');
     const char *end = call->status ? g_strrstr(text, ") = ") : strrchr(text, ')');
     return text_format(
@@ -56,10 +56,9 @@ static void write_finding(FILE *out, const struct finding *finding) {
             finding->count > 1 ? text_format(" · %s", text_plural(finding->count, "time")) : "");
     if (finding->call) {
         g_autoptr(GPtrArray) inner = inner_failures(finding->call);
-        fprintf(out, "<div class=\"code\"><div>%s</div>",
-                call_html(finding->call, finding->factor_bytes));
+        fprintf(out, "<div class=\"code\"><div>%s</div>", call_html(finding->call));
         FOR_EACH (const struct call, call, inner)
-            fprintf(out, "<div class=\"inner\">%s</div>", call_html(call, finding->factor_bytes));
+            fprintf(out, "<div class=\"inner\">%s</div>", call_html(call));
         fputs("</div>\n", out);
     }
     fputs("<ul>\n", out);
@@ -107,25 +106,19 @@ static const struct state *state_to_show(const struct model *model, const struct
     return found;
 }
 
-struct row {
-    const struct call *call;
-    unsigned factor_bytes;
-};
-
-static char *row_html(const struct row *row, bool is_blamed) {
-    const struct call *root = row->call;
+static char *row_html(const struct call *root, bool is_blamed) {
     GString *out = g_string_new(NULL);
     g_string_append_printf(
         out,
         "<details%s><summary><span class=\"id\">%s</span>%s</summary><div class=\"frame\">thread "
         "%u, at %s%s</div>",
         is_blamed ? " id=\"blamed\" open" : "", text_call_id(root->stream, root->number),
-        call_html(root, row->factor_bytes), root->tid, text_duration(root->start_ns),
+        call_html(root), root->tid, text_duration(root->start_ns),
         root->result ? text_format(", took %s", text_duration(root->end_ns - root->start_ns)) : "");
     unsigned shown = 0;
     for (const struct call *inner = root + 1; inner < root + root->size; inner++)
         if (shown < MOST_INNER || (shown < 2 * MOST_INNER && inner_failure_matters(inner))) {
-            g_string_append_printf(out, "<div class=\"inner\">%s</div>", call_html(inner, 0));
+            g_string_append_printf(out, "<div class=\"inner\">%s</div>", call_html(inner));
             shown++;
         }
     if (shown < root->size - 1)
@@ -136,9 +129,9 @@ static char *row_html(const struct row *row, bool is_blamed) {
 }
 
 // The process's calls up to and a little past the blamed one, or up to its end.
-static GArray *rows_around(const struct process *process, const struct call *blamed,
-                           unsigned *centre) {
-    GArray *rows = g_array_new(FALSE, FALSE, sizeof(struct row));
+static GPtrArray *rows_around(const struct process *process, const struct call *blamed,
+                              unsigned *centre) {
+    GPtrArray *rows = g_ptr_array_new_with_free_func((GDestroyNotify)call_release);
     struct objects *objects = objects_new();
     select_from_time(process, blamed ? blamed->start_ns : INT64_MAX);
     struct cursor *cursor = cursor_new(process->call_streams, ORDER_OF_ENTRY);
@@ -146,13 +139,10 @@ static GArray *rows_around(const struct process *process, const struct call *bla
     for (const struct call *call; after <= CALLS_AFTER && (call = cursor_next(cursor));) {
         after +=
             after || (blamed && call->stream == blamed->stream && call->number == blamed->number);
-        g_array_append_vals(rows,
-                            &(struct row){call_keep(call), objects_factor_bytes(objects, call)}, 1);
-        objects_apply_factors(objects, call);
-        for (unsigned i = 0; !after && rows->len == 2 * CALLS_BEFORE && i < CALLS_BEFORE; i++)
-            call_release(g_array_index(rows, struct row, i).call);
+        objects_follow_factors(objects, call);
+        g_ptr_array_add(rows, call_keep(call));
         if (!after && rows->len == 2 * CALLS_BEFORE)
-            g_array_remove_range(rows, 0, CALLS_BEFORE);
+            g_ptr_array_remove_range(rows, 0, CALLS_BEFORE);
     }
     *centre = rows->len - MAX(after, 1);
     cursor_free(cursor);
@@ -163,15 +153,14 @@ static GArray *rows_around(const struct process *process, const struct call *bla
 
 static void write_calls(FILE *out, const struct process *process, const struct call *blamed) {
     unsigned centre = 0;
-    g_autoptr(GArray) rows = rows_around(process, blamed, &centre);
+    g_autoptr(GPtrArray) rows = rows_around(process, blamed, &centre);
     char **texts = g_new0(char *, rows->len + 1);
     size_t bytes = 0;
     // From the centre outwards, so that what does not fit is the farthest.
     for (unsigned step = 0; rows->len && step < 2 * CALLS_BEFORE && bytes < CALLS_BYTES; step++) {
         unsigned at = step % 2 ? centre + (step + 1) / 2 : centre - step / 2;
         if (at < rows->len)
-            bytes += strlen(
-                texts[at] = row_html(&g_array_index(rows, struct row, at), blamed && at == centre));
+            bytes += strlen(texts[at] = row_html(rows->pdata[at], blamed && at == centre));
     }
     if (rows->len)
         fprintf(
@@ -184,7 +173,6 @@ static void write_calls(FILE *out, const struct process *process, const struct c
     for (unsigned i = 0; i < rows->len; i++) {
         fputs(texts[i] ? texts[i] : "", out);
         g_free(texts[i]);
-        call_release(g_array_index(rows, struct row, i).call);
     }
     g_free(texts);
     if (rows->len)

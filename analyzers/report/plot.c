@@ -27,7 +27,7 @@ static int compare_layers(const void *first, const void *second) {
 static const char *layer_name(const struct holder *holder) {
     const struct process *process = holder->site.stream->process;
     const char *place = stack_place(process, holder->site.stack, NULL);
-    return place && holder->site.function->library <= API_RUNTIME &&
+    return place && function_is_core(holder->site.function) &&
                    !framework_of_stack(process, holder->site.stack)
                ? text_format("%s at %s", mark_name(&holder->site), place)
                : holder_owner(holder);

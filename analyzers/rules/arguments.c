@@ -23,44 +23,28 @@ static const char *relation_text(const struct clause *clause) {
     }
 }
 
-// The annotations' expressions, as near to prose as they go.
-static const char *expression_text(const char *expression) {
-    static const char *const rewrites[][2] = {
-        {"^least\\(\\w+, (\\w+)\\[i\\]\\)$", "an element of \\1"},
-        {"^product\\(\\w+, (\\w+)\\[i\\]\\)$", "the product of \\1"},
-        {"^(ld|rows|columns)\\((\\w+)\\)$", "\\2.\\1"},
-        {"^([mnk])_of_([AB])\\(\\w+\\)$", "\\1 of \\2"},
-        {"^line\\((\\w+)\\)$", "the length of a line of \\1"},
-        {"^(height|width)_out\\(.*", "the convolution's output \\1"},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(rewrites); i++) {
-        g_autoptr(GRegex) pattern = g_regex_new(rewrites[i][0], 0, 0, NULL);
-        expression =
-            text_take(g_regex_replace(pattern, expression, -1, 0, rewrites[i][1], 0, NULL));
-    }
-    return expression;
-}
-
 static struct finding *broken_requirement(const struct violation *violation) {
     const struct call *call = violation->call;
     const struct expression *left =
         &contract_expressions[contract_expressions[violation->clause->operands[0]].a];
-    const char *subject = expression_text(violation->subject);
-    const char *basis = expression_text(violation->clause->basis);
+    const char *subject = violation->clause->words.subject;
+    const char *basis = violation->clause->words.basis;
     const char *bound =
         text_format("%s%s", relation_text(violation->clause), text_count(violation->bound));
     struct finding *finding;
-    if (violation->clause->reason) {
+    if (violation->clause->words.reason) {
         finding = finding_of_call("bad-argument", call, "%s: %s", called_as(call),
-                                  violation->clause->reason);
+                                  violation->clause->words.reason);
         finding->fix = "Correct the calls that set up these arguments; `cutrace show` lists them.";
     } else if (left->operation == OP_REMAINDER) {
-        subject = text_take(g_strndup(subject, strcspn(subject, " ")));
         value_t unit = evaluate(NULL, call, left->b);
         finding = finding_of_call(
             "bad-argument", call, "%s: %s must be a multiple of %s, and is off by %s",
             called_as(call), subject, text_count(unit), text_count(violation->value));
-        finding->fix = text_format("Align %s to %s.", subject, text_count(unit));
+        finding->fix =
+            text_format(violation->clause->roles & ROLE_ALIGNED ? "Align %s to %s."
+                                                                : "Make %s a multiple of %s.",
+                        subject, text_count(unit));
     } else if (violation->kind == VIOLATION_LIMIT) {
         finding = finding_of_call("size-overflow", call, "%s: %s is %s, and the API can express %s",
                                   called_as(call), subject, text_count(violation->value), bound);
@@ -73,8 +57,7 @@ static struct finding *broken_requirement(const struct violation *violation) {
             finding_add(finding, "%s is %s", text_count(violation->bound), basis);
         finding->fix = text_format(
             "Make %s %s.%s", subject, bound,
-            g_str_has_prefix(subject, "ld") && call->function->library != API_CUSPARSE
-                ? " Matrices are column-major: a leading dimension is the number of rows as stored."
+            violation->clause->words.advice ? text_format(" %s", violation->clause->words.advice)
             : violation->value < -(1 << 20)
                 ? " A number this negative is often a 32-bit product that wrapped."
                 : "");
@@ -156,12 +139,12 @@ static struct finding *wrong_side(const struct violation *violation) {
     finding->fix = violation->clause->kind == CLAUSE_FREES
                        ? "Free it with the function that goes with its allocation: cudaFreeHost "
                          "for pinned memory, cudaFree for the device's."
-                   : uses_driver_statuses(call->function->library)
+                   : call_is_core(call)
                        ? "Check the order of destination and source, and the direction of the copy."
                        : text_format("Pass the address of a host variable%s.",
-                                     call->function->library == API_CUDNN
-                                         ? ""
-                                         : ", or set the pointer mode to device");
+                                     call_library(call)->traits & LIBRARY_HAS_POINTER_MODE
+                                         ? ", or set the pointer mode to device"
+                                         : "");
     return finding;
 }
 
@@ -214,7 +197,6 @@ struct finding *finding_of_violation(const struct violation *violation) {
     default:
         finding = broken_requirement(violation);
     }
-    finding->factor_bytes = violation->factor_bytes;
     finding->kernel = violation->kernel ? violation->kernel->name : NULL;
     finding->count = violation->count;
     finding->time_ns = violation->first_ns;
@@ -246,9 +228,8 @@ struct finding *finding_of_host_pointer(const struct violation *violation,
     finding_add(finding,
                 "0x%" PRIx64 " is on the host's heap or stack, and in no allocation of CUDA's",
                 violation->address);
-    finding->factor_bytes = violation->factor_bytes;
     finding->fix = is_free ? "Free it with the function that goes with its allocation."
-                   : uses_driver_statuses(call->function->library)
+                   : call_is_core(call)
                        ? "Check the order of destination and source, and the direction of the copy."
                        : "Copy the data to memory from cudaMalloc, and pass that.";
     return finding;
@@ -256,15 +237,13 @@ struct finding *finding_of_host_pointer(const struct violation *violation,
 
 // A status that says something else, such as a missing driver, is not about the arguments.
 static bool may_be_about_arguments(const struct call *call, const struct violation *violation) {
-    if (!call->result || !uses_driver_statuses(call->function->library))
+    if (!call->result || !call_is_core(call))
         return violation->kind != VIOLATION_BOUNDS &&
                (violation->kind != VIOLATION_UNKNOWN || call->result);
-    if (violation->kind == VIOLATION_DESTROYED || violation->clause->reason)
+    if (violation->kind == VIOLATION_DESTROYED || violation->clause->words.reason)
         return true;
-    const char *status = call_status_name(call);
     return violation->kind == VIOLATION_WRAPPED ||
-           (status && g_regex_match_simple("invalid_?(value|pitch|device|memcpy)|not_?registered",
-                                           status, G_REGEX_CASELESS, 0));
+           call_status_means(call, STATUS_MEANS_BAD_ARGUMENT);
 }
 
 struct finding *explain_arguments(const struct model *model, const struct failure *failure) {
@@ -291,11 +270,11 @@ struct finding *explain_rejection(const struct model *model, const struct failur
     (void)model;
     enum { MOST_LETTERS = 160 };
     const struct call *call = failure->call;
-    const char *status = call_status_name(call);
     struct event log;
     g_autoptr(GPtrArray) messages = driver_messages(call);
     const char *reason = NULL;
-    if (status && strstr(status, "_BAD_PARAM") && call_note(call, NOTE_LIBRARY_LOG, &log))
+    if (call_status_means(call, STATUS_MEANS_BAD_ARGUMENT) &&
+        call_note(call, NOTE_LIBRARY_LOG, &log))
         reason = event_text(&log, 0);
     else if (find_status(call, STATUS_INVALID_VALUE) == call && messages->len)
         reason = messages->pdata[0];
@@ -312,7 +291,7 @@ struct finding *explain_rejection(const struct model *model, const struct failur
 // the model may have missed something, or the library is more lenient than its manual.
 static enum severity weigh_accepted(const struct violation *violation) {
     const struct call *call = violation->call;
-    bool is_library = !uses_driver_statuses(call->function->library);
+    bool is_library = !call_is_core(call);
     bool is_for_device = !violation->clause || violation->clause->kind == CLAUSE_DEVICE ||
                          violation->clause->kind == CLAUSE_BACKEND;
     switch (violation->kind) {
@@ -328,8 +307,8 @@ static enum severity weigh_accepted(const struct violation *violation) {
         return is_for_device && violation->allocation.kind != MEMORY_PINNED ? SEVERITY_ERROR
                                                                             : SEVERITY_NOTE;
     case VIOLATION_DESTROYED:
-        return is_library && violation->released.function->library > API_RUNTIME ? SEVERITY_WARNING
-                                                                                 : SEVERITY_NOTE;
+        return is_library && !function_is_core(violation->released.function) ? SEVERITY_WARNING
+                                                                             : SEVERITY_NOTE;
     case VIOLATION_REQUIREMENT:
         return call_is_work(call) && call->size > 1 ? SEVERITY_WARNING : SEVERITY_NOTE;
     default:

@@ -5,8 +5,8 @@
 #include "analyzers/rules/rules.h"
 
 static bool is_of_gpu_api(const char *symbol) {
-    for (enum api_library library = 0; library < API_NVTX; library++)
-        if (api_library_owns(library, symbol))
+    FOR_EACH_LIBRARY (library)
+        if (*library->files && library_owns(library, symbol))
             return true;
     return false;
 }

@@ -149,10 +149,10 @@ static bool says_no_code(const struct model *model, const struct failure *failur
     FOR_EACH_CALL (each, call)
         if (inner_failure_matters(each))
             last = each;
-    if (uses_driver_statuses(call->function->library))
+    if (call_is_core(call))
         last = call;
-    if (!uses_driver_statuses(last->function->library))
-        return strstr(text_status(last), "ARCH_MISMATCH");
+    if (!call_is_core(last))
+        return call_status_means(last, STATUS_MEANS_WRONG_ARCHITECTURE);
     return last->status == STATUS_NO_BINARY || last->status == STATUS_INVALID_DEVICE_FUNCTION ||
            last->status == STATUS_INVALID_IMAGE || last->status == STATUS_INVALID_PTX ||
            last->status == STATUS_NOT_FOUND || last->status == STATUS_INVALID_HANDLE ||

@@ -140,8 +140,7 @@ static enum report report_of(const struct event *exception, struct stack_pair pa
     uint64_t topics = event_number(exception, 1);
     bool is_by_hand = is_called_by_hand(call);
     bool is_general = !has_own_meaning(type);
-    bool ran_out =
-        uses_driver_statuses(call->function->library) && call->status == STATUS_OUT_OF_MEMORY;
+    bool ran_out = call_is_core(call) && call->status == STATUS_OUT_OF_MEMORY;
     if (pair.traceback && pair.traceback->kind == EVENT_QUOTED_TRACEBACK &&
         (topics & TOPIC_GPU ? passes_through(pair) : follows(pair, 0, 0, 0)) &&
         (!failure->was_retried || (ran_out && topics & TOPIC_OUT_OF_MEMORY)))

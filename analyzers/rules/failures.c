@@ -75,7 +75,6 @@ struct finding *explain_failure(const struct model *model, const struct failure 
     for (size_t i = 0; !finding; i++)
         finding = explainers[i](model, failure);
     if (finding->call == failure->call) {
-        finding->factor_bytes = failure->factor_bytes;
         finding->kernel = failure->kernel ? failure->kernel->name : NULL;
         finding->count = failure->count;
         finding->time_ns = MIN(finding->time_ns, failure->first_ns);

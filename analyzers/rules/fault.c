@@ -71,7 +71,7 @@ static struct suspect weigh(const struct fault *fault, const struct launch *laun
                             const struct launch *graph) {
     struct suspect suspect = {launch, graph, NO_REASON, NULL, 0};
     const char *name = launch->kernel && launch->kernel->name ? launch->kernel->name : "";
-    if (launch->call.function->library > API_RUNTIME) {
+    if (!function_is_core(launch->call.function)) {
         suspect.suspicion = FROM_NVIDIA;
         return suspect;
     }
@@ -118,7 +118,7 @@ static const char *launch_place(const struct launch *launch) {
                                     launch->kernel ? launch->kernel->name : NULL);
     return text_format(
         "%s%s%s (call %s)",
-        call->function->library > API_RUNTIME ? text_format(" by %s", mark_name(call)) : "",
+        !function_is_core(call->function) ? text_format(" by %s", mark_name(call)) : "",
         place ? " at " : "", place ? place : "", text_call_id(call->stream, call->number));
 }
 
@@ -140,7 +140,7 @@ static const char *suspect_text(const struct suspect *suspect) {
 static bool can_cause_fault(const struct violation *violation) {
     const struct clause *clause = violation->clause;
     if (clause && clause->kind == CLAUSE_REQUIRE)
-        return strchr(violation->subject, '%');
+        return clause->roles & ROLE_ALIGNED;
     if (clause && clause->kind != CLAUSE_DEVICE && clause->kind != CLAUSE_BACKEND)
         return false;
     return violation->kind == VIOLATION_FREED || violation->kind == VIOLATION_OTHER_DEVICE ||
@@ -288,7 +288,6 @@ void examine_fault(const struct model *model, const struct state *state, GPtrArr
         finding = has_dump ? name_culprit(state->process, &dump, suspects)
                            : name_suspects(fault, suspects);
         finding->call = fault->call;
-        finding->factor_bytes = fault->factor_bytes;
         finding_add_descriptors(finding, fault->descriptors);
     }
     if (fault->later_failures)

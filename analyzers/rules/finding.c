@@ -67,7 +67,7 @@ void finding_add_descriptors(struct finding *finding, const GPtrArray *descripto
     FOR_EACH (const struct descriptor_use, use, descriptors) {
         if (use->setter) {
             // Its arguments, less the descriptor itself and the status.
-            const char *arguments = strstr(text_call(use->setter, 0), ", ") + strlen(", ");
+            const char *arguments = strstr(text_call(use->setter), ", ") + strlen(", ");
             finding_add(finding, "%s: %.*s", use->subject,
                         (int)(strrchr(arguments, ')') - arguments), arguments);
         }
@@ -124,7 +124,7 @@ GPtrArray *driver_messages(const struct call *call) {
 void finding_add_logs(struct finding *finding, const struct call *call) {
     struct event note;
     if (call_note(call, NOTE_LIBRARY_LOG, &note))
-        finding_add(finding, "%s says: %s", api_library_title(call->function->library),
+        finding_add(finding, "%s says: %s", call_library(call)->title,
                     text_shortened(event_text(&note, 0), MOST_LOG_LETTERS));
     g_autoptr(GPtrArray) messages = driver_messages(call);
     for (guint i = 0; i < MIN(messages->len, MOST_LOG_LINES); i++)
@@ -153,7 +153,7 @@ bool inner_failure_matters(const struct call *call) {
 
 const struct call *find_status(const struct call *call, int status) {
     FOR_EACH_CALL (each, call)
-        if (each->status == status && uses_driver_statuses(each->function->library))
+        if (each->status == status && call_is_core(each))
             return each;
     return NULL;
 }

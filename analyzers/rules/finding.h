@@ -21,7 +21,6 @@ struct finding {
     const struct process *awaited; // by the rest of that group; or NULL
     const struct process *process;
     const struct call *call; // top-level, or NULL
-    unsigned factor_bytes;
     uint64_t stack;
     const char *kernel; // whose stub is not the place to point at; or NULL
 };

@@ -61,8 +61,8 @@ const struct framework *framework_of_process(const struct process *process) {
 
 const char *holder_owner(const struct holder *holder) {
     const struct process *process = holder->site.stream->process;
-    if (holder->site.function->library > API_RUNTIME)
-        return api_library_title(holder->site.function->library);
+    if (!function_is_core(holder->site.function))
+        return api_library(holder->site.function->library)->title;
     const struct framework *framework = framework_of_stack(process, holder->site.stack);
     const struct library *caller = stack_caller(process, holder->site.stack);
     return framework ? framework->pool : caller ? base_name(caller->path) : "generated code";

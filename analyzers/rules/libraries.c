@@ -227,7 +227,7 @@ static const struct library *find_provider(const struct process *process,
         if (library && copy_that_defines(process, library, missing))
             return library;
         if (library && ((library->is_gpu_library && missing.symbol &&
-                         api_library_owns(library->kind, missing.symbol)) ||
+                         library_owns(api_library(library->kind), missing.symbol)) ||
                         g_strcmp0(missing.version, name) == 0))
             likely = library;
     }

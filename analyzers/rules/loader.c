@@ -105,12 +105,12 @@ static struct finding *examine_last_error(const struct state *state) {
             error = event;
     if (!error)
         return NULL;
-    enum api_library kind;
+    enum library_id kind;
     unsigned major;
     const char *text = event_text(error, 0);
     uint64_t stack = event_number(error, 0);
     bool is_gpu_library =
-        api_library_of_file(text_take(g_strndup(text, strcspn(text, ":"))), &kind, &major);
+        library_of_file(text_take(g_strndup(text, strcspn(text, ":"))), &kind, &major);
     enum agreement agreement = exception_agreement(process, stack, TOPIC_LOADER_ERROR);
     bool is_quoted = agreement >= EXCEPTION_ON_TOPIC;
     // A child that was killed, for all that is known, may have been idle when the run failed.
@@ -185,9 +185,9 @@ static struct finding *examine_last_search(const struct state *state) {
     if (!process->reached_main && !process->called_exit)
         return finding_of_failed_search(process, search);
     // A GPU library that a statically linked runtime or cuDNN looked for, with no word of it after.
-    enum api_library kind;
+    enum library_id kind;
     unsigned major;
-    if (!api_library_of_file(search->name, &kind, &major) ||
+    if (!library_of_file(search->name, &kind, &major) ||
         carried_on(state, search->name, search->time_ns) ||
         exception_agreement(process, 0, TOPIC_GPU) == EXCEPTION_UNRELATED)
         return NULL;

@@ -27,7 +27,7 @@ struct shortage {
 
 static void find_request(struct shortage *shortage) {
     FOR_EACH_CALL (call, shortage->failure->call) {
-        if (call->status != STATUS_OUT_OF_MEMORY || !uses_driver_statuses(call->function->library))
+        if (call->status != STATUS_OUT_OF_MEMORY || !call_is_core(call))
             continue;
         const struct clause *clause = call_clause(call, CLAUSE_ALLOCATES);
         uint64_t asked = clause ? operand_word(NULL, call, clause, clause->operands[3] ? 3 : 2) : 0;
@@ -239,16 +239,16 @@ static struct finding *explain_device_side(const struct shortage *shortage) {
                     text_plural(pile->calls, "call"), text_plural(pile->count, "allocation"),
                     text_bytes(pile->bytes));
         finding->fix = pool ? pool->stop_leak
-                       : pile->site.function->library > API_RUNTIME
+                       : !function_is_core(pile->site.function)
                            ? "Create one handle and reuse it, or destroy each when it is done with."
                            : "Free each buffer when it is done with, or allocate one and reuse it.";
         return finding;
     }
-    if (!uses_driver_statuses(call->function->library) || call->status != STATUS_OUT_OF_MEMORY)
+    if (!call_is_core(call) || call->status != STATUS_OUT_OF_MEMORY)
         return finding_of_call(
             "oom-disguised", call,
             "%s failed because GPU %d was out of memory, not because of a bug in %s", name,
-            shortage->device, api_library_title(call->function->library));
+            shortage->device, call_library(call)->title);
     if (!shortage->asked || !shortage->total)
         return finding_of_call("oom", call, "%s ran out of memory on GPU %d", name,
                                shortage->device);
@@ -273,11 +273,8 @@ static const char *general_fix(const struct shortage *shortage, const struct fra
 
 // Libraries allocate through paths that are not recorded too; then only the full card shows.
 static bool suggests_shortage(const struct failure *failure) {
-    const char *status = call_status_name(failure->call);
-    return failure->memory.total && failure->memory.free < FULL_CARD_BYTES && status &&
-           g_regex_match_simple(
-               "ALLOC|INTERNAL|EXECUTION_FAILED|EXEC_FAILED|NOT_INITIALIZED|Unhandled", status, 0,
-               0);
+    return failure->memory.total && failure->memory.free < FULL_CARD_BYTES &&
+           call_status_means(failure->call, STATUS_MEANS_MAY_BE_SHORT_OF_MEMORY);
 }
 
 struct finding *explain_out_of_memory(const struct model *model, const struct failure *failure) {

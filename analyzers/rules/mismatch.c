@@ -13,12 +13,11 @@ static const char *version_in_name(const struct process *process, const struct l
 
 // The library that `part` is a part of, or NULL.
 static const struct library *whole_of(const struct process *process, const struct library *part) {
-    bool is_cudnn_part = part->kind == API_CUDNN && g_str_has_prefix(part->soname, "libcudnn_");
-    if (!part->is_gpu_library || (part->kind != API_CUBLASLT && !is_cudnn_part))
+    const struct api_library *whole = part->is_gpu_library ? api_library(part->kind)->whole : NULL;
+    if (!whole ||
+        g_regex_match_simple(text_format("^%s[-.]", *whole->files), part->soname, G_REGEX_RAW, 0))
         return NULL;
-    return library_called(
-        process, text_format("lib%s.so.%u", is_cudnn_part ? "cudnn" : "cublas", part->major),
-        INT64_MAX);
+    return library_called(process, text_format("%s.so.%u", *whole->files, part->major), INT64_MAX);
 }
 
 static const char *sibling_of(const struct process *process, const struct library *whole,
@@ -68,9 +67,7 @@ struct finding *finding_of_mixed_parts(const struct process *process, const stru
 static struct finding *explain_missing_part(const struct call *call) {
     const struct process *process = call_process(call);
     const struct search *failed = NULL;
-    if (call->result &&
-        !g_regex_match_simple("SUBLIBRARY_(LOADING|UNAVAILABLE)|PREREQUISITE|BUILTIN_OPERATION",
-                              text_status(call), 0, 0))
+    if (call->result && !call_status_means(call, STATUS_MEANS_MISSING_PART))
         return NULL;
     FOR_EACH (const struct search, search, process->searches) {
         if (search->time_ns < call_time_ns(call) ||
@@ -82,26 +79,29 @@ static struct finding *explain_missing_part(const struct call *call) {
     return failed ? finding_of_failed_search(process, failed) : NULL;
 }
 
+static bool serves(const struct library *library, const struct call *call) {
+    return library->is_gpu_library && (library->kind == call->function->library ||
+                                       api_library(library->kind)->whole == call_library(call));
+}
+
 struct finding *explain_libraries(const struct model *model, const struct failure *failure) {
     (void)model;
     const struct call *call = failure->call;
     const struct process *process = call_process(call);
-    enum api_library kind =
-        call->function->library == API_CUBLAS ? API_CUBLASLT : call->function->library;
     struct finding *finding = explain_missing_part(call);
-    bool says_mismatch = call->result && strstr(text_status(call), "VERSION_MISMATCH");
-    bool blames_caller = call->result && g_regex_match_simple("BAD_PARAM", text_status(call), 0, 0);
+    bool says_mismatch = call_status_means(call, STATUS_MEANS_MIXED_PARTS);
+    bool blames_caller = call_status_means(call, STATUS_MEANS_BAD_ARGUMENT);
     FOR_EACH (const struct library, library, process->libraries)
-        if (!finding && !blames_caller && library->kind == kind &&
+        if (!finding && !blames_caller && serves(library, call) &&
             (finding = finding_of_mixed_parts(process, library)) && !says_mismatch)
             finding_add(finding, "inferred to be why %s failed, since nothing else explains it",
                         called_as(call));
     if (!finding && says_mismatch) {
         finding = finding_of_call("library-mismatch", call,
                                   "%s found that the parts of %s come from different releases",
-                                  called_as(call), api_library_title(kind));
+                                  called_as(call), call_library(call)->title);
         FOR_EACH (const struct library, library, process->libraries)
-            if (library->is_gpu_library && library->kind == kind)
+            if (serves(library, call))
                 finding_add(finding, "loaded: %s", library->path);
         finding->fix = "Install one release again, and take the others off the library path.";
     }

@@ -22,7 +22,6 @@ void examine_precision(const struct model *model, const struct state *state, GPt
         "reduced-precision", first->first, "%s %s allowed to compute float32 in TF32",
         text_list(names, MOST_NAMES), names->len > 1 ? "were" : "was");
     finding->severity = SEVERITY_NOTE;
-    finding->factor_bytes = first->factor_bytes;
     finding->count = 0;
     finding_add(finding, "TF32 keeps 10 of float32's 23 fraction bits, so results can differ from "
                          "the CPU's by 1e-4 to 1e-3, with no error");
@@ -50,7 +49,6 @@ void examine_numerics(const struct model *model, const struct state *state, GPtr
         "non-finite", made->call, "%s wrote a NaN or Inf to %s, and its inputs had none",
         call_name(made->call), made->operand);
     finding->severity = SEVERITY_WARNING;
-    finding->factor_bytes = made->factor_bytes;
     finding_add(finding, "the first is element %s of %s, which holds %s", text_count(made->element),
                 made->operand, format_title(made->format));
     finding_add_descriptors(finding, made->descriptors);

@@ -184,7 +184,7 @@ static bool only_followed(const struct finding *later, const struct finding *fir
     bool has_waited =
         strcmp(later->rule, "unfinished-call") == 0 && !signal_is_crash(later->process->signal);
     bool lost_a_peer =
-        later->call && later->call->function->library == API_NCCL &&
+        later->call && call_library(later->call)->traits & LIBRARY_COMMUNICATES &&
         (strcmp(later->rule, "unexplained") == 0 || strcmp(later->rule, "ignored-error") == 0);
     if (first->is_about_a_group)
         return (has_waited || lost_a_peer) && !later->is_about_a_group && later->call &&
@@ -201,7 +201,8 @@ static void put_awaited_first(GPtrArray *findings) {
     for (guint i = 1; first->awaited && i < findings->len; i++) {
         const struct finding *later = findings->pdata[i];
         if (later->process == first->awaited && later->severity == SEVERITY_ERROR &&
-            strcmp(later->rule, "unexplained") == 0 && later->call->function->library != API_NCCL) {
+            strcmp(later->rule, "unexplained") == 0 &&
+            !(call_library(later->call)->traits & LIBRARY_COMMUNICATES)) {
             g_ptr_array_insert(findings, 0, g_ptr_array_remove_index(findings, i));
             return;
         }

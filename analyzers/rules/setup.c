@@ -9,7 +9,7 @@
 
 #define DRIVER_FILE "libcuda.so.1"
 
-static const struct library *loaded(const struct process *process, enum api_library kind) {
+static const struct library *loaded(const struct process *process, enum library_id kind) {
     const struct library *found = NULL;
     FOR_EACH (const struct library, library, process->libraries)
         if (library->is_gpu_library && library->kind == kind &&
@@ -182,15 +182,14 @@ static struct finding *explain_no_device(const struct call *call) {
 
 static struct finding *explain_ordinal(const struct call *call) {
     const struct process *process = call_process(call);
-    int param = MAX(call_find_param(call, "device"),
-                    MAX(call_find_param(call, "ordinal"), call_find_param(call, "dev")));
-    if (param < 0 || !process->devices->len ||
-        call_integer(call, (unsigned)param) < process->devices->len)
+    const struct clause *clause = call_clause(call, CLAUSE_ORDINAL);
+    value_t ordinal = clause ? operand(NULL, call, clause, 0) : UNKNOWN;
+    if (!process->devices->len || ordinal < process->devices->len)
         return NULL;
     const char *visible = process_variable(process, "CUDA_VISIBLE_DEVICES");
     struct finding *finding = finding_of_call(
         "no-visible-device", call, "%s asked for GPU %s, and this process sees %s", called_as(call),
-        text_count(call_integer(call, (unsigned)param)), text_plural(process->devices->len, "GPU"));
+        text_count(ordinal), text_plural(process->devices->len, "GPU"));
     if (visible)
         finding_add(finding, "CUDA_VISIBLE_DEVICES=%s; the GPUs in it are numbered from 0",
                     text_shell(visible));
@@ -217,7 +216,7 @@ struct finding *explain_no_gpu(const struct model *model, const struct failure *
     const struct library *driver = loaded(state->process, API_DRIVER);
     bool needs_driver = call->function->library == API_RUNTIME ||
                         (call->function->flags & (FUNCTION_STACK | FUNCTION_CALL_SITE) &&
-                         call->function->library < API_NVRTC);
+                         !library_has(call->function->library, LIBRARY_NEEDS_NO_GPU));
     if (!driver)
         return needs_driver ? explain_no_driver(call) : NULL;
     if (find_status(call, STATUS_STUB_LIBRARY) ||

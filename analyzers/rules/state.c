@@ -75,7 +75,7 @@ struct finding *explain_stale(const struct model *model, const struct failure *f
                         "%s reported an old error from %s, and not one of the calls just before it",
                         called_as(failure->call), called_as(failure->origin->call));
     finding_add(finding, "the error is from %s: %s", mark_text(&origin),
-                text_call(failure->origin->call, 0));
+                text_call(failure->origin->call));
     finding_add(finding, "it was never cleared; since then %s did work without an error",
                 text_plural(failure->work_since_origin, "call"));
     finding->fix =
@@ -89,7 +89,7 @@ struct finding *explain_context(const struct model *model, const struct failure 
     const struct state *state = model_state(model, call_process(call));
     struct event context;
     struct finding *finding = NULL;
-    bool is_driver = uses_driver_statuses(call->function->library);
+    bool is_driver = call_is_core(call);
     if (is_driver && call->status == STATUS_INVALID_CONTEXT &&
         call_note(call, NOTE_CONTEXT, &context) && event_number(&context, 0) == 0) {
         finding = finding_of_call("wrong-context", call,

@@ -44,7 +44,6 @@ static struct finding *describe(const struct state *state, const struct failure 
             : finding_of_call("unfinished-call", call,
                               "the process %s while it had been inside %s%s", ending_text(process),
                               called_as(call), time);
-    finding->factor_bytes = unfinished->factor_bytes;
     finding_add_descriptors(finding, unfinished->descriptors);
     if (signal_is_crash(process->signal)) {
         if (g_hash_table_size(state->threads) > 1)
@@ -55,12 +54,13 @@ static struct finding *describe(const struct state *state, const struct failure 
         return finding;
     }
     add_pending_work(finding, state);
-    finding->fix = text_format(
-        "%s%s",
-        call->function->library == API_NCCL ? "Check that every rank reaches the same collective."
-                                            : "If the wait was too long, look at the queued work "
-                                              "for a loop, lock or callback that never ends.",
-        process->signal == SIGKILL ? " SIGKILL comes from a time limit, from the host's "
+    finding->fix = text_format("%s%s",
+                               call_library(call)->traits & LIBRARY_COMMUNICATES
+                                   ? "Check that every rank reaches the same collective."
+                                   : "If the wait was too long, look at the queued work "
+                                     "for a loop, lock or callback that never ends.",
+                               process->signal == SIGKILL
+                                   ? " SIGKILL comes from a time limit, from the host's "
                                      "out-of-memory killer, or from kill -9."
                                    : "");
     return finding;

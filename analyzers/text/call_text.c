@@ -199,8 +199,8 @@ static void write_struct(struct writer *writer, const struct api_type *type, con
 }
 
 static void write_value(struct writer *writer, const struct api_type *type, const uint8_t *bytes) {
-    bool is_signed =
-        type->kind == TYPE_SIGNED || type->kind == TYPE_ENUM || type->kind == TYPE_STATUS;
+    bool is_signed = type->kind == TYPE_SIGNED || type->kind == TYPE_ENUM ||
+                     type->kind == TYPE_STATUS || type->kind == TYPE_COUNT;
     int64_t integer = api_read_integer(bytes, type->size, is_signed);
     const struct api_member *named;
     // Some APIs pass addresses as integers, and no size is this large.
@@ -219,6 +219,7 @@ static void write_value(struct writer *writer, const struct api_type *type, cons
             append_signed(writer->out, integer);
         break;
     case TYPE_SIGNED:
+    case TYPE_COUNT:
         append_signed(writer->out, integer);
         break;
     case TYPE_UNSIGNED:
@@ -235,8 +236,8 @@ static void write_value(struct writer *writer, const struct api_type *type, cons
         write_float(writer, bytes, type->size);
         break;
     case TYPE_SCALAR:
-        if (writer->style.factor_bytes && writer->style.factor_bytes <= type->size)
-            write_float(writer, bytes, writer->style.factor_bytes);
+        if (writer->call->factor_bytes && writer->call->factor_bytes <= type->size)
+            write_float(writer, bytes, writer->call->factor_bytes);
         else
             write_bytes(writer, bytes, type->size);
         break;
@@ -310,7 +311,7 @@ static void write_json(struct writer *writer) {
     append_text(out, call->result ? ", \"duration_ns\": " : ", \"duration_ns\": null");
     if (call->result)
         append_signed(out, call_end_ns(call) - call_time_ns(call));
-    append_text(append_text(out, ", \"library\": \""), api_library_name(call->function->library));
+    append_text(append_text(out, ", \"library\": \""), call_library(call)->name);
     append_text(append_text(out, "\", \"name\": \""), call_name(call));
     if (call->function->symbol != call->function->name)
         append_text(append_text(out, "\", \"symbol\": \""),
@@ -349,9 +350,9 @@ void append_call(GString *out, const struct call *call, struct call_style style)
     }
 }
 
-const char *text_call(const struct call *call, unsigned factor_bytes) {
+const char *text_call(const struct call *call) {
     GString *text = g_string_new(NULL);
-    append_call(text, call, (struct call_style){.factor_bytes = factor_bytes});
+    append_call(text, call, (struct call_style){0});
     return text_take(g_string_free(text, FALSE));
 }
 

@@ -5,8 +5,7 @@
 
 struct call_style {
     bool is_json;
-    unsigned factor_bytes; // how wide alpha and beta are, where a descriptor decides; or zero
-    bool is_comparable;    // without what differs from run to run: addresses, handles and outputs
+    bool is_comparable; // without what differs from run to run: addresses, handles and outputs
 };
 
 // "name(a=1, b=2) = STATUS (3)", or the JSON object of `show --json` without its closing brace.
@@ -18,7 +17,7 @@ void append_argument(GString *out, const struct call *call, unsigned param,
 void append_arguments(GString *out, const struct call *call, struct call_style style);
 
 // These last until text_release.
-const char *text_call(const struct call *call, unsigned factor_bytes);
+const char *text_call(const struct call *call);
 const char *text_process(const struct process *process); // "rank 3 on node7, process 4711"
 const char *text_call_id(const struct stream *stream, uint64_t number);
 const char *text_status(const struct call *call); // "CUDA_ERROR_OUT_OF_MEMORY (2)"

@@ -144,16 +144,12 @@ static void append_work(GString *out, const GArray *all, const struct call *call
 
 static void append_tree(struct printer *printer, GString *out, const struct call *root,
                         const struct progress *progress) {
-    const struct objects *objects = progress->objects;
     const struct call_filter *filter = printer->filter;
     bool has_stack = filter->with_stacks && call_stack(root);
     FOR_EACH_CALL (call, root) {
         if (!is_wanted(printer, call))
             continue;
-        struct call_style style = {.is_json = filter->is_json,
-                                   .factor_bytes = call->function->capture_count
-                                                       ? objects_factor_bytes(objects, call)
-                                                       : 0};
+        struct call_style style = {.is_json = filter->is_json};
         if (filter->is_json)
             append_call(out, call, style);
         else
@@ -240,9 +236,9 @@ static void print_call(struct printer *printer, struct progress *progress, const
         objects_forget_all(progress->objects);
     progress->shown = call->number;
     progress->next = call->number + call->size;
+    objects_follow_factors(progress->objects, call);
     if (is_near)
         append_tree(printer, printer->out, call, progress);
-    objects_apply_factors(progress->objects, call);
     if (printer->out->len > FLUSH_BYTES)
         flush(printer);
 }

@@ -14,9 +14,8 @@ enum { MOST_DISTINCT = 4 << 20 };
 struct item {
     const struct call *call;
     const struct kernel *kernel; // that it launched, if it is the program's own
-    unsigned factor_bytes;
-    const char *text;        // all that is compared
-    uint64_t function, form; // hashes of its name, and of all that is compared
+    const char *text;            // all that is compared
+    uint64_t function, form;     // hashes of its name, and of all that is compared
 };
 
 struct run {
@@ -54,17 +53,15 @@ static const struct kernel *follow_kernels(struct kernels *kernels, const struct
                 launched = kernels_of_launch(kernels, call, operand_word(NULL, call, clause, 0));
         }
     }
-    return root->function->library <= API_RUNTIME && launched && launched->name ? launched : NULL;
+    return call_is_core(root) && launched && launched->name ? launched : NULL;
 }
 
-static struct call_style style_of(const struct item *item) {
-    return (struct call_style){.factor_bytes = item->factor_bytes, .is_comparable = true};
-}
+static const struct call_style comparable = {.is_comparable = true};
 
 static void describe(struct item *item, GString *text) {
     const struct call *call = item->call;
     g_string_truncate(text, 0);
-    append_arguments(text, call, style_of(item));
+    append_arguments(text, call, comparable);
     if (item->kernel)
         append_text(text, item->kernel->name);
     append_signed(text, call->result ? call->status : INT64_MIN);
@@ -75,10 +72,8 @@ static void describe(struct item *item, GString *text) {
 
 // How often these are made depends on timing.
 static bool is_compared(const struct call *call) {
-    bool is_poll =
-        call_has_clause(call, CLAUSE_WAITS) && g_str_has_suffix(call_name(call), "Query");
-    return call_failed(call) ||
-           (!call->status && !is_poll && !(call->function->flags & FUNCTION_QUERY));
+    return call_failed(call) || (!call->status && !call_has_clause(call, CLAUSE_POLLS) &&
+                                 !(call->function->flags & FUNCTION_QUERY));
 }
 
 // Until the visitor returns false; it then goes on with the next process.
@@ -92,9 +87,7 @@ static void visit(const struct trace *trace, visitor *visit_item, void *context)
         bool goes_on = true;
         for (const struct call *call; goes_on && (call = cursor_next(cursor));) {
             struct item item = {.call = call, .kernel = follow_kernels(kernels, call)};
-            item.factor_bytes =
-                call->function->capture_count ? objects_factor_bytes(objects, call) : 0;
-            objects_apply_factors(objects, call);
+            objects_follow_factors(objects, call);
             if (!is_compared(call))
                 continue;
             describe(&item, text);
@@ -150,7 +143,7 @@ static json_t *parsed(GString *text) {
 
 static void keep(struct search_for_odd *search, const struct item *item) {
     const struct call *call = item->call;
-    struct call_style style = style_of(item);
+    struct call_style style = comparable;
     GString *text = g_string_new("{");
     style.is_json = true;
     append_arguments(text, call, style);
@@ -168,7 +161,7 @@ static void keep(struct search_for_odd *search, const struct item *item) {
         stack_place(call_process(call), call_stack(call), item->kernel ? item->kernel->name : NULL);
     json_object_update_new(
         search->found,
-        json_pack("{so so* so*}", "text", json_text(text_call(call, item->factor_bytes)), "place",
+        json_pack("{so so* so*}", "text", json_text(text_call(call)), "place",
                   place ? json_text(place) : NULL, "kernel",
                   item->kernel ? json_text(text_demangled(item->kernel->name, true)) : NULL));
     search->found_ns = call->start_ns;

@@ -55,7 +55,7 @@ static void print_finding(FILE *out, const struct finding *finding, bool has_col
         g_autoptr(GPtrArray) calls = inner_failures(finding->call);
         g_ptr_array_insert(calls, 0, (void *)finding->call);
         FOR_EACH (const struct call, call, calls) {
-            const char *text = text_call(call, finding->factor_bytes);
+            const char *text = text_call(call);
             const char *end = strrchr(text, ')');
             end = call->status ? g_strrstr(text, ") = ") : end;
             fprintf(out, "   %s %*s%s%s\n", bar, 2 * call->depth, "",
@@ -67,9 +67,9 @@ static void print_finding(FILE *out, const struct finding *finding, bool has_col
         fprintf(out, "   %s %s\n", painted(has_colour, "34", "="), text_safe(line));
     fprintf(out, "  %s %s\n", painted(has_colour, "1;32", "fix:"), text_safe(finding->fix));
     // A failed call of a numeric library is what its maintainers ask for an example of.
-    enum api_library library = finding->call ? finding->call->function->library : API_DRIVER;
-    bool suggests_repro =
-        library > API_RUNTIME && library < API_NCCL && !call_succeeded(finding->call);
+    bool suggests_repro = finding->call && !call_is_core(finding->call) &&
+                          call_library(finding->call)->traits & LIBRARY_REPEATABLE &&
+                          !call_succeeded(finding->call);
     fprintf(out, "  more: cutrace explain %s%s\n", finding->rule,
             suggests_repro ? text_format(" · cutrace repro --call %s -o bug.c",
                                          text_call_id(finding->call->stream, finding->call->number))
@@ -122,7 +122,7 @@ void append_stack_json(GString *out, const struct process *process, uint64_t sta
 }
 
 static void append_finding(GString *out, const struct finding *finding) {
-    struct call_style style = {.is_json = true, .factor_bytes = finding->factor_bytes};
+    struct call_style style = {.is_json = true};
     const char *place = stack_place(finding->process, finding->stack, finding->kernel);
     g_string_append_c(out, '{');
     append_member(out, "rule", finding->rule);

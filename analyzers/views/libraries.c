@@ -23,7 +23,7 @@ static json_t *library_row(const struct process *process, const struct library *
     const char *exact = library_version(process, library);
     const char *version = exact ? exact : suffix ? suffix + strlen(".so.") : NULL;
     return json_pack("{so ss so so? so? ss so s[]}", "name", json_text(base_name(library->path)),
-                     "library", api_library_name(library->kind), "path", json_text(library->path),
+                     "library", api_library(library->kind)->name, "path", json_text(library->path),
                      "version", version ? json_text(version) : NULL, "asked_by",
                      search && search->asker ? json_text(search->asker->path) : NULL,
                      "found_through", search ? search_source(search) : "LD_PRELOAD", "shadowed",

@@ -100,7 +100,7 @@ static void add_functions(json_t *summary, json_t *index, const struct process *
         json_t *row = table_row(json_object_get(summary, "functions"), index,
                                 api_string(api, api_function(api, i)->name));
         json_object_set_new(row, "library",
-                            json_string(api_library_name(api_function(api, i)->library)));
+                            json_string(api_library(api_function(api, i)->library)->name));
         table_add(row, "calls", recorded.calls + counted);
         table_add(row, "time_ns", (uint64_t)recorded.ns);
         if (recorded.gpu_ns)
@@ -160,8 +160,7 @@ static void add_process(json_t *summary, json_t *unrecorded, const struct proces
         if (event->kind == EVENT_UNRECORDED)
             json_object_set_new(
                 table_row(json_object_get(summary, "unrecorded"), unrecorded, event_text(event, 0)),
-                "library",
-                json_string(api_library_name(event_number(event, 0) % API_LIBRARY_COUNT)));
+                "library", json_string(api_library((uint8_t)event_number(event, 0))->name));
 }
 
 // A wrapper such as env leaves a record with no end, and what it became may leave none at all.

@@ -4,26 +4,20 @@
 // describes itself by holding a copy. The layout is therefore part of the trace format.
 #pragma once
 
+#include "tracer/api/library.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
-enum api_library {
-    API_DRIVER,
-    API_RUNTIME,
-    API_CUBLAS,
-    API_CUBLASLT,
-    API_CUDNN,
-    API_CUFFT,
-    API_CURAND,
-    API_CUSOLVER,
-    API_CUSPARSE,
-    API_NCCL,
-    API_NVRTC,
-    API_NVJITLINK,
-    API_NVTX, // compiled into programs, so it has no file
-    API_LIBRARY_COUNT
+// The build checks the description against these.
+enum {
+    MAX_FUNCTIONS = 6144, // each has a counter in the ring
+    MAX_PARAMS = 63,
+    MAX_ARGUMENT_BYTES = 1000,
+    MAX_STACK_WORDS = 48,
+    MAX_MAJOR = 31,
 };
 
 enum api_type_kind {
@@ -42,6 +36,7 @@ enum api_type_kind {
     TYPE_ARRAY,  // `count` elements of type `first`
     TYPE_CHOICE, // members: the type that goes with each value of another argument
     TYPE_SCALAR, // a factor such as alpha, whose type follows from a descriptor
+    TYPE_COUNT,  // a result that is a status if it is negative; members: name and value
     TYPE_KIND_COUNT
 };
 
@@ -90,23 +85,26 @@ enum api_function_flags {
     FUNCTION_ALLOCATES = 16, // recorded with the current device
     FUNCTION_WORKS = 32,     // launches, computes or copies
     FUNCTION_FREQUENT = 64,  // frameworks call it many times a step
+    FUNCTION_COPIES = 128,   // or fills
 };
 
-// Work that the shim does after a call, beyond recording it.
+// Work that the shim does after a call, beyond recording it. New ones go at the end.
 enum api_hook {
     HOOK_NONE,
-    HOOK_LOOKUP,     // wrap the function that it returned
-    HOOK_INIT,       // describe the devices
-    HOOK_LAUNCH,     // `hook_params`: the kernel, its parameters
-    HOOK_LOAD,       // `hook_params`: the image
-    HOOK_UNLOAD,     // kernel handles may be reused from here on
-    HOOK_ERROR_TEXT, // give back the text that the shim took from cuDNN
-    // These matter only under an option.
+    HOOK_LOOKUP,         // wrap the function that it returned
+    HOOK_INIT,           // describe the devices
+    HOOK_LAUNCH,         // `hook_params`: the kernel, its parameters
+    HOOK_LOAD,           // `hook_params`: the image
+    HOOK_UNLOAD,         // kernel handles may be reused from here on
+    HOOK_ERROR_TEXT,     // give back the text that the shim took from cuDNN
     HOOK_CONTEXT,        // --limit-memory takes the rest of the card
     HOOK_BEGIN_GRAPH,    // nothing may wait for the GPU from here
     HOOK_END_GRAPH,      // to here
-    HOOK_SET_POINTERS,   // a descriptor may be given device pointers, which --capture needs
-    HOOK_END_DESCRIPTOR, // of such a one
+    HOOK_SET_ELEMENTS,   // `hook_params`: an array that may hold device pointers, and its count
+    HOOK_END_DESCRIPTOR, // that was given such
+    HOOK_SET_VALUE,      // `hook_params`: a value that may be a device pointer, and its size
+    HOOK_TOTAL_MEMORY,   // `hook_params`: where the card's size is written
+    HOOK_SYMBOL,         // `hook_params`: a device variable
 };
 
 struct api_function {
@@ -163,23 +161,11 @@ static inline uint32_t api_count(const struct api *api, enum api_section section
     return api->sections[section].count;
 }
 
-// "cudnn", as in JSON; and "cuDNN", as in prose.
-const char *api_library_name(enum api_library library);
-const char *api_library_title(enum api_library library);
-// "libcudnn"
-const char *api_library_file(enum api_library library);
-
-// Which library a file name or soname belongs to, and its major version (0 if it shows none).
-bool api_library_of_file(const char *path, enum api_library *library, unsigned *major);
-
-// Whether an exported symbol looks like part of the library's API, described or not.
-bool api_library_owns(enum api_library library, const char *symbol);
-
-// The described major version nearest to `major`.
-unsigned api_nearest_major(const struct api *api, enum api_library library, unsigned major);
+// The described major version nearest to `major`; the newest for NO_MAJOR.
+unsigned api_nearest_major(const struct api *api, enum library_id library, unsigned major);
 
 // These return a function's index, or -1.
-int api_find_function(const struct api *api, const char *symbol, enum api_library library,
+int api_find_function(const struct api *api, const char *symbol, enum library_id library,
                       unsigned major);
 int api_find_lookup(const struct api *api, const char *name, unsigned version, bool per_thread);
 

@@ -80,6 +80,13 @@ enum clause_kind {
     CLAUSE_LAST_ERROR,
     CLAUSE_COMMUNICATES,
     CLAUSE_COLLECTIVE,
+    CLAUSE_CONFIGURES,
+    CLAUSE_ASKS_FOR,
+    CLAUSE_ORDINAL,
+    CLAUSE_POINTERS,
+    CLAUSE_POLLS,
+    CLAUSE_MULTIPLIES,
+    CLAUSE_UNREPEATABLE,
 };
 
 #define KIND_BIT(kind) (UINT64_C(1) << (kind))
@@ -98,20 +105,40 @@ enum memory_kind {
 
 enum { CLAUSE_MAX_OPERANDS = 9 };
 
+// What a call does with the buffer of a clause, and what else is known of its operand.
+enum role {
+    ROLE_READ = 1,
+    ROLE_WRITTEN = 2,
+    ROLE_SCALED = 4, // it is not read if the factor `scale_param` is zero
+    ROLE_SCRATCH = 8,
+    ROLE_ALIGNED = 16, // the requirement is that it be
+    ROLE_HANDLE = 32,  // the allocation is named by a handle, and not by an address
+};
+
 struct clause {
     enum clause_kind kind;
     uint32_t when; // applies if this is nonzero; zero for always
     uint32_t operands[CLAUSE_MAX_OPERANDS];
+    uint8_t roles, scale_param;
     int64_t object_kind;         // of the first operand, where that is a handle
     const char *subject, *basis; // the first two operands, as annotated
-    const char *reason;          // for a requirement, in words; or NULL
+    // For a requirement. The last two may be NULL.
+    struct {
+        const char *subject, *basis, *reason, *advice;
+    } words;
 };
+
+static inline bool clause_is_buffer(const struct clause *clause) {
+    return clause->kind == CLAUSE_DEVICE || clause->kind == CLAUSE_HOST ||
+           clause->kind == CLAUSE_MEMORY;
+}
 
 enum contract_part {
     PART_USES, // handles, buffers and the stream
     PART_EFFECTS,
     PART_SETTINGS,
     PART_REQUIREMENTS,
+    PART_FACTS, // which no tracker follows
     PART_END
 };
 

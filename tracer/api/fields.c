@@ -17,7 +17,8 @@ static void add_value(const struct api *api, struct fields *fields, struct field
         [TYPE_SIGNED] = 1 + FIELD_SIGNED,   [TYPE_UNSIGNED] = 1 + FIELD_UNSIGNED,
         [TYPE_POINTER] = 1 + FIELD_ADDRESS, [TYPE_HANDLE] = 1 + FIELD_ADDRESS,
         [TYPE_FLAGS] = 1 + FIELD_ADDRESS,   [TYPE_ENUM] = 1 + FIELD_ENUM,
-        [TYPE_STATUS] = 1 + FIELD_ENUM,     [TYPE_FLOAT] = 1 + FIELD_REAL,
+        [TYPE_STATUS] = 1 + FIELD_ENUM,     [TYPE_COUNT] = 1 + FIELD_SIGNED,
+        [TYPE_FLOAT] = 1 + FIELD_REAL,
     };
     const struct api_type *type = field.type;
     for (uint32_t i = 0; type->kind == TYPE_STRUCT && i < type->count && fields->count < MAX_FIELDS;

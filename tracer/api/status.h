@@ -33,21 +33,19 @@ enum driver_status {
     STATUS_CAPTURE_LAST = 908,
 };
 
-static inline bool uses_driver_statuses(enum api_library library) {
-    return library == API_DRIVER || library == API_RUNTIME;
+// "Not yet", or "the process is exiting": answers that healthy programs get all the time.
+static inline bool status_is_routine(enum library_id library, int status) {
+    return library_has(library, LIBRARY_CORE)
+               ? status == STATUS_NOT_READY || status == STATUS_DEINITIALIZED
+               : status == api_library(library)->in_progress;
 }
 
-// "Not yet", or "the process is exiting": answers that healthy programs get all the time.
-static inline bool status_is_routine(enum api_library library, int status) {
-    enum { NCCL_IN_PROGRESS = 7 };
-    if (library == API_NCCL)
-        return status == NCCL_IN_PROGRESS;
-    return uses_driver_statuses(library) &&
-           (status == STATUS_NOT_READY || status == STATUS_DEINITIALIZED);
+static inline int status_of_count(int64_t count) {
+    return count >= 0 ? 0 : count < INT32_MIN ? INT32_MIN : (int)count;
 }
 
 // A kernel faulted. Every later call in the context returns the same status.
-static inline bool status_is_device_fault(enum api_library library, int status) {
+static inline bool status_is_device_fault(enum library_id library, int status) {
     enum {
         ILLEGAL_ADDRESS = 700,
         TIMEOUT = 702,
@@ -55,7 +53,7 @@ static inline bool status_is_device_fault(enum api_library library, int status) 
         LAUNCH_FAILED = 719,
         TENSOR_MEMORY_LEAK = 721
     };
-    return uses_driver_statuses(library) &&
+    return library_has(library, LIBRARY_CORE) &&
            (status == ILLEGAL_ADDRESS || status == TIMEOUT || status == STATUS_ASSERT ||
             status == TENSOR_MEMORY_LEAK || (status >= STACK_ERROR && status <= LAUNCH_FAILED));
 }

@@ -16,11 +16,14 @@ static inline bool is_digit(char letter) {
 static inline bool is_alphanumeric(char letter) {
     return is_upper(letter) || is_lower(letter) || is_digit(letter);
 }
+static inline int to_lower(char letter) {
+    return is_upper(letter) ? letter | ' ' : letter;
+}
 
-// Whether the first `length` letters of the two are the same. `word` is in lower case.
+// Whether the first `length` letters of the two are the same, in either case.
 static inline bool is_spelled(const char *text, const char *word, size_t length) {
     size_t i = 0;
-    while (i < length && (is_upper(text[i]) ? text[i] | ' ' : text[i]) == word[i])
+    while (i < length && to_lower(text[i]) == to_lower(word[i]))
         i++;
     return i == length;
 }

@@ -8,7 +8,8 @@
 
 #define PACKED __attribute__((packed))
 
-enum { TRACE_VERSION = 1 };
+// Format 1 is format 2 with fewer libraries, types and events.
+enum { TRACE_VERSION = 2 };
 
 #define RING_MAGIC UINT32_C(0x52545543)  // "CUTR"
 #define BLOCK_MAGIC UINT32_C(0x42545543) // "CUTB"
@@ -39,7 +40,6 @@ enum {
     CHUNK_BYTES = 64 * 1024,
     RING_CHUNKS = 8,
     RECORD_MAX_BYTES = 12 * 1024,
-    MAX_FUNCTIONS = 6144,
     MAX_DEPTH = 32,
     MAX_STREAMS = 16384,
     MAX_CATALOG_BYTES = 64 << 20,

@@ -7,11 +7,7 @@
 #include <sys/param.h>
 
 static const char *const recorded_prefixes[] = {
-    "LD_",           "CUDA",
-    "CUDNN",         "CUBLAS",
-    "CUFFT",         "CUSPARSE",
-    "CUSOLVER",      "NCCL_",
-    "NVIDIA_",       "PYTORCH_",
+    "LD_",           "PYTORCH_",
     "TORCH_",        "XLA_",
     "JAX_",          "TF_",
     "CUPY_",         "TRITON_",
@@ -23,13 +19,19 @@ static const char *const recorded_prefixes[] = {
     "PMI_RANK=",     NULL,
 };
 
+static bool begins_with_any(const char *text, const char *const *prefixes) {
+    while (*prefixes && strncmp(text, *prefixes, strlen(*prefixes)) != 0)
+        prefixes++;
+    return *prefixes;
+}
+
 bool variable_is_recorded(const char *variable) {
-    for (const char *const *prefix = recorded_prefixes; *prefix; prefix++)
-        if (strncmp(variable, *prefix, strlen(*prefix)) == 0)
-            // Terraform's variables begin as TensorFlow's do.
-            return strncmp(variable, "LD_AUDIT=", strlen("LD_AUDIT=")) != 0 &&
-                   strncmp(variable, "TF_VAR_", strlen("TF_VAR_")) != 0;
-    return false;
+    // Terraform's variables begin as TensorFlow's do.
+    static const char *const left_out[] = {"LD_AUDIT=", "TF_VAR_", "TF_TOKEN_", NULL};
+    FOR_EACH_LIBRARY (library)
+        if (begins_with_any(variable, library->variables))
+            return true;
+    return begins_with_any(variable, recorded_prefixes) && !begins_with_any(variable, left_out);
 }
 
 size_t copy_masked(char *to, size_t size, const char *text, const char *previous, bool *is_cut) {

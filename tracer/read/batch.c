@@ -43,6 +43,7 @@ static inline bool parse_enter(struct parse *parse, const struct record *record)
     call->stream = parse->stream;
     call->function = layout->function;
     call->contract = layout->contract;
+    call->factor_bytes = 0;
     call->number = parse->position.calls;
     call->start_ns = call->end_ns = process_time_ns(parse->stream->process, parse->position.ticks);
     call->stack = 0;
@@ -78,6 +79,8 @@ static inline bool parse_leave(struct parse *parse, const struct record *record)
     call->notes = call->notes_end = (const uint8_t *)record + record->size;
     if (layout->has_status)
         memcpy(&call->status, call->result, sizeof call->status);
+    else if (G_UNLIKELY(layout->has_count))
+        call->status = status_of_count(api_read_integer(call->result, sizeof(int64_t), true));
     parse->last_left = call;
     return true;
 }

@@ -9,9 +9,14 @@ bool call_failed(const struct call *call) {
 const char *call_status_name(const struct call *call) {
     const struct api *api = call_api(call);
     const struct api_type *type = api_type(api, call->function->result);
-    const struct api_member *member =
-        call->result && type->kind == TYPE_STATUS ? api_find_member(api, type, call->status) : NULL;
+    bool has_status = call->result && (type->kind == TYPE_STATUS || type->kind == TYPE_COUNT);
+    const struct api_member *member = has_status ? api_find_member(api, type, call->status) : NULL;
     return member ? api_string(api, member->name) : NULL;
+}
+
+bool call_status_means(const struct call *call, enum status_meaning meaning) {
+    const char *name = call_status_name(call);
+    return name && g_strv_contains(call_library(call)->meanings[meaning], name);
 }
 
 uint64_t call_stack(const struct call *call) {

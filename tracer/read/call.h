@@ -20,6 +20,7 @@ struct call {
     int32_t status;  // zero for a function that returns none
     uint16_t index;  // of the function
     uint8_t depth;
+    uint8_t factor_bytes; // how wide alpha and beta are, once the model has found that out
     bool follows_gap, precedes_gap; // calls of its stream just before or after it are lost
 };
 
@@ -58,6 +59,16 @@ static inline const struct function_layout *call_layout(const struct call *call)
 static inline const char *call_name(const struct call *call) {
     return api_string(call_api(call), call->function->name);
 }
+static inline const struct api_library *call_library(const struct call *call) {
+    return api_library(call->function->library);
+}
+// Of the driver or the runtime.
+static inline bool function_is_core(const struct api_function *function) {
+    return library_has(function->library, LIBRARY_CORE);
+}
+static inline bool call_is_core(const struct call *call) {
+    return function_is_core(call->function);
+}
 static inline int64_t call_time_ns(const struct call *call) {
     return call->start_ns;
 }
@@ -91,6 +102,7 @@ static inline bool call_contains(const struct call *call, unsigned stream, uint6
 bool call_failed(const struct call *call);
 // NULL if the function returns no status, or the description lacks this one.
 const char *call_status_name(const struct call *call);
+bool call_status_means(const struct call *call, enum status_meaning meaning);
 
 // The fullest stack that was recorded for the top-level call around this one, or zero.
 uint64_t call_stack(const struct call *call);

@@ -160,8 +160,9 @@ static void add_library(struct process *process, const struct event *event) {
     library->soname = event_text(event, 1);
     library->loaded_ns = event->time_ns;
     library->unloaded_ns = INT64_MAX;
-    library->is_gpu_library = api_library_of_file(
-        *library->soname ? library->soname : library->path, &library->kind, &library->major);
+    library->is_gpu_library = library_of_file(*library->soname ? library->soname : library->path,
+                                              &library->kind, &library->major);
+    library->major = library->major == NO_MAJOR ? 0 : library->major;
     struct search *search = last_search(process);
     if (search && !search->found &&
         strcmp(base_name(search->name), base_name(library->path)) == 0) {

@@ -70,7 +70,7 @@ static bool type_is_sound(const struct api *api, uint32_t index, uint8_t *depths
 static bool function_is_sound(const struct api *api, const struct api_function *function) {
     uint32_t types = api_count(api, SECTION_TYPES);
     if (!is_name(api, function->symbol) || !is_name(api, function->name) ||
-        function->library >= API_LIBRARY_COUNT || function->result >= types ||
+        function->result >= types ||
         !run_fits(api, SECTION_PARAMS, function->first_param, function->param_count) ||
         !run_fits(api, SECTION_CAPTURES, function->first_capture, function->capture_count))
         return false;
@@ -126,6 +126,7 @@ static struct function_layout layout_of(const struct api *api, uint32_t index, i
                                     result->size,
                                     function->args_size,
                                     result->kind == TYPE_STATUS && result->size == sizeof(int32_t),
+                                    result->kind == TYPE_COUNT && result->size == sizeof(int64_t),
                                     strstr(api_string(api, function->symbol), "_pt") != NULL};
 }
 

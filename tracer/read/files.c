@@ -34,7 +34,7 @@ bool ring_file_map(struct ring_file *ring, const char *path, bool is_writable) {
     *ring = (struct ring_file){header, (size_t)status.st_size, 0};
     madvise(header, ring->size, MADV_RANDOM);
     if (__atomic_load_n(&header->magic, __ATOMIC_ACQUIRE) != RING_MAGIC ||
-        header->version != TRACE_VERSION) {
+        header->version > TRACE_VERSION) {
         ring_file_unmap(ring);
         return false;
     }

@@ -44,9 +44,9 @@ static char *check_version(const char *path) {
                                " from cutrace",
                                path);
     unsigned long version = run_file_version(text);
-    if (version != TRACE_VERSION)
-        return g_strdup_printf("%s has trace format %lu and this cutrace reads format %d; use a "
-                               "newer cutrace",
+    if (version > TRACE_VERSION)
+        return g_strdup_printf("%s has trace format %lu and this cutrace reads formats up to %d; "
+                               "use a newer cutrace",
                                path, version, TRACE_VERSION);
     return NULL;
 }

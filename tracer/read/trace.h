@@ -59,7 +59,7 @@ struct library {
     int64_t loaded_ns, unloaded_ns;
     const struct library *previous; // the last before it that was still loaded; or NULL
     bool is_gpu_library;
-    enum api_library kind;
+    enum library_id kind;
 };
 
 struct process {

@@ -1,13 +1,15 @@
 """Reads the annotations: what headers do not say. docs/api-description.md has the language."""
 
 import ast
-import fnmatch
 import re
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 
 from description import Function
+from globs import pattern
+
+# A clause of these kinds with several operands stands for one clause for each.
+FOR_EACH = ("factor", "results", "label", "reads", "writes", "updates", "scratch", "pointers")
 
 
 class NotApplicableError(Exception):
@@ -28,7 +30,7 @@ class Clause:
         return next((k.value for k in self.call.keywords if k.arg == name), None)
 
 
-@dataclass
+@dataclass(eq=False)
 class Stanza:
     place: str
     globs: list[str]
@@ -36,23 +38,18 @@ class Stanza:
     clauses: list[Clause] = field(default_factory=list)
 
 
-@cache
-def pattern(*globs: str) -> re.Pattern[str]:
-    """Shell globs, with {a,b} alternatives."""
-    expanded, pending = [], list(globs)
-    while pending:
-        glob = pending.pop()
-        if brace := re.search(r"\{([^{}]*)\}", glob):
-            pending += [glob.replace(brace[0], part, 1) for part in brace[1].split(",")]
-        else:
-            expanded.append(fnmatch.translate(glob))
-    return re.compile("|".join(expanded) or "(?!)")
+@dataclass
+class Macro:
+    params: list[str]
+    words: str | None  # what findings call it, as a format of its parameters
+    body: ast.expr
 
 
 @dataclass
 class Annotations:
     stanzas: list[Stanza] = field(default_factory=list)
-    macros: dict[str, tuple[list[str], ast.expr]] = field(default_factory=dict)
+    macros: dict[str, Macro] = field(default_factory=dict)
+    texts: dict[str, str] = field(default_factory=dict)
     tables: dict[str, dict[str, str | int]] = field(default_factory=dict)
     by_name: dict[str, list[Stanza]] = field(default_factory=dict)
 
@@ -68,40 +65,52 @@ class Annotations:
         fitting = [s for s in self.by_name[name] if set(s.needs) <= set(function.params)]
         return [clause for stanza in fitting for clause in stanza.clauses]
 
-    def unused(self) -> list[str]:
-        """Places that apply to no function, and so hold a typing mistake."""
-        places = [c.place for stanza in self.stanzas for c in stanza.clauses if not c.used]
-        for stanza in self.stanzas:
-            names = [name for name, stanzas in self.by_name.items() if stanza in stanzas]
-            idle = [g for g in stanza.globs if not any(map(pattern(g).match, names))]
-            places += [f"{stanza.place}: {glob}" for glob in idle if glob[0] != "-"]
-        return places
-
     def add(self, place: str, statement: str, indented: bool) -> None:
         if indented:
             call = ast.parse(statement, mode="eval").body
             assert isinstance(call, ast.Call), place
-            self.stanzas[-1].clauses.append(Clause(place, call))
-        elif macro := re.fullmatch(r"define (\w+)\((.*?)\) = (.*)", statement):
-            body = ast.parse(macro[3], mode="eval").body
-            self.macros[macro[1]] = (re.findall(r"\w+", macro[2]), body)
+            is_list = ast.unparse(call.func) in FOR_EACH
+            for args in [[arg] for arg in call.args] if is_list else [call.args]:
+                self.stanzas[-1].clauses.append(
+                    Clause(place, ast.Call(call.func, args, call.keywords))
+                )
+        elif macro := re.fullmatch(r'define (\w+)\((.*?)\)(?: "(.*?)")? = (.*)', statement):
+            body = ast.parse(macro[4], mode="eval").body
+            self.macros[macro[1]] = Macro(re.findall(r"\w+", macro[2]), macro[3], body)
         elif table := re.fullmatch(r"table (\w+) = (.*)", statement):
             self.tables[table[1]] = ast.literal_eval(table[2])
+        elif text := re.fullmatch(r'text (\w+) = "(.*)"', statement):
+            self.texts[text[1]] = text[2]
         else:
             globs, _, needs = statement.removesuffix(":").partition(" with ")
             self.stanzas.append(Stanza(place, globs.split(), needs.split()))
 
+    def extended(self, folder: Path) -> "Annotations":
+        """A copy that has the folder's own annotations too."""
+        more = Annotations([*self.stanzas], {**self.macros}, {**self.texts}, {**self.tables})
+        for path in sorted(folder.glob("*.txt")):
+            pending = ""
+            for number, line in enumerate(path.read_text().splitlines(), 1):
+                pending += (" " + line.strip()) if pending else line.partition("#")[0].rstrip()
+                text = pending.strip()
+                is_header = not re.match(r"\s|define |table |text ", pending)
+                is_open = sum(map(text.count, "([{")) > sum(map(text.count, ")]}"))
+                if text and not is_open and (text.endswith(":") or not is_header):
+                    more.add(f"{folder.name}/{path.name}:{number}", text, pending[0] == " ")
+                    pending = ""
+        return more
 
-def load(directory: Path) -> Annotations:
-    annotations = Annotations()
-    for path in sorted(directory.glob("*.txt")):
-        pending = ""
-        for number, line in enumerate(path.read_text().splitlines(), 1):
-            pending += (" " + line.strip()) if pending else line.partition("#")[0].rstrip()
-            text = pending.strip()
-            is_header = not re.match(r"\s|define |table ", pending)
-            is_open = sum(map(text.count, "([{")) > sum(map(text.count, ")]}"))
-            if text and not is_open and (text.endswith(":") or not is_header):
-                annotations.add(f"{path.name}:{number}", text, pending[0] == " ")
-                pending = ""
-    return annotations
+
+def unused(all_annotations: list[Annotations]) -> list[str]:
+    """Places that apply to no function, and so hold a typing mistake."""
+    names: dict[Stanza, list[str]] = {s: [] for each in all_annotations for s in each.stanzas}
+    for each in all_annotations:
+        for name, stanzas in each.by_name.items():
+            for stanza in stanzas:
+                names[stanza].append(name)
+    places = []
+    for stanza, matched in names.items():
+        places += [f"{c.place}: {ast.unparse(c.call)}" for c in stanza.clauses if not c.used]
+        idle = [g for g in stanza.globs if not any(map(pattern(g).match, matched))]
+        places += [f"{stanza.place}: {glob}" for glob in idle if glob[0] != "-"]
+    return places

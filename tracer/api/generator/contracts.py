@@ -1,255 +1,59 @@
 """Compiles the annotations that analyzers check into the tables of contract.h."""
 
 import ast
-import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
-from annotations import Annotations, Clause, NotApplicableError, pattern
-from description import CType, Function
-from operands import MistakeError, check_type, sorts_of
+from annotations import Clause, NotApplicableError
+from expressions import Compiler, number_format
+from operands import BUFFERS, MistakeError, check_type, sorts_of
 from recording import RECORDING_CLAUSES
 
-OPERATORS: dict[type, str] = {
-    ast.Add: "ADD",
-    ast.Sub: "SUBTRACT",
-    ast.Mult: "MULTIPLY",
-    ast.FloorDiv: "DIVIDE",
-    ast.Mod: "REMAINDER",
-    ast.BitAnd: "BITS",
-    ast.And: "AND",
-    ast.Or: "OR",
-    ast.Eq: "EQUAL",
-    ast.NotEq: "UNEQUAL",
-    ast.Lt: "LESS",
-    ast.LtE: "AT_MOST",
-    ast.Gt: "GREATER",
-    ast.GtE: "AT_LEAST",
-}
-FOLDS = {"sum": "SUM", "product": "PRODUCT", "least": "LEAST"}
 MEMORY_KINDS = ("device", "managed", "pooled", "physical", "array", "mapped", "reserved", "pinned")
 
+# enum contract_part
+USES, EFFECTS, SETTINGS, REQUIREMENTS, FACTS = range(5)
+PARTS = (
+    dict.fromkeys(("uses", *BUFFERS, "works"), USES)
+    | dict.fromkeys(("require", "limit"), REQUIREMENTS)
+    | dict.fromkeys(("asks_for", "ordinal", "pointers", "polls", "multiplies"), FACTS)
+    | dict.fromkeys(("unrepeatable", "configures"), FACTS)
+    | {"set": SETTINGS}
+)
 
-# enum contract_part; every other kind is an effect.
-PARTS = dict.fromkeys(("uses", "device", "host", "memory", "works"), 0) | {
-    "set": 2,
-    "require": 3,
-    "limit": 3,
+# These give a role to an operand of another clause.
+ROLES = {
+    "reads": "ROLE_READ",
+    "writes": "ROLE_WRITTEN",
+    "updates": "ROLE_READ|ROLE_WRITTEN",
+    "accumulates": "ROLE_READ|ROLE_WRITTEN|ROLE_SCALED",
+    "scratch": "ROLE_SCRATCH",
+    "by_handle": "ROLE_HANDLE",
 }
-EFFECTS, PART_COUNT = 1, 4
-
-
-@dataclass(frozen=True)
-class Expression:
-    op: str
-    operands: tuple[int, ...] = ()
-    value: int | str = 0
-    size: int = 0
-    is_signed: bool = False
 
 
 @dataclass(frozen=True)
 class Compiled:
-    """A clause."""
+    """A struct clause."""
 
     kind: str
     when: int
     operands: tuple[int, ...]
     object_kind: int
-    labels: tuple[str, ...]
+    subject: str
+    basis: str
+    roles: str = "0"
+    scale_param: int = 0
+    wording: tuple[str | None, ...] = ()
 
 
 @dataclass(frozen=True)
 class Contract:
-    parts: tuple[tuple[int, ...], ...]
+    parts: tuple[tuple[Compiled, ...], ...]
     holds: int
     can_defer: bool
 
 
-@dataclass
-class Tables:
-    """Each is a set that numbers its entries."""
-
-    expressions: dict[Expression, int] = field(default_factory=lambda: {Expression("NONE"): 0})
-    clauses: dict[Compiled, int] = field(default_factory=dict)
-    lookups: dict[tuple[tuple[int, str | int], ...], int] = field(default_factory=dict)
-    object_kinds: dict[str, int] = field(default_factory=lambda: {"": 0})
-    properties: dict[str, int] = field(default_factory=dict)
-
-    roots: set[int] = field(default_factory=lambda: {0})  # the expressions that analyzers ask for
-    nodes: list[Expression] = field(default_factory=lambda: [Expression("NONE")])
-
-    def reads_objects(self, number: int) -> bool:
-        node = self.nodes[number]
-        children = node.operands[1:] if node.op == "POINTEE" else node.operands
-        return node.op == "PROPERTY" or any(map(self.reads_objects, children))
-
-    def object_kind(self, ctype: CType | None) -> int:
-        identity = ctype.identity if ctype and ctype.kind == "HANDLE" else ""
-        return self.object_kinds.setdefault(identity, len(self.object_kinds))
-
-
-@dataclass(frozen=True)
-class Place:
-    """A value among the arguments, or behind pointer parameter `param`."""
-
-    type: CType
-    offset: int
-    param: int | None = None
-    element: int = 0  # an expression: more bytes to skip
-
-
-def number_format(pointer: Place | None) -> int:
-    """What a typed pointer's numbers are, as enum number_format."""
-    target = pointer.type.target if pointer else None
-    while target and target.members and target.name != "__half":
-        target = target.members[0].type
-    if target and target.name == "__half":
-        return 1
-    return {4: 3, 8: 4}.get(target.size, 0) if target and target.kind == "FLOAT" else 0
-
-
-class Substitute(ast.NodeTransformer):
-    def __init__(self, values: dict[str, ast.expr]) -> None:
-        self.values = values
-
-    def visit_Name(self, node: ast.Name) -> ast.expr:
-        return self.values.get(node.id, node)
-
-
-@dataclass
-class Compiler:
-    function: Function
-    annotations: Annotations
-    tables: Tables
-
-    def node(self, op: str, *operands: int, value: int | str = 0, of: CType | None = None) -> int:
-        signed = of is not None and of.kind in ("SIGNED", "ENUM", "STATUS")
-        node = Expression(op, operands, value, of.size if of else 0, signed)
-        if node not in self.tables.expressions:
-            self.tables.expressions[node] = len(self.tables.nodes)
-            self.tables.nodes.append(node)
-        return self.tables.expressions[node]
-
-    def constant(self, value: int | str) -> int:
-        return self.node("CONSTANT", value=value)
-
-    def place(self, node: ast.expr) -> Place | None:
-        params = self.function.params
-        if isinstance(node, ast.Name) and node.id in params:
-            if node.id == "i" or node.id in self.function.release.constants:
-                raise MistakeError(f"{node.id} is a parameter, and has another meaning too")
-            before = list(params)[: list(params).index(node.id)]
-            return Place(params[node.id], sum(params[name].size for name in before))
-        if not isinstance(node, ast.Attribute | ast.Subscript):
-            return None
-        outer = self.place(node.value)
-        if outer is None or outer.type.kind == "HANDLE":
-            return None
-        if isinstance(node.value, ast.Name) and (target := outer.type.target):
-            outer = Place(target, 0, list(params).index(node.value.id))
-            if isinstance(node, ast.Subscript):
-                skip = self.node("MULTIPLY", self.compile(node.slice), self.constant(target.size))
-                return Place(target, 0, outer.param, skip)
-        members = {member.name: member for member in outer.type.members}
-        if not isinstance(node, ast.Attribute) or node.attr not in members:
-            raise NotApplicableError
-        member = members[node.attr]
-        assert member.type
-        return Place(member.type, outer.offset + member.value, outer.param, outer.element)
-
-    def load(self, place: Place) -> int:
-        if place.param is None:
-            return self.node("ARGUMENT", value=place.offset, of=place.type)
-        element = place.element or self.constant(0)
-        return self.node("POINTEE", place.param, element, value=place.offset, of=place.type)
-
-    def property_of(self, node: ast.Attribute | ast.Subscript) -> tuple[int, int, int]:
-        """The object, the key and the object's kind. Keys below zero are annotations' names."""
-        owner = self.place(node.value)
-        if owner is None or owner.type.kind != "HANDLE":
-            raise NotApplicableError
-        if isinstance(node, ast.Subscript):
-            key = self.compile(node.slice)
-        else:
-            names = self.tables.properties
-            key = self.constant(-1 - names.setdefault(node.attr, len(names)))
-        return self.load(owner), key, self.tables.object_kind(owner.type)
-
-    def look_up(self, table: dict[str, str | int], key: ast.expr) -> int:
-        cases = {
-            number: entry
-            for glob, entry in table.items()
-            for name, number in self.function.release.constants.items()
-            if pattern(glob).match(name)
-        }
-        lookups = self.tables.lookups
-        number = lookups.setdefault(tuple(sorted(cases.items())), len(lookups))
-        return self.node("LOOK_UP", self.compile(key), value=number)
-
-    def call(self, name: str, args: list[ast.expr]) -> int:
-        if name in self.annotations.macros:
-            names, body = self.annotations.macros[name]
-            copy = ast.parse(ast.unparse(body), mode="eval").body
-            return self.compile(Substitute(dict(zip(names, args, strict=True))).visit(copy))
-        if name in self.annotations.tables:
-            return self.look_up(self.annotations.tables[name], args[0])
-        if name == "sizeof":
-            place = self.place(args[0])
-            if not place or not place.type.target or not place.type.target.size:
-                raise NotApplicableError
-            return self.constant(place.type.target.size)
-        if name == "numberof":
-            return self.constant(number_format(self.place(args[0])))
-        if name == "first":
-            for arg in args[:-1]:
-                try:
-                    return self.compile(arg)
-                except NotApplicableError:
-                    continue
-            return self.compile(args[-1])
-        if name == "bytes":
-            place = self.place(args[0])
-            size = CType("SIGNED", "", ast.literal_eval(args[1]))
-            if not place:
-                raise NotApplicableError
-            param = list(self.function.params).index(ast.unparse(args[0]))
-            return self.load(Place(size, 0, param))
-        op = FOLDS.get(name) or {"min": "SMALLER", "max": "LARGER"}[name]
-        return self.node(op, *map(self.compile, args))
-
-    def name(self, name: str) -> int:
-        if name == "i":
-            return self.node("INDEX")
-        if name not in self.function.release.constants:
-            raise NotApplicableError
-        return self.constant(self.function.release.constants[name])
-
-    def compile(self, node: ast.expr) -> int:
-        if place := self.place(node):
-            return self.load(place)
-        match node:
-            case ast.Constant(value=None):
-                return 0
-            case ast.Constant(value=int(value)):
-                return self.constant(int(value))
-            case ast.Name():
-                return self.name(node.id)
-            case ast.Attribute() | ast.Subscript():
-                owner, key, kind = self.property_of(node)
-                return self.node("PROPERTY", owner, key, value=kind)
-            case ast.Call():
-                return self.call(ast.unparse(node.func), node.args)
-            case ast.IfExp():
-                return self.node("IF", *map(self.compile, (node.test, node.body, node.orelse)))
-            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
-                return self.node(OPERATORS[type(op)], self.compile(left), self.compile(right))
-            case ast.BoolOp(op, [first, *others]):
-                result = self.compile(first)
-                for other in others:
-                    result = self.node(OPERATORS[type(op)], result, self.compile(other))
-                return result
-        raise SyntaxError(ast.unparse(node))
-
+class ContractCompiler(Compiler):
     def memory_kind(self, node: ast.expr) -> int:
         """These names mean a kind only here, so a parameter may have one of them."""
         if isinstance(node, ast.IfExp):
@@ -275,31 +79,82 @@ class Compiler:
                 found.append(ast.parse(name + "[0]" * behind_pointer, mode="eval").body)
         return found
 
-    def clause(self, kind: str, args: list[ast.expr], options: list[ast.keyword]) -> Compiled:
+    def clause(self, kind: str, args: list[ast.expr], options: dict[str, ast.expr]) -> Compiled:
         if kind in ("creates", "destroys") and not args:
             args = self.handles(True)[:1] if kind == "creates" else self.handles(False)[-1:]
             if not args:
                 raise NotApplicableError
-        sorts = sorts_of(kind, len(args), [str(option.arg) for option in options])
-        labels, reason = args, "0"
-        if kind == "require" and len(args) > 1:
-            args, reason = args[:1], json.dumps(ast.literal_eval(args[1]))
+        sorts = sorts_of(kind, len(args), list(options))
+        condition = self.compile(options["when"]) if "when" in options else 0
+        if kind in ("require", "limit", "aligned"):
+            return replace(self.requirement(kind, args, options), when=condition)
+        if kind == "configures":
+            if not self.handles(False):
+                raise NotApplicableError
+            args, sorts = [self.handles(False)[0], *args], ["handle", *sorts]
+        place = self.place(args[0]) if args and sorts[0] != "kind" and kind != "set" else None
         if kind == "set":
             assert isinstance(args[0], ast.Attribute | ast.Subscript)
             owner, key, object_kind = self.property_of(args[0])
             operands = [owner, key, self.compile(args[1])]
         else:
             operands = list(map(self.operand, sorts, args))
-            place = self.place(args[0]) if args and sorts[0] != "kind" else None
             object_kind = self.tables.object_kind(place.type if place else None)
         if kind == "device" and len(args) == 2:
-            operands.append(self.constant(number_format(self.place(args[0]))))
-        if kind in ("require", "limit"):
-            assert isinstance(args[0], ast.Compare)
-            labels = [args[0].left, args[0].comparators[0]]
-        subject, basis = [*(json.dumps(ast.unparse(label)) for label in labels), '""', '""'][:2]
-        condition = self.compile(options[0].value) if options else 0
-        return Compiled(kind, condition, tuple(operands), object_kind, (subject, basis, reason))
+            operands.append(self.constant(number_format(place)))
+        target = place.type.target if place else None
+        if kind == "pointers" and not condition and not (target and target.kind == "POINTER"):
+            raise NotApplicableError
+        subject, basis = [*map(ast.unparse, args), "", ""][:2]
+        return Compiled(kind, condition, tuple(operands), object_kind, subject, basis)
+
+    def requirement(
+        self, kind: str, args: list[ast.expr], options: dict[str, ast.expr]
+    ) -> Compiled:
+        test = args[0]
+        if kind == "aligned":
+            self.operand("address", args[0])
+            test = ast.Compare(ast.BinOp(args[0], ast.Mod(), args[1]), [ast.Eq()], [ast.Constant(0)])
+        assert isinstance(test, ast.Compare)
+        sides = (test.left, test.comparators[0])
+        reason = ast.literal_eval(args[1]) if kind == "require" and args[1:] else None
+        advice = options.get("advice")
+        return Compiled(
+            "limit" if kind == "limit" else "require",
+            *(0, (self.compile(test),), 0, ast.unparse(sides[0]), ast.unparse(sides[1])),
+            roles="ROLE_ALIGNED" if kind == "aligned" else "0",
+            wording=(
+                *map(self.words, sides),
+                reason,
+                self.annotations.texts[ast.unparse(advice)] if advice else None,
+            ),
+        )
+
+    def param_of(self, expression: int) -> str | None:
+        node, offset = self.tables.nodes[expression], 0
+        for name, ctype in self.function.params.items():
+            if node.op == "ARGUMENT" and node.value == offset:
+                return name
+            offset += ctype.size
+        return None
+
+    def with_role(self, compiled: Compiled, declared: list[Clause]) -> Compiled:
+        """What a header declares const is read. Of several roles the last counts."""
+        address = compiled.operands[compiled.kind == "allocates"]
+        if self.param_of(address) in self.function.constant and compiled.kind in BUFFERS:
+            return replace(compiled, roles="ROLE_READ")
+        for clause in declared:
+            try:
+                subject, *scale = map(self.compile, clause.call.args)
+            except NotApplicableError:
+                continue
+            if subject == address:
+                at = list(self.function.params).index(self.param_of(scale[0]) or "") if scale else 0
+                compiled = replace(compiled, roles=ROLES[clause.kind], scale_param=at)
+                clause.used = True
+        if compiled.roles == "0" and compiled.kind in BUFFERS:
+            raise MistakeError(f"nothing says whether {compiled.subject} is read or written")
+        return compiled
 
     def all_hold(self, requirements: list[Compiled]) -> int:
         result = 0
@@ -322,22 +177,34 @@ class Compiler:
             for each in settings
         )
 
-    def contract(self) -> Contract:
-        compiled = [self.clause("uses", [handle], []) for handle in self.handles(False)]
-        clauses: list[Clause] = self.annotations.clauses_of(self.function)
-        for clause in (c for c in clauses if c.kind not in RECORDING_CLAUSES):
+    def annotated_clauses(self) -> list[Compiled]:
+        compiled = []
+        clauses = self.annotations.clauses_of(self.function)
+        declared = [clause for clause in clauses if clause.kind in ROLES]
+        for clause in clauses:
+            if clause.kind in RECORDING_CLAUSES or clause.kind in ROLES:
+                continue
             try:
-                compiled.append(self.clause(clause.kind, clause.call.args, clause.call.keywords))
+                options = {str(keyword.arg): keyword.value for keyword in clause.call.keywords}
+                each = self.clause(clause.kind, clause.call.args, options)
+                has_role = each.kind in (*BUFFERS, "allocates")
+                compiled.append(self.with_role(each, declared) if has_role else each)
                 clause.used = True
             except NotApplicableError:
                 pass
             except MistakeError as mistake:
                 raise SystemExit(f"{clause.place}: {self.function.name}: {mistake}") from None
-        parts: list[list[Compiled]] = [[] for _ in range(PART_COUNT)]
-        for each in dict.fromkeys(compiled):
+        return compiled
+
+    def contract(self) -> Contract:
+        annotated = self.annotated_clauses()
+        # To set up a struct of the program's is not to use what lay there before.
+        made = [each.operands for each in annotated if each.kind == "creates"]
+        uses = [self.clause("uses", [handle], {}) for handle in self.handles(False)]
+        parts: list[list[Compiled]] = [[] for _ in range(FACTS + 1)]
+        for each in dict.fromkeys([*(use for use in uses if use.operands not in made), *annotated]):
             parts[PARTS.get(each.kind, EFFECTS)].append(each)
             self.tables.roots.update(each.operands, [each.when])
-        holds, known = self.all_hold(parts[PARTS["require"]]), self.tables.clauses
+        holds = self.all_hold(parts[REQUIREMENTS])
         self.tables.roots.add(holds)
-        numbers = tuple(tuple(known.setdefault(each, len(known)) for each in p) for p in parts)
-        return Contract(numbers, holds, self.can_defer(parts[PARTS["set"]]))
+        return Contract(tuple(map(tuple, parts)), holds, self.can_defer(parts[SETTINGS]))

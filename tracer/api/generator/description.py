@@ -3,8 +3,10 @@
 import json
 import re
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
+
+from globs import pattern
+from manifest import Manifest
 
 BUILT_IN = {
     "void": ("VOID", 0),
@@ -25,12 +27,7 @@ BUILT_IN = {
     "float": ("FLOAT", 4),
     "double": ("FLOAT", 8),
     "scalar": ("SCALAR", 8),
-    "CUdeviceptr": ("POINTER", 8),
-    "CUmemGenericAllocationHandle": ("POINTER", 8),
-    "cufftHandle": ("HANDLE", 4),
 }
-STATUS = re.compile(r"CUresult|cudaError_t|\w+Result(_t)?|cu(blas|dnn|rand|solver|sparse)Status_t")
-OPAQUE = re.compile(r"Opaque_t$|Algo_t$|UniqueId$|Ipc\w+Handle|uuid|UUID|CUtensorMap$")
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,7 @@ class CType:
 class Release:
     """One major version of one library."""
 
-    library: str
+    manifest: Manifest
     major: int
     types: dict[str, dict[str, Any]] = field(default_factory=dict)
     functions: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -78,7 +75,18 @@ class Release:
             self.resolved[name] = self.resolve(name)
         return self.resolved[name]
 
+    def is_struct_handle(self, name: str) -> bool:
+        """The program has the struct, and the library knows it by its address."""
+        return self.is_listed(name, "handles") and "struct" in self.types.get(name, {})
+
+    def is_listed(self, name: str, key: str) -> bool:
+        return bool(pattern(*getattr(self.manifest, key).split()).match(name))
+
     def resolve(self, name: str) -> CType:
+        if self.is_listed(name, "addresses"):
+            return CType("POINTER", name, 8, identity=name)
+        if name.endswith("*") and self.is_struct_handle(name[:-1]):
+            return CType("HANDLE", name[:-1], 8, identity=name[:-1])
         if name in BUILT_IN:
             kind, size = BUILT_IN[name]
             return CType(kind, name, size, identity=name)
@@ -90,16 +98,16 @@ class Release:
         entry = self.types[name]
         if "enum" in entry:
             members = tuple(Member(label, value) for label, value in entry["enum"].items())
-            succeeds = any(m.value == 0 and "success" in m.name.lower() for m in members)
-            is_status = succeeds and STATUS.fullmatch(name) and "Graph" not in name
-            return CType("STATUS" if is_status else "ENUM", name, 4, members)
+            return CType("STATUS" if name == self.manifest.status else "ENUM", name, 4, members)
         if "alias" in entry:
             real = self.type(entry["alias"])
             if real.target and real.target.kind in ("VOID", "BYTES", "STRUCT"):
                 shared = real.target.name if real.target.name != "void" else name
                 return CType("HANDLE", name, 8, identity=shared)
+            if self.is_listed(name, "handles"):
+                return CType("HANDLE", name, real.size, identity=name)
             return replace(real, name=name)
-        if "union" in entry or OPAQUE.search(name):
+        if "union" in entry or self.is_listed(name, "opaque"):
             return CType("BYTES", name, entry["size"], align=entry["align"])
         fields = [f for f in entry["struct"] if not re.match(r"(?i)_*(reserved|pad\d*$)", f[0])]
         members = tuple(Member(label, at, self.type(spelled)) for label, spelled, at in fields)
@@ -118,7 +126,7 @@ class Function:
     def name(self) -> str:
         """As programs spell it: headers add these suffixes with macros."""
         name = re.sub(r"_pt(sz|ds)$", "", self.symbol)
-        if self.release.library in ("driver", "runtime", "cublas"):
+        if self.release.manifest.has_versioned_symbols:
             return re.sub(r"_v\d+(?=$|_64$)", "", name)
         return re.sub(r"^__(\w+?)_\d+_\d+$", r"\1", name)
 
@@ -136,23 +144,26 @@ def functions_of(release: Release) -> list[Function]:
         versioned = re.fullmatch(r"(__\w+_\d+_)(\d+)", symbol)
         symbols = [f"{versioned[1]}{minor}" for minor in range(10)] if versioned else [symbol]
         result = release.type(entry["returns"])
+        # The status may have details after it.
+        if result.kind == "STRUCT" and result.size == 8:
+            first = result.members[0].type
+            result = first if first and first.kind == "STATUS" else result
         found += [Function(release, each, result, params, constant) for each in symbols]
     return found
 
 
-def load(directory: Path) -> list[Release]:
-    releases: dict[tuple[str, int], Release] = {}
-    for path in sorted(directory.glob("*.jsonl")):
-        for entry in map(json.loads, path.read_text().splitlines()):
-            for major in entry["in"]:
-                release = releases.setdefault((path.stem, major), Release(path.stem, major))
-                if "function" in entry:
-                    release.functions[entry["function"]] = entry
-                elif "lookup" in entry:
-                    release.lookups[entry["lookup"]] = entry["symbol"]
-                elif "constant" in entry:
-                    release.constants[entry["constant"]] = entry["value"]
-                else:
-                    release.types[entry["type"]] = entry
-                    release.constants.update(entry.get("enum", {}))
-    return [releases[key] for key in sorted(releases)]
+def load(manifest: Manifest) -> list[Release]:
+    releases: dict[int, Release] = {}
+    for entry in map(json.loads, manifest.signatures.read_text().splitlines()):
+        for major in entry["in"]:
+            release = releases.setdefault(major, Release(manifest, major))
+            if "function" in entry:
+                release.functions[entry["function"]] = entry
+            elif "lookup" in entry:
+                release.lookups[entry["lookup"]] = entry["symbol"]
+            elif "constant" in entry:
+                release.constants[entry["constant"]] = entry["value"]
+            else:
+                release.types[entry["type"]] = entry
+                release.constants.update(entry.get("enum", {}))
+    return [releases[major] for major in sorted(releases)]

@@ -1,6 +1,6 @@
 """Spells the contracts' expressions as macro calls, for the analyzers to compile."""
 
-from contracts import Expression, Tables
+from expressions import Expression, Tables
 
 FOLDS = ("SUM", "PRODUCT", "LEAST")
 

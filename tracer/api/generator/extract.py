@@ -1,86 +1,23 @@
-"""Reads NVIDIA's headers with libclang and writes the API description.
+"""Reads one library's headers with libclang, and brings its signatures.jsonl up to date.
 
-usage: extract.py OUTPUT_DIR INCLUDE_DIR...     (one directory a toolkit, oldest first)
+usage: extract.py LIBRARY_DIR TOOLKIT...
 
-Each library gets one file of JSON lines. A line is a function, a type or a constant, with the
-major versions of the library in which it has that shape.
+A toolkit is one or more folders of headers, joined by colons. Give the oldest first. What the file
+says about other releases stays.
 """
 
 import json
 import re
 import subprocess
 import sys
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import manifest
 from clang.cindex import Cursor, CursorKind, Diagnostic, Index, TranslationUnit, Type, TypeKind
+from manifest import Manifest
 
 Entry = dict[str, Any]
-PER_THREAD, OLD_NAMES = "-DCUDA_API_PER_THREAD_DEFAULT_STREAM", "-D__CUDA_API_VERSION_INTERNAL"
-
-
-@dataclass
-class Library:
-    name: str
-    functions: str  # regular expression for the names that belong to it
-    major: str  # C expression for the number in its soname
-    header_sets: list[str]  # each is parsed alone, because some define the same names
-    modes: list[str] = field(default_factory=lambda: ["-DPLAIN"])
-
-
-LIBRARIES = [
-    Library(
-        "driver",
-        r"cu[A-Z]",
-        "1",
-        [
-            "cuda.h cudaTypedefs.h cudaProfiler.h cudaProfilerTypedefs.h cudaGL.h cudaGLTypedefs.h"
-            " cudaEGL.h cudaEGLTypedefs.h vdpau/vdpau.h cudaVDPAU.h cudaVDPAUTypedefs.h"
-        ],
-        [OLD_NAMES, PER_THREAD, "-DPLAIN"],
-    ),
-    Library(
-        "runtime",
-        r"(__)?cuda[A-Z]",
-        "CUDART_VERSION / 1000",
-        [
-            "cuda_runtime_api.h cuda_profiler_api.h cuda_gl_interop.h cuda_egl_interop.h"
-            " cuda_vdpau_interop.h",
-            "cuda_runtime.h crt/host_runtime.h launch_calls.h",
-        ],
-        [OLD_NAMES, PER_THREAD, "-DPLAIN"],
-    ),
-    Library("cublas", r"cublas(?!Lt)", "CUBLAS_VER_MAJOR", ["cublas.h", "cublas_v2.h cublasXt.h"]),
-    Library("cublasLt", r"cublasLt", "CUBLAS_VER_MAJOR", ["cublasLt.h"]),
-    Library("cudnn", r"cudnn", "CUDNN_MAJOR", ["cudnn.h"]),
-    Library("cufft", r"(__)?cufft", "CUFFT_VER_MAJOR", ["cufft.h cufftXt.h"]),
-    Library("curand", r"curand", "CURAND_VER_MAJOR", ["curand.h"]),
-    Library(
-        "cusolver",
-        r"cusolver",
-        "CUSOLVER_VER_MAJOR",
-        ["cusolverDn.h cusolverSp.h cusolverRf.h cusolverMg.h cusolverSp_LOWLEVEL_PREVIEW.h"],
-    ),
-    Library("cusparse", r"cusparse", "CUSPARSE_VER_MAJOR", ["cusparse.h"]),
-    Library("nccl", r"nccl", "NCCL_MAJOR", ["nccl.h", "nccl_device.h"]),
-    Library("nvrtc", r"nvrtc", "CUDA_VERSION / 1000", ["cuda.h nvrtc.h"]),
-    Library("nvJitLink", r"(__)?nvJitLink", "CUDA_VERSION / 1000", ["cuda.h nvJitLink.h"]),
-]
-
-# What nvcc's launch stubs call. The headers declare these to nvcc alone.
-LAUNCH_CALLS = """extern "C" {
-unsigned __cudaPushCallConfiguration(dim3 gridDim, dim3 blockDim, size_t sharedMem,
-                                     cudaStream_t stream);
-cudaError_t __cudaPopCallConfiguration(dim3 *gridDim, dim3 *blockDim, size_t *sharedMem,
-                                       void *stream);
-#if CUDART_VERSION >= 12000
-cudaError_t __cudaGetKernel(cudaKernel_t *kernel, const void *func);
-#define LAUNCH(name) cudaError_t name(cudaKernel_t func, dim3 gridDim, dim3 blockDim, \\
-                                      void **args, size_t sharedMem, cudaStream_t stream);
-LAUNCH(__cudaLaunchKernel) LAUNCH(__cudaLaunchKernel_ptsz)
-#endif
-}"""
 
 
 def integer(text: str) -> int | None:
@@ -151,20 +88,21 @@ class Release:
             ],
         }
 
-    def add(self, cursor: Cursor, library: Library) -> None:
+    def add(self, cursor: Cursor, library: Manifest) -> None:
         name = cursor.spelling
         if cursor.kind in (CursorKind.LINKAGE_SPEC, CursorKind.UNEXPOSED_DECL):
             for child in cursor.get_children():
                 self.add(child, library)
-        elif cursor.kind == CursorKind.FUNCTION_DECL and re.match(library.functions, name):
-            # nvJitLink declares its plain names inline, and exports them too.
+        elif cursor.kind == CursorKind.FUNCTION_DECL and re.match(
+            library.functions or library.prefix, name
+        ):
             exported = cursor.mangled_name == name and not cursor.is_definition()
-            wanted = (exported or library.name == "nvJitLink") and "_NV_MODULE_ID" not in name
+            wanted = (exported or library.exports_inline_functions) and "_NV_MODULE_ID" not in name
             if wanted and not cursor.type.is_function_variadic():
                 self.entries["function", name] = self.signature(cursor, cursor.result_type)
         elif cursor.kind == CursorKind.TYPEDEF_DECL and re.match(r"PFN_cu\w+_v\d{4}", name):
             result = cursor.underlying_typedef_type.get_pointee().get_result()
-            self.entries["lookup", name[len("PFN_") :]] = self.signature(cursor, result)
+            self.entries.setdefault(("lookup", name[len("PFN_") :]), self.signature(cursor, result))
         elif cursor.kind in (CursorKind.TYPEDEF_DECL, CursorKind.ENUM_DECL):
             is_enum = cursor.type.get_canonical().kind == TypeKind.ENUM
             if is_enum and self.is_own(name, library) and not name.endswith("_enum"):
@@ -175,51 +113,45 @@ class Release:
                 self.entries["constant", name] = {"value": value}
 
     @staticmethod
-    def is_own(name: str, library: Library) -> bool:
-        prefixes = {"driver": "CU(_|[a-z])", "runtime": "cuda[A-Z]", "cublasLt": "(?i:cublas)"}
-        return bool(re.match(prefixes.get(library.name, f"(?i:{library.name})"), name))
+    def is_own(name: str, library: Manifest) -> bool:
+        return bool(re.match(library.constants or f"(?i:{library.prefix})", name))
 
 
-def parse(include: Path, headers: str, library: Library, mode: str) -> TranslationUnit | None:
-    """None if this toolkit lacks the library. An optional header that it lacks is left out."""
-    ours = [h for h in headers.split() if h == "launch_calls.h" or h.startswith("vdpau/")]
-    present = [h for h in headers.split() if h in ours or (include / h).exists()]
-    if not (include / headers.split()[0]).exists() or present == ["cuda.h"]:
-        return None
-    lines = [LAUNCH_CALLS if h == "launch_calls.h" else f"#include <{h}>" for h in present]
-    lines.insert(0, "#include <stddef.h>")
-    if "crt/host_runtime.h" in present:
-        lines.insert(2, "#define __CUDA_INTERNAL_COMPILATION__")
-    source = "\n".join([*lines, f"enum {{ MAJOR = {library.major} }};"])
+def parse(toolkit: str, headers: list[str], library: Manifest, define: str) -> TranslationUnit:
+    """The headers after the first are optional."""
+    lines = [f"#if __has_include(<{name}>)\n#include <{name}>\n#endif" for name in headers]
+    source = "\n".join(["#include <stddef.h>", *lines, f"enum {{ MAJOR = {library.major} }};"])
     builtin = subprocess.check_output(["clang", "-print-resource-dir"], text=True).strip()
+    folders = [f"-I{folder}" for folder in (*toolkit.split(":"), library.folder)]
     unit = Index.create().parse(
         "api.cpp",
-        ["-w", "-ferror-limit=0", mode, f"-I{include}", f"-isystem{builtin}/include"],
+        ["-w", "-ferror-limit=0", f"-D{define}", *folders, f"-isystem{builtin}/include"],
         [("api.cpp", source)],
         TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD,
     )
     for problem in unit.diagnostics:
         # After an error clang takes an unknown type for int, which would be a wrong signature.
-        if problem.severity >= Diagnostic.Fatal or "unknown type" in problem.spelling:
-            raise SystemExit(f"{library.name} ({mode}): {problem}")
+        if problem.severity >= Diagnostic.Fatal or re.search(
+            f"unknown type|identifier '{library.major.split()[0]}'", problem.spelling
+        ):
+            raise SystemExit(f"{library.name} ({define}): {problem}")
     return unit
 
 
-def read_library(library: Library, includes: list[Path]) -> dict[int, Release]:
-    releases: dict[int, Release] = {}
-    for include in includes:
-        for headers in library.header_sets:
-            for mode in library.modes:
-                unit = parse(include, headers, library, mode)
-                if unit is None:
-                    continue
-                cursors = list(unit.cursor.get_children())
-                major = next(cursors[-1].get_children()).enum_value
-                release = releases.setdefault(major, Release())
-                release.spelled.clear()
-                for cursor in cursors:
-                    release.add(cursor, library)
-    return releases
+def read_toolkit(releases: dict[int, Release], library: Manifest, toolkit: str) -> None:
+    # Each line is parsed alone, because some define the same names.
+    lines = [line.split() for line in library.headers.replace("\\\n", " ").strip().splitlines()]
+    folders = toolkit.split(":")
+    present = [line for line in lines if any(Path(each, line[0]).exists() for each in folders)]
+    if not present:
+        raise SystemExit(f"{toolkit} has none of the headers of {library.name}")
+    for headers in present:
+        for define in (*library.defines.split(), "PLAIN"):
+            cursors = list(parse(toolkit, headers, library, define).cursor.get_children())
+            release = releases.setdefault(next(cursors[-1].get_children()).enum_value, Release())
+            release.spelled.clear()
+            for cursor in cursors:
+                release.add(cursor, library)
 
 
 def resolve_lookups(release: Release) -> None:
@@ -235,12 +167,24 @@ def resolve_lookups(release: Release) -> None:
         # The newest symbol goes with the newest version; the oldest may have no declaration left.
         for _, name in sorted(versions, reverse=True):
             signature = entries["lookup", name]
+            if "symbol" in signature:
+                symbols = [each for each in symbols if each < signature["symbol"]]
+                continue
             count = len(signature["params"])
             alike = [s for s in symbols if len(entries["function", s]["params"]) == count]
             symbol = alike[-1] if alike else name
             symbols = symbols[: symbols.index(symbol)] if alike else symbols
             entries.setdefault(("function", symbol), signature)
             entries["lookup", name] = {"symbol": symbol}
+
+
+def read(path: Path) -> dict[int, Release]:
+    releases: dict[int, Release] = {}
+    for line in path.read_text().splitlines() if path.exists() else []:
+        (kind, name), (_, majors), *shape = json.loads(line).items()
+        for major in majors:
+            releases.setdefault(major, Release()).entries[kind, name] = dict(shape)
+    return releases
 
 
 def write(path: Path, releases: dict[int, Release]) -> None:
@@ -257,11 +201,13 @@ def write(path: Path, releases: dict[int, Release]) -> None:
 def main() -> None:
     if len(sys.argv) < 3:
         raise SystemExit(__doc__)
-    for library in LIBRARIES:
-        releases = read_library(library, [Path(p) for p in sys.argv[2:]])
-        for release in releases.values():
-            resolve_lookups(release)
-        write(Path(sys.argv[1]) / f"{library.name}.jsonl", releases)
+    library = manifest.read(Path(sys.argv[1]).resolve())
+    releases = read(library.signatures)
+    for toolkit in sys.argv[2:]:
+        read_toolkit(releases, library, toolkit)
+    for release in releases.values():
+        resolve_lookups(release)
+    write(library.signatures, releases)
 
 
 if __name__ == "__main__":

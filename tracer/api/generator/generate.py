@@ -1,6 +1,6 @@
 """Turns the API description and its annotations into the C tables of api.h and contract.h.
 
-usage: generate.py API_DIR OUTPUT_DIR
+usage: generate.py LIBRARIES_DIR OUTPUT_DIR PROCESSOR
 """
 
 import hashlib
@@ -13,12 +13,15 @@ from itertools import accumulate
 from pathlib import Path
 
 import abi
-import annotations as annotations_module
+import annotations
 import contracts
 import description
 import evaluators
+import libraries
+import manifest
 import recording
 from description import CType, Function
+from expressions import Tables
 
 
 def row(*values: object) -> str:
@@ -47,6 +50,11 @@ class Description:
         self.type_ids: dict[CType, int] = {}
         self.strings: dict[str, int] = {}
         self.strings_size = 0
+        self.limits: dict[str, tuple[int, str]] = {}
+
+    def limit(self, most: str, count: int, complaint: str) -> None:
+        """The compiler will check that the count is within this constant."""
+        self.limits[most] = max(self.limits.get(most, (0, "")), (count, complaint))
 
     def string(self, text: str) -> int:
         if text not in self.strings:
@@ -83,15 +91,23 @@ class Description:
             )
             for c in plan.captures.values()
         ]
-        result = function.result if function.result.size <= 16 else CType("VOID", "void", 0)
+        for what, count, most in (
+            ("parameters", len(params), "MAX_PARAMS"),
+            ("bytes of arguments", size, "MAX_ARGUMENT_BYTES"),
+            ("words on the stack", stack_words, "MAX_STACK_WORDS"),
+            ("as its major version", function.release.major, "MAX_MAJOR"),
+            ("as the bits of its factors", plan.factor_bits(), "UINT8_MAX"),
+        ):
+            self.limit(most, count, f"{function.symbol} has {count} {what}")
+        result = plan.result if plan.result.size <= 16 else CType("VOID", "void", 0)
         return row(
             *(self.string(function.symbol), self.string(function.name), "MAJORS"),
             *(self.params.add(params), self.captures.add(captures), self.type(result), size),
-            f"API_{function.release.library.upper()}",
+            function.release.manifest.id,
             "|".join(f"FUNCTION_{flag}" for flag in sorted(plan.flags)) or 0,
             *(len(params), len(captures), stack_words, abi.result_slot(function)),
             *(f"HOOK_{plan.hook}", row(*plan.hook_params or [0])),
-            *(int(any(map(self.convention.is_in_floats, slots))), plan.factors(), 0),
+            *(int(any(map(self.convention.is_in_floats, slots))), plan.factor_bits(), 0),
         )
 
 
@@ -120,8 +136,14 @@ def description_source(out: Description, functions: list[str], lookups: list[str
     strings = "\n".join(f'"{text}\\0"' for text in out.strings)
     body = ",\n".join([*("{" + ",\n".join(rows) + "}" for rows in sections.values()), strings])
     digest = hashlib.sha256(body.encode()).hexdigest()[:16]
+    out.limit("MAX_FUNCTIONS", len(functions), f"there are {len(functions)} functions")
+    out.limit("UINT16_MAX", len(out.types.rows), f"there are {len(out.types.rows)} types")
+    assertions = "".join(
+        f'_Static_assert({count} <= {most}, "{complaint}, which is more than {most}");\n'
+        for most, (count, complaint) in out.limits.items()
+    )
     return (
-        '#include "tracer/api/api.h"\n'
+        f'#include "tracer/api/api.h"\n{assertions}'
         f"struct block {{ struct api api; {' '.join(fields)}\n"
         f"char text[{out.strings_size + 1}]; }};\n"
         f"static const struct block block = {{{{0x{digest}u, sizeof block, {row(*places)}}},\n"
@@ -129,15 +151,19 @@ def description_source(out: Description, functions: list[str], lookups: list[str
     )
 
 
-def contract_source(tables: contracts.Tables, all_contracts: list[contracts.Contract]) -> str:
+def text(words: str | None) -> str:
+    return "0" if words is None else json.dumps(words)
+
+
+def contract_source(tables: Tables, all_contracts: list[contracts.Contract]) -> str:
     lists = Runs()
-    clauses = list(tables.clauses)
+    clauses: dict[contracts.Compiled, int] = {}
     rows = []
     for contract in all_contracts:
-        numbers = [number for part in contract.parts for number in part]
-        first = lists.add(f"contract_clauses+{number}" for number in numbers)
+        own = [clause for part in contract.parts for clause in part]
+        first = lists.add(f"contract_clauses+{clauses.setdefault(c, len(clauses))}" for c in own)
         bounds = accumulate(map(len, contract.parts), initial=first)
-        kinds = sorted({f"KIND_BIT(CLAUSE_{clauses[number].kind.upper()})" for number in numbers})
+        kinds = sorted({f"KIND_BIT(CLAUSE_{clause.kind.upper()})" for clause in own})
         parts = row(*(f"clause_lists+{bound}" for bound in bounds))
         rows.append(row(parts, "|".join(kinds) or 0, contract.holds, int(contract.can_defer)))
     arrays: dict[str, Iterable[str]] = {
@@ -149,8 +175,8 @@ def contract_source(tables: contracts.Tables, all_contracts: list[contracts.Cont
                 f"CLAUSE_{c.kind.upper()}",
                 c.when,
                 row(*c.operands or [0]),
-                c.object_kind,
-                *c.labels,
+                *(c.roles, c.scale_param, c.object_kind, text(c.subject), text(c.basis)),
+                row(*map(text, c.wording or [None])),
             )
             for c in clauses
         ),
@@ -163,25 +189,38 @@ def contract_source(tables: contracts.Tables, all_contracts: list[contracts.Cont
     return '#include "tracer/api/contract.h"\n' + "".join(texts)
 
 
+def write_if_changed(path: Path, text: str) -> None:
+    """Everything that includes a header is compiled again when it is written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists() or path.read_text() != text:
+        path.write_text(text)
+
+
 def main() -> None:
     source, output = map(Path, sys.argv[1:3])
-    releases = description.load(source / "description")
-    annotations = annotations_module.load(source / "annotations")
-    out, tables = Description(abi.CONVENTIONS[sys.argv[3]]), contracts.Tables()
+    manifests = manifest.read_all(source)
+    common = annotations.Annotations().extended(source)
+    notes = {each.name: common.extended(each.folder) for each in manifests}
+    notes |= {each.name: notes[each.annotated_with] for each in manifests if each.annotated_with}
+    releases = [release for each in manifests for release in description.load(each)]
+    out, tables = Description(abi.CONVENTIONS[sys.argv[3]]), Tables()
     out.type(CType("VOID", "void", 0))
     majors: dict[tuple[str, str, contracts.Contract], int] = {}
     for release in releases:
+        own = notes[release.manifest.name]
         for function in description.functions_of(release):
-            text = out.function(function, recording.plan_of(function, annotations))
-            contract = contracts.Compiler(function, annotations, tables).contract()
+            text = out.function(function, recording.plan_of(function, own))
+            contract = contracts.ContractCompiler(function, own, tables).contract()
             key = (function.symbol, text, contract)
             majors[key] = majors.get(key, 0) | 1 << release.major
-    if unused := annotations.unused():
+    if unused := annotations.unused(list(notes.values())):
         raise SystemExit("annotations that apply to no function:\n" + "\n".join(unused))
-    keys = sorted(majors, key=lambda key: (*key[:2], key[2].parts))
+    keys = sorted(majors, key=lambda key: key[:2])
     functions = [key[1].replace("MAJORS", str(majors[key])) for key in keys]
-    driver = next(release for release in releases if release.library == "driver")
+    driver = next(release for release in releases if release.lookups)
     lookups = lookup_rows(driver, [key[0] for key in keys], out)
+    write_if_changed(output / "tracer/api/library_ids.h", libraries.header(manifests))
+    (output / "libraries.c").write_text(libraries.source(manifests, releases))
     (output / "description.c").write_text(description_source(out, functions, lookups))
     (output / "contracts.c").write_text(contract_source(tables, [key[2] for key in keys]))
     (output / "evaluators.c").write_text(evaluators.source(tables))

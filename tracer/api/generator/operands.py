@@ -6,6 +6,7 @@ from description import CType
 SIGNATURES = {
     "require": "value reason?",
     "limit": "value",
+    "aligned": "address number",
     "device": "address number number?",
     "host": "address number",
     "memory": "address number",
@@ -15,6 +16,13 @@ SIGNATURES = {
     "destroys": "handle?",
     "uses": "handle",
     "set": "value value",
+    "configures": "number?",
+    "asks_for": "number",
+    "ordinal": "number",
+    "pointers": "address",
+    "polls": "",
+    "multiplies": "",
+    "unrepeatable": "",
     "launches": "address number number number number number number number handle",
     "node": "address number number number number number number number handle",
     "works": "handle",
@@ -39,7 +47,11 @@ SIGNATURES = {
     "communicates": "handle number number value number",
     "collective": "handle",
 }
-CONDITIONAL = ("require", "limit", "device", "host", "memory", "tf32", "waits")
+BUFFERS = ("device", "host", "memory")
+OPTIONS = {
+    "when": ("require", "limit", "aligned", *BUFFERS, "tf32", "waits", "pointers"),
+    "advice": ("require",),
+}
 
 # The kinds of C type that can stand for each sort of operand.
 FITTING = {
@@ -59,8 +71,9 @@ def sorts_of(kind: str, count: int, options: list[str]) -> list[str]:
     sorts = SIGNATURES[kind].split()
     if not sum("?" not in sort for sort in sorts) <= count <= len(sorts):
         raise MistakeError(f"{kind} takes ({', '.join(sorts)})")
-    if any(option != "when" or kind not in CONDITIONAL for option in options):
-        raise MistakeError(f"{kind} does not take {options[0]}=")
+    for option in options:
+        if kind not in OPTIONS.get(option, ()):
+            raise MistakeError(f"{kind} does not take {option}=")
     return [sort.removesuffix("?") for sort in sorts[:count]]
 
 

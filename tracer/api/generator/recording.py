@@ -1,17 +1,11 @@
 """Decides what is recorded of each function."""
 
 import ast
-import re
 from dataclasses import dataclass, field, replace
 
-from annotations import Annotations, Clause, NotApplicableError, pattern
+from annotations import Annotations, Clause, NotApplicableError
 from description import CType, Function, Member
-
-# In these libraries a pointer to numbers is the user's data unless its name says otherwise.
-NUMERIC_LIBRARIES = ("cublas", "cufft", "curand", "cusolver", "cusparse")
-SETTING = re.compile(r"(?i)alpha$|beta$|lwork|.*(size|bytes|version|count|target).*|value$|niter")
-FACTOR = re.compile(r"(alpha|beta)(\d|DataDiff|ParamDiff)?$")
-LABEL = re.compile(r"(?i).*(name|path|file|name_expression|pciBusId)$|symbol$|message$")
+from globs import pattern
 
 FLAGS_OF_CLAUSE = {
     "query": {"QUERY"},
@@ -28,7 +22,9 @@ FLAGS_OF_CLAUSE = {
     "call_site": {"CALL_SITE"},
     "captures": {"STACK"},
     "resets": {"STACK"},
+    "copies": {"COPIES"},
 }
+SORTS = ("factor", "results", "label")
 RECORDING_CLAUSES = {
     "query",
     "frequent",
@@ -39,6 +35,9 @@ RECORDING_CLAUSES = {
     "hide",
     "flags",
     "hook",
+    "copies",
+    *SORTS,
+    "counts",
 }
 
 
@@ -56,41 +55,42 @@ class Capture:
 @dataclass
 class Plan:
     params: dict[str, CType]
+    result: CType
     captures: dict[str, Capture] = field(default_factory=dict)
     flags: set[str] = field(default_factory=set)
     hook: str = "NONE"
     hook_params: tuple[int, ...] = ()
+    factors: set[str] = field(default_factory=set)
 
-    def factors(self) -> int:
-        inputs = ((at, name) for at, name in enumerate(self.captures) if FACTOR.match(name))
-        return sum(1 << at for at, name in inputs if not self.captures[name].is_output)
+    def factor_bits(self) -> int:
+        return sum(1 << at for at, name in enumerate(self.captures) if name in self.factors)
 
 
 def index_of(function: Function, node: ast.expr) -> int:
+    if isinstance(node, ast.Call) and ast.unparse(node.func) == "first":
+        return index_of(function, node.args[ast.unparse(node.args[0]) not in function.params])
     if ast.unparse(node) not in function.params:
         raise NotApplicableError
     return list(function.params).index(ast.unparse(node))
 
 
-def default_capture(function: Function, name: str) -> Capture | None:
+def plain_capture(function: Function, name: str, sort: str | None) -> Capture | None:
+    """`sort` is the clause that says what the parameter is, if one does."""
     ctype, at = function.params[name], list(function.params).index(name)
     target, is_output = ctype.target, name not in function.constant
     if ctype.kind != "POINTER" or target is None:
         return None
-    if target.kind == "VOID":
-        is_factor = FACTOR.match(name)
-        return Capture(function.release.type("scalar"), at, False) if is_factor else None
+    if sort == "factor":
+        scalar = function.release.type("scalar") if target.kind == "VOID" else target
+        return Capture(scalar, at, False)
     if target.kind == "CHAR":
-        if name == "message" and is_output:
-            return None
-        return Capture(target, at, is_output, "TEXT") if LABEL.match(name) else None
+        return Capture(target, at, is_output, "TEXT") if sort == "label" else None
     if target.target and target.target.kind == "CHAR":
-        is_label = LABEL.match(name) or name == "pStr"
-        return Capture(target.target, at, True, "TEXT_AT") if is_label else None
-    is_data = target.kind not in ("HANDLE", "ENUM") and not SETTING.fullmatch(name)
-    if is_data and function.release.library in NUMERIC_LIBRARIES:
+        return Capture(target.target, at, True, "TEXT_AT") if sort == "label" else None
+    is_wanted = sort == "results" or function.release.manifest.records_pointees
+    if target.kind == "VOID" or not (is_wanted or target.kind in ("HANDLE", "ENUM")):
         return None
-    return Capture(target, at, is_output and not FACTOR.match(name))
+    return Capture(target, at, is_output)
 
 
 def choice(function: Function, selector: ast.expr, table: dict[str, str | int]) -> CType:
@@ -149,17 +149,25 @@ def apply(plan: Plan, function: Function, clause: Clause, annotations: Annotatio
         if not bits:
             raise NotApplicableError
         plan.params[name] = CType("FLAGS", "flags", plan.params[name].size, tuple(bits))
+    elif clause.kind in SORTS:
+        index_of(function, args[0])
+    elif clause.kind == "counts":
+        statuses = function.release.type(function.release.manifest.status)
+        negated = tuple(Member(m.name, -m.value) for m in statuses.members if m.value)
+        plan.result = CType("COUNT", function.result.name, function.result.size, negated)
     elif clause.kind == "hook":
         plan.hook_params = tuple(index_of(function, arg) for arg in args[1:])
         plan.hook = ast.unparse(args[0]).upper()
 
 
 def plan_of(function: Function, annotations: Annotations) -> Plan:
-    plan = Plan(dict(function.params))
+    plan, clauses = Plan(dict(function.params), function.result), annotations.clauses_of(function)
+    sorts = {ast.unparse(c.call.args[0]): c.kind for c in clauses if c.kind in SORTS}
+    plan.factors = {name for name, sort in sorts.items() if sort == "factor"}
     for name in function.params:
-        if capture := default_capture(function, name):
+        if capture := plain_capture(function, name, sorts.get(name)):
             plan.captures[name] = capture
-    for clause in annotations.clauses_of(function):
+    for clause in clauses:
         plan.flags |= FLAGS_OF_CLAUSE.get(clause.kind, set())
         if clause.kind in RECORDING_CLAUSES:
             try:
