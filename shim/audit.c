@@ -60,6 +60,7 @@ static void hook_libc(const struct object *object) {
         return;
     hook_execs(object);
     hook_waits(object);
+    hook_identity(object);
     object_unlock_symbols(object, false);
 }
 

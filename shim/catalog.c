@@ -10,6 +10,7 @@
 #include "tracer/format/hash.h"
 #include "tracer/format/liveness.h"
 #include "tracer/format/privacy.h"
+#include "tracer/format/secrets.h"
 #include "tracer/record/clock.h"
 #include "tracer/record/peek.h"
 
@@ -127,8 +128,13 @@ static void write_arguments(void) {
     static char line[4 * RECORD_MAX_BYTES];
     size_t length = read_small_file("/proc/self/cmdline", line, sizeof line);
     const char *previous = NULL;
-    for (const char *at = line; at < line + length; previous = at, at += strlen(at) + 1)
-        list_add(at, previous);
+    bool p_is_password = false;
+    for (const char *at = line; at < line + length; previous = at, at += strlen(at) + 1) {
+        bool is_password =
+            p_is_password && (strcmp(previous, "-p") == 0 || (strncmp(at, "-p", 2) == 0 && at[2]));
+        list_add(at, is_password ? "--password" : previous);
+        p_is_password |= takes_password_after_p(at, strlen(at));
+    }
     list.is_cut |= length == sizeof line - 1;
     list_write(EVENT_ARGUMENTS);
 }

@@ -7,3 +7,4 @@
 void hook_execs(const struct object *libc);
 // wait.c: how one ended is recorded, if it could not record that itself.
 void hook_waits(const struct object *libc);
+void hook_identity(const struct object *libc);

@@ -75,14 +75,17 @@ struct environment_survey environment_survey(char *const *environment) {
     struct environment_walk walk = {.next = environment};
     bool has_run = false;
     bool has_output = false;
+    bool has_given_up = false; // as the preloaded copy would take it
     for (; environment_next(&walk); survey.count++) {
         survey.loads_shim |= loads_shim(&walk, "LD_AUDIT");
         // A preloaded copy sets up a run by itself.
         survey.starts_shim |= loads_shim(&walk, "LD_PRELOAD");
+        has_given_up |= strcmp(walk.start, "LD_AUDIT=") == 0;
         has_run |= is_named(walk.start, "CUTRACE_RUN");
         has_output |= is_named(walk.start, "CUTRACE_OUTPUT");
     }
-    survey.starts_shim = survey.loads_shim ? has_run && has_output : survey.starts_shim;
+    survey.starts_shim =
+        survey.loads_shim ? has_run && has_output : survey.starts_shim && !has_given_up;
     survey.is_wild = walk.has_failed;
     return survey;
 }

@@ -5,6 +5,7 @@
 #include "shim/settings.h"
 #include "tracer/format/leftovers.h"
 #include "tracer/record/clock.h"
+#include "tracer/record/files.h"
 #include "tracer/record/unattended.h"
 
 #include <sys/param.h>
@@ -19,6 +20,7 @@ static struct {
 } process;
 
 bool process_start(void) {
+    remember_stderr();
     if (!settings_read())
         return false;
     unattended_configure(settings.library_directory);

@@ -41,7 +41,9 @@ def generate(libraries):
 def test_mistake(libraries, clause, complaint):
     (libraries / "driver/mistake.txt").write_text(f"cudaMallocArray:\n    {clause}\n")
     done = generate(libraries)
-    assert done.returncode == 1 and done.stderr.startswith("driver/mistake.txt:2: cudaMallocArray: ")
+    assert done.returncode == 1 and done.stderr.startswith(
+        "driver/mistake.txt:2: cudaMallocArray: "
+    )
     assert complaint in done.stderr
 
 

@@ -13,6 +13,7 @@ CHECKED = {
     "returned": f"{CHECK}def get(): return alloc(P, HUGE)\nerr = get()" + "\n" * 20 + "check(err)",
     "after-more": f"{CHECK}first = alloc(P, HUGE)\nsecond = alloc(P, 8)\ncheck(first)",
     "named": "err = alloc(P, HUGE)" + "\n" * 20 + "raise RuntimeError('cuMemAlloc went wrong')",
+    "memory": "err = alloc(P, HUGE)" + "\n" * 20 + "raise MemoryError()",
     "exit": "import sys\nerr = alloc(P, HUGE)\nif err: sys.exit(1)",
 }
 HANDLED = {
@@ -106,3 +107,18 @@ def test_waiting_is_not_carrying_on_and_computing_is(cutrace, build):
     waits, computes = (cutrace.findings(name)[0] for name in ("waits", "computes"))
     assert waits["severity"] == "error" and waits["evidence"][-1].startswith("inferred")
     assert computes["severity"] == "note" and computes["evidence"][-1].endswith("is not known")
+
+
+def test_a_failure_before_another_allocation_is_still_shown(cutrace, build):
+    body = "uint64_t a; int r = cuMemAlloc_v2(&a, 1L << 50); return cuMemAlloc_v2(&a, 8) || r;"
+    cutrace.record(build(body))
+    (finding,) = cutrace.findings()
+    assert finding["severity"] == "note" and finding["call"]["args"]["bytesize"] == 2**50
+
+
+def test_a_parent_that_fails_for_a_reason_of_its_own(cutrace, build):
+    child = build("uint64_t a; return cuMemAlloc_v2(&a, 1L << 50);")
+    cutrace.record(
+        "python3", "-c", f"import cu, subprocess as s; s.run('{child}'); open('/nowhere')"
+    )
+    assert [finding["severity"] for finding in cutrace.findings()] == ["warning"]

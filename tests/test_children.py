@@ -202,3 +202,17 @@ def test_a_run_says_once_that_its_trace_is_gone(cutrace, record, build):
     program = build("cuMemFree_v2(1);")
     done = record("sh", "-c", f'rm -r "$CUTRACE_OUTPUT"; for i in 1 2 3; do {program}; done')
     assert done.returncode == 0 and done.stderr.count("\n") <= 1
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_a_change_of_user_is_said(cutrace, build):
+    cutrace.record(build("if (!fork()) return setuid(65534); wait(0);"))
+    assert (
+        "program was not traced: it went on as another user"
+        in cutrace("diagnose", cutrace.trace).stdout
+    )
+
+
+def test_a_child_with_an_empty_list_of_auditors(cutrace, build):
+    cutrace.preload("env", "LD_AUDIT=", build("cuMemFree_v2(7);"))
+    assert cutrace.frees() == [7]

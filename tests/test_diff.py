@@ -96,7 +96,7 @@ def test_libraries_that_moved_together_are_shown_once(cutrace):
 )
 def test_what_could_not_be_compared_is_said(cutrace, build, arguments, env, topic):
     program = build('void *found; cuGetProcAddress_v2(getenv("ASKED") ?: "", &found, 1, 0, 0);')
-    for number in "12":
+    for number in ("first", "other"):
         cutrace.record(
             program,
             *(argument.replace("N", number) for argument in arguments),
@@ -118,3 +118,11 @@ def test_calls_that_are_missing_or_more_frequent(cutrace, build):
     assert diff(cutrace, "trace2", "trace3")["not_compared"] == [
         "the bad run: what is missing from its trace"
     ]
+
+
+def test_the_commands_under_a_wrapper(cutrace, build):
+    program = build("cuInit(0);")
+    for size in (8, 4096):
+        cutrace.record("sh", "-c", f"{program} --batch $SIZE; true", env={"SIZE": size})
+    (row,) = diff(cutrace, "trace1", "trace2")["differences"]
+    assert row["good"].endswith("--batch 8") and row["bad"].endswith("--batch 4096")

@@ -100,3 +100,10 @@ def test_ctf_into_the_users_empty_directory(cutrace, traces):
     must(cutrace.binary, "export", "--format=ctf", "-o", "events", traces / "double_free")
     assert os.stat("events")[:2] == before[:2] and "cudaFree" in must("babeltrace2", "events")
     assert {path.stat().st_mode for path in Path("events").iterdir()} == {stat.S_IFREG | 0o600}
+
+
+def test_nothing_is_said_into_a_file_that_took_the_place_of_stderr(cutrace, record, build):
+    body = """close(2); FILE *file = fopen("model.bin", "w"); system("rm -r $CUTRACE_OUTPUT");
+        for (int i = 0; i < 300000; i++) cuMemFree_v2(1);
+        fputs("DATA", file); return fileno(file);"""
+    assert record(build(body)).returncode == 2 and Path("model.bin").read_text() == "DATA"

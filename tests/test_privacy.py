@@ -50,6 +50,21 @@ def stored(trace):
         ["-u", f"me:{SECRET}"],
         [f"-----BEGIN RSA PRIVATE KEY-----\n{SECRET}"],
         ["--innocent", f"{SECRET}Xk9PqLm2ZrTv8WbNc4YhJd"],
+        ["-c", f"train --token \\\n  {SECRET}"],
+        [f'{{"api_keys": ["a1", "{SECRET}"]}}'],
+        ["--token_value", SECRET],
+        ["-storepass", SECRET],
+        [f"--user=me:{SECRET}"],
+        [f"-ume:{SECRET}"],
+        ["--proxy", f"me:{SECRET}@proxy:3128"],
+        [f"https://h/?next=a%3Ftoken%3D{SECRET}"],
+        ["-c", f'token: str = "{SECRET}"'],
+        ["-c", f'password="""{SECRET}"""'],
+        ["-e", f'connect(password => "{SECRET}")'],
+        [f"<password>{SECRET}</password>"],
+        ["docker", "login", "-u", "me", "-p", SECRET],
+        ["-c", f"sshpass -p {SECRET} ssh host"],
+        ["/usr/bin/mysql", f"-p{SECRET}"],
         ["x" * 4070 + f" {TOKEN}"],
     ],
     ids=lambda arguments: arguments[0][:12],
@@ -65,6 +80,9 @@ def test_what_is_no_secret_stays(cutrace, build):
         --sort_key length --revision 0123456789abcdef0123456789abcdef01234567
         --author me /home/mickey:/opt/key:/usr
         https://github.com/a/b@main sk-learn-experiment-2024 hf_transformers_cache_directory
+        --max_token 512 --checkpoint_key teacher --use_auth_token True --no-auth data.json
+        -u 1000:1000 -p 8080 /runs/key=5/a image:tag@sha256:1
+        git+https://h/b.git@0123abcd4567ef89a1b2c3d4e5f60718293a4b5c
         --passes 3 at::token::run""".split()
     cutrace.preload(build("cuInit(0);"), *harmless)
     assert (

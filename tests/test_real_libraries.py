@@ -362,7 +362,9 @@ def test_every_public_function_is_described(nvidia, package, library, name):
         p.read_text(errors="replace") for p in (nvidia / package / "include").glob("*.h")
     )
     public = exported & set(re.findall(r"(\w+)\s*\(", headers))
-    lines = (TESTS.parent / f"tracer/api/libraries/{name}/signatures.jsonl").read_text().splitlines()
+    lines = (
+        (TESTS.parent / f"tracer/api/libraries/{name}/signatures.jsonl").read_text().splitlines()
+    )
     major = int(library.rpartition(".")[2])
     described = {entry.get("function") for entry in map(json.loads, lines) if major in entry["in"]}
     assert len(public) > 20 and public - described == set()

@@ -162,3 +162,23 @@ def test_the_death_of_a_helper_does_no_harm(cutrace, build, helper):
         launcher.terminate()
         assert launcher.wait() == -signal.SIGTERM
     assert cutrace.frees() == [1] and "SIGTERM" in cutrace.json("diagnose")["notices"][0]
+
+
+def test_a_program_that_makes_its_own_group_stays_in_the_job(cutrace, build):
+    body = "int old = getpgrp(); return setpgid(0, 0) || getpgrp() != old || killpg(getpid(), 0);"
+    assert cutrace.record(build(body), start_new_session=True).returncode == 0
+    assert cutrace.record(build(body)).returncode == 1
+
+
+def test_an_inherited_alarm_is_the_programs(cutrace, build):
+    done = cutrace.record(build("return !alarm(0);"), preexec_fn=lambda: signal.alarm(100))
+    assert done.returncode == 0
+
+
+def test_a_complaint_that_nobody_reads_does_not_kill(cutrace, build):
+    script = f"ulimit -f 100; exec {build('cuInit(0);')}"
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = cutrace.preload("sh", "-c", script, capture_output=False, stderr=writer)
+    os.close(writer)
+    assert done.returncode == 0

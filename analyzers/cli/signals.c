@@ -23,6 +23,8 @@ void relay_begin(struct relay *relay, char *const *arguments) {
                             .inherited_on_child = signal(SIGCHLD, SIG_DFL),
                             .watched = shared == MAP_FAILED ? &unshared : shared};
     mask_signals(SIG_SETMASK, &all, &relay->inherited_mask);
+    // A timer outlasts an exec and not a fork, and is the program's to cancel.
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, &relay->inherited_timer);
     relay->witness = witness_start(arguments, relay->watched);
 }
 
@@ -32,6 +34,7 @@ void relay_enter_program(const struct relay *relay) {
     if (getppid() != relay->launcher)
         raise(SIGKILL);
     signal(SIGCHLD, relay->inherited_on_child);
+    setitimer(ITIMER_REAL, &relay->inherited_timer, NULL);
     mask_signals(SIG_SETMASK, &relay->inherited_mask, NULL);
 }
 

@@ -5,9 +5,11 @@
 #include "analyzers/cli/witness.h"
 
 #include <sys/resource.h>
+#include <sys/time.h>
 
 struct relay {
     sigset_t inherited_mask;
+    struct itimerval inherited_timer;
     sighandler_t inherited_on_child;
     pid_t launcher;
     struct helper witness;

@@ -155,6 +155,7 @@ static enum report report_of(const struct event *exception, struct stack_pair pa
         strcmp(type, "AssertionError") == 0 || topics & TOPIC_GPU ||
         (is_general && topics & (TOPIC_FAILURE | (ran_out ? TOPIC_ALLOCATION : 0)));
     bool is_likely = (ran_out && topics & TOPIC_OUT_OF_MEMORY) ||
+                     (ran_out && is_by_hand && strcmp(type, "MemoryError") == 0) ||
                      (is_by_hand && reads_like_a_check && is_near(pair)) ||
                      (is_by_hand && is_general && topics & TOPIC_GPU && !is_clean_up(call));
     return is_likely ? REPORT_LIKELY : REPORT_NONE;
@@ -179,6 +180,19 @@ enum report exception_reports(const struct process *raiser, const struct failure
         best = MAX(best, report_of(event, pair, failure));
     }
     return best;
+}
+
+bool exception_is_own(const struct process *process) {
+    bool is_own = false;
+    for (guint i = first_recent(process); i < process->exceptions->len; i++) {
+        const struct event *event = process->exceptions->pdata[i];
+        const char *type = event_text(event, 0);
+        if (event->kind != EVENT_EXCEPTION || !has_own_meaning(type) ||
+            strcmp(type, "CalledProcessError") == 0 || event_number(event, 1) & TOPIC_GPU)
+            return false;
+        is_own = true;
+    }
+    return is_own;
 }
 
 bool exception_is_a_workers(const struct process *process) {

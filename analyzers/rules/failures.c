@@ -125,8 +125,10 @@ static struct finding *judge_fatal(const struct model *model, struct blame blame
     } else if (!failure_mattered(model, process)) {
         // Programs probe for a GPU in a child, so as not to initialise CUDA themselves.
         finding->severity = is_setup_rule(finding->rule) ? SEVERITY_NOTE : SEVERITY_WARNING;
-        finding_add(finding, "process %d then %s, and the run went on", process->pid,
-                    ending_text(process));
+        finding_add(finding, "process %d then %s, and the run went on%s", process->pid,
+                    ending_text(process),
+                    run_failed(model->trace) ? "; whether this is why it failed later is not known"
+                                             : "");
     } else if (blame.is_inferred) {
         finding_add(finding, "inferred to be what ended the program, which then %s",
                     last_act(process));
@@ -159,7 +161,10 @@ static struct finding *judge_survived(const struct model *model, const struct fa
     struct finding *finding = explain_failure(model, failure);
     bool is_open = !failure->was_retried && !failure->was_overtaken && !failure->outcome_is_lost &&
                    ended_badly(call_process(call));
-    if (strcmp(finding->rule, "unexplained") == 0 && (!is_open || is_clean_up(call))) {
+    // A program that gets the status itself may look at it after any number of other calls.
+    bool may_matter =
+        is_open || (ended_badly(call_process(call)) && !statuses_are_checked(failure));
+    if (strcmp(finding->rule, "unexplained") == 0 && (!may_matter || is_clean_up(call))) {
         finding_free(finding);
         return NULL;
     }

@@ -1,5 +1,6 @@
 #include "analyzers/rules/outcome.h"
 
+#include "analyzers/rules/exception.h"
 #include "analyzers/text/text.h"
 
 // Long enough for an interpreter to print a traceback and shut down.
@@ -39,6 +40,7 @@ bool failure_mattered(const struct model *model, const struct process *process) 
     FOR_EACH (const struct process, other, model->trace->processes) {
         // A later process that failed by itself shows that the run went on, too.
         bool went_on = model_state(model, other)->last_attempt_ns > end_ns ||
+                       exception_is_own(other) ||
                        (other->start_ns > end_ns && other->called_exit && other->status);
         // A rank that starts late says nothing about the others.
         if (went_on && other != process &&

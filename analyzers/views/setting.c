@@ -67,6 +67,8 @@ json_t *setting_of(const struct model *model) {
             (!model->trace->has_ended && process == model->trace->processes->pdata[0])) {
             add(run, "command", command_text(process));
             add(run, "end", ending_text(process));
+        } else if (process->description && process->arguments) {
+            add(run, "commands of children", command_text(process));
         }
         add(run, "host", process->host);
         add_process(setting, process);

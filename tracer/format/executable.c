@@ -104,6 +104,8 @@ const char *obstacle_text(enum obstacle obstacle) {
         return "its C library is not glibc";
     case OBSTACLE_NO_SHIM:
         return "cutrace's library cannot be reached from where it ran";
+    case OBSTACLE_OTHER_USER:
+        return "it went on as another user, who cannot write to the trace";
     default:
         return "it was started with an environment that lacks cutrace's variables";
     }

@@ -12,6 +12,7 @@ enum obstacle {
     OBSTACLE_OTHER_LIBC,  // such as musl
     OBSTACLE_NO_SHIM,     // its file cannot be reached from there
     OBSTACLE_ENVIRONMENT, // the variables could not be put back
+    OBSTACLE_OTHER_USER,
 };
 
 // `path` is as openat takes it, or empty for `directory` itself. A script is judged by its

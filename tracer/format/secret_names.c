@@ -9,7 +9,8 @@
 // Each list is words with a space after each. The first two also end longer words: PGPASSWORD.
 static const char secret_endings[] =
     "secret secrets password passwords passwd passphrase credential credentials creds "
-    "authorization apikey apikeys accesskey secretkey privatekey authkey bearer dbpass ";
+    "authorization apikey apikeys accesskey secretkey privatekey authkey bearer dbpass "
+    "storepass keypass passin passout ";
 static const char suggestive_endings[] = "token cookie ";
 static const char suggestive_words[] = "key pwd pw auth oauth jwt pat dsn sas ";
 static const char ambiguous_words[] = "pass sig signature ";
@@ -20,9 +21,12 @@ static const char owned_words[] = "token tokens key keys pass ";
 // One of these makes the last word harmless.
 static const char qualifiers[] =
     "pad eos bos unk sep cls mask per next stop start end first last special image new sort text "
-    "label input output target cache metric column state forward backward two single second multi ";
+    "label input output target cache metric column state forward backward two single second multi "
+    "max min n num no use checkpoint placeholder initializer class ";
 // A name that ends in one of these says where a secret is, or something else about it.
 static const char attributes[] = "file path dir url type len length size so ";
+// These add nothing to the word before them.
+static const char fillers[] = "value val str string header ";
 static const char digests[] = "revision rev commit sha hash checksum digest id uuid version ";
 
 struct word {
@@ -63,6 +67,8 @@ enum secrecy secrecy_of_name(const char *name, size_t length) {
     if (length > 2 && strncmp(name, "-D", 2) == 0)
         name += 2;
     for (struct word word; (word = next_word(name, end)).length; name = word.start + word.length) {
+        if (last.length && is_among(word, fillers, false))
+            continue;
         before = last;
         last = word;
         is_secret |= is_among(last, secret_endings, true) ||

@@ -87,9 +87,11 @@ static bool find_random(struct secret_search *search, const char *word, const ch
         (is_in_path && word >= search->url_end) || memmem(word, length, "_Z", 2))
         return false;
     struct shape shape = shape_of(word, end);
-    bool is_key = shape.hex_digits == length ? length >= SHORTEST_HEX_KEY && !is_in_path
-                                             : shape.longest_run >= SHORTEST_RANDOM_RUN &&
-                                                   shape.case_changes * 8 >= length;
+    bool is_commit = word - search->text >= 5 && strncmp(word - 5, ".git@", 5) == 0;
+    bool is_key =
+        shape.hex_digits == length
+            ? length >= SHORTEST_HEX_KEY && !is_in_path && !is_commit
+            : shape.longest_run >= SHORTEST_RANDOM_RUN && shape.case_changes * 8 >= length;
     return is_key && shape.has_digit && found(search, word, end);
 }
 
@@ -108,34 +110,81 @@ static const char *skip_quote(const char *at) {
     return *quote && strchr(QUOTES, *quote) ? quote + 1 : at;
 }
 
-// Up to its closing quote, or else to the first of `stops`.
+static bool is_word(const char *start, const char *end, const char *word) {
+    return (size_t)(end - start) == strlen(word) && is_spelled(start, word, strlen(word));
+}
+
+// A switch or a count.
+static bool is_plain_setting(const char *start) {
+    enum { LONGEST_COUNT = 3 };
+    const char *end = word_end(start);
+    bool is_whole = !*end || strchr(SPACES ",/)}", *end);
+    return is_whole &&
+           (is_word(start, end, "true") || is_word(start, end, "false") ||
+            (end - start <= LONGEST_COUNT && start + strspn(start, "0123456789") == end));
+}
+
+// Up to its closing quote or bracket, or else to the first of `stops`.
 static bool find_value(struct secret_search *search, const char *at, const char *stops) {
     at += strspn(at, " \t");
+    at += strncmp(at, "\\\n", 2) == 0 ? 2 + strspn(at + 2, " \t") : 0;
     const char *literal = at + (*at && strchr("bfru", *at));
     const char *start = skip_quote(literal);
+    if (*at == '[')
+        return found(search, at + 1, at + strcspn(at, "]"));
     if (start == literal)
-        return found(search, at, at + strcspn(at, stops));
+        return !is_plain_setting(at) && found(search, at, at + strcspn(at, stops));
+    if (*start == start[-1] && start[1] == *start)
+        start += 2;
     const char *end = start;
     while (*end && (*end != start[-1] || (end[-1] == '\\' && *literal != '\\')))
         end++;
     return found(search, start, end);
 }
 
-static bool is_word(const char *start, const char *end, const char *word) {
-    return (size_t)(end - start) == strlen(word) && is_spelled(start, word, strlen(word));
+bool takes_password_after_p(const char *word, size_t length) {
+    static const char *const commands[] = {"sshpass",   "login",   "mysql",
+                                           "mysqldump", "mariadb", NULL};
+    const char *slash = memrchr(word, '/', length);
+    for (const char *const *command = commands; *command; command++)
+        if (is_word(slash ? slash + 1 : word, word + length, *command))
+            return true;
+    return false;
 }
 
-// curl's -u takes NAME:PASSWORD.
+// curl's -u takes NAME:PASSWORD, and docker's takes two numbers.
+static bool find_login(struct secret_search *search, const char *value, const char *stops) {
+    const char *user = skip_quote(value);
+    const char *colon = word_end(user);
+    return *colon == ':' && !is_digit(*user) && find_value(search, colon + 1, stops);
+}
+
 static bool find_after_option(struct secret_search *search, const char *name, const char *end,
                               const char *value, const char *stops) {
-    const char *colon = word_end(skip_quote(value));
     if (is_word(name, end, "-u") || is_word(name, end, "--user"))
-        return *colon == ':' && find_value(search, colon + 1, stops);
+        return find_login(search, value, stops);
+    if (search->p_is_password && is_word(name, end, "-p"))
+        return find_value(search, value, stops);
     enum secrecy least = *name == '-' ? NAME_AMBIGUOUS : NAME_SECRET;
     if (search->previous && least == NAME_SECRET && value == search->text)
         least = NAME_SUGGESTIVE;
+    else if (least == NAME_SECRET && strncmp(value, "of ", 3) == 0)
+        return false;
     return strncmp(skip_quote(value), "--", 2) != 0 &&
            secrecy_of_name(name, (size_t)(end - name)) >= least && find_value(search, value, stops);
+}
+
+// -uNAME:PASSWORD, -pPASSWORD, and NAME:PASSWORD@HOST outside a URL.
+static bool find_joined(struct secret_search *search, const char *word, const char *end) {
+    if (search->p_is_password && end - word > 2 && strncmp(word, "-p", 2) == 0)
+        return found(search, word + 2, word + strcspn(word, SPACES));
+    if (strncmp(word, "-u", 2) == 0 && *end == ':')
+        return find_login(search, word + 2, SPACES);
+    if (is_word(word, end, "--user") && *end == '=')
+        return find_login(search, end + 1, SPACES);
+    const char *host = *end == ':' ? end + 1 + strcspn(end + 1, "@:/" SPACES QUOTES) : end;
+    return *end == ':' && *host == '@' && strncmp(host, "@sha256:", 8) != 0 &&
+           found(search, end + 1, host);
 }
 
 // NAME=VALUE, NAME: VALUE, 'NAME', 'VALUE' and --NAME VALUE.
@@ -146,6 +195,12 @@ static bool find_named(struct secret_search *search, const char *name, const cha
     const char *mark = at + strspn(at, " \t");
     bool is_file =
         (name > search->text && name[-1] == '/') || memmem(name, (size_t)(end - name), ".so", 3);
+    const char *type_end = *mark == ':' ? word_end(mark + 1 + strspn(mark + 1, " ")) : mark;
+    mark = strncmp(type_end, " = ", 3) == 0 ? type_end + 1 : mark;
+    if (is_spelled(end, "%3d", 3) || (*end == '>' && name > search->text && name[-1] == '<'))
+        return secrecy_of_name(name, (size_t)(end - name)) >= NAME_SUGGESTIVE &&
+               find_value(search, end + (*end == '>' ? 1 : 3),
+                          *end == '>' ? "<" SPACES : "&" SPACES QUOTES);
     if (*mark == '=') {
         // An argument or a variable has nothing after its value.
         const char *stops = name < search->url_end ? "&" SPACES QUOTES
@@ -153,7 +208,7 @@ static bool find_named(struct secret_search *search, const char *name, const cha
                             : is_file              ? "/" SPACES
                                                    : SPACES;
         return secrecy_of_name(name, (size_t)(end - name)) >= NAME_AMBIGUOUS &&
-               find_value(search, mark + 1, stops);
+               find_value(search, mark + 1 + (mark[1] == '>'), stops);
     }
     if (is_file)
         return false;
@@ -184,9 +239,11 @@ bool secret_find_next(struct secret_search *search) {
              find_random(search, word, end,
                          name ? secrecy_of_name(name, (size_t)(name_end - name)) : NAME_HARMLESS)))
             return true;
-        if (strncmp(end, "://", 3) == 0 ? find_credentials(search, end + 3)
-                                        : find_named(search, word, end))
+        if (strncmp(end, "://", 3) == 0
+                ? find_credentials(search, end + 3)
+                : find_joined(search, word, end) || find_named(search, word, end))
             return true;
+        search->p_is_password |= takes_password_after_p(word, (size_t)(end - word));
         name = word;
         name_end = end;
     }

@@ -94,10 +94,28 @@ int file_append(const char *path, const struct iovec *parts, int count, unsigned
     return error;
 }
 
+// A program that has closed it may have opened a file of its own under that number.
+static bool is_first_stderr(void) {
+    static struct stat first;
+    static bool has_looked;
+    struct stat now = {0};
+    bool is_open = fstat(STDERR_FILENO, &now) == 0;
+    if (!has_looked)
+        first = now;
+    has_looked = true;
+    return is_open && now.st_dev == first.st_dev && now.st_ino == first.st_ino;
+}
+
+void remember_stderr(void) {
+    is_first_stderr();
+}
+
 // If nobody reads stderr any more, or it is a file at its limit, the signal must not reach the
 // program.
 void say(const char *format, ...) {
     char line[320] = "cutrace: ";
+    if (!is_first_stderr())
+        return;
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(line + strlen(line), sizeof line - strlen(line) - 1, format, arguments);
@@ -106,8 +124,10 @@ void say(const char *format, ...) {
     line[length++] = '\n';
     uint64_t held = UINT64_C(1) << (SIGPIPE - 1) | UINT64_C(1) << (SIGXFSZ - 1);
     uint64_t before;
+    uint64_t pending;
     syscall(SYS_rt_sigprocmask, SIG_BLOCK, &held, &before, sizeof held);
-    held &= ~before;
+    syscall(SYS_rt_sigpending, &pending, sizeof pending);
+    held &= ~pending;
     if (syscall(SYS_write, STDERR_FILENO, line, length) < 0 && (errno == EPIPE || errno == EFBIG))
         syscall(SYS_rt_sigtimedwait, &held, NULL, &(struct timespec){0}, sizeof held);
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof before);

@@ -17,3 +17,5 @@ int file_append(const char *path, const struct iovec *parts, int count, unsigned
                 uint64_t own);
 // One line on stderr, after "cutrace: ".
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+// At start-up: nothing is said into a file that takes its place.
+void remember_stderr(void);

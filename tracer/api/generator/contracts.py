@@ -114,7 +114,9 @@ class ContractCompiler(Compiler):
         test = args[0]
         if kind == "aligned":
             self.operand("address", args[0])
-            test = ast.Compare(ast.BinOp(args[0], ast.Mod(), args[1]), [ast.Eq()], [ast.Constant(0)])
+            test = ast.Compare(
+                ast.BinOp(args[0], ast.Mod(), args[1]), [ast.Eq()], [ast.Constant(0)]
+            )
         assert isinstance(test, ast.Compare)
         sides = (test.left, test.comparators[0])
         reason = ast.literal_eval(args[1]) if kind == "require" and args[1:] else None
