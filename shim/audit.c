@@ -41,7 +41,7 @@ EXPORTED unsigned la_version(unsigned version) {
 EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag) {
     const struct object *asker = object_of(*cookie);
     if (is_on && !thread_is_quiet())
-        CATALOG(EVENT_SEARCH, NUMBERS(asker ? asker->id : 0, flag), TEXTS(name));
+        CATALOG(event_search, .asker = asker ? asker->id : 0, .source = flag, .path = name);
     return (char *)name;
 }
 

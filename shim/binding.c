@@ -149,7 +149,7 @@ void *binding_wrap(struct object *object, void *real, int function, const char *
 
 void bindings_wrap_library(struct object *object) {
     if (!object_unlock_symbols(object, true)) {
-        CATALOG(EVENT_UNRECORDED, NUMBERS(object->library), TEXTS("(all of its functions)"));
+        CATALOG(event_unrecorded, .library = object->library, .function = "(all of its functions)");
         return;
     }
     bool is_locked = process_lock();
@@ -174,5 +174,6 @@ void bindings_wrap_library(struct object *object) {
         process_unlock();
     object_unlock_symbols(object, false);
     if (ran_out)
-        CATALOG(EVENT_UNRECORDED, NUMBERS(object->library), TEXTS("(some of its functions)"));
+        CATALOG(event_unrecorded, .library = object->library,
+                .function = "(some of its functions)");
 }

@@ -78,7 +78,8 @@ __attribute__((noinline)) static long enter_undescribed(const struct thread *thr
     // Libraries have private entry points for each other; those are not the program's calls.
     if (!binding->was_called && thread->depth == 0) {
         binding->was_called = true;
-        CATALOG(EVENT_UNRECORDED, NUMBERS(binding->object->library), TEXTS(binding_name(binding)));
+        CATALOG(event_unrecorded, .library = binding->object->library,
+                .function = binding_name(binding));
     }
     return STEP_ASIDE;
 }

@@ -32,6 +32,7 @@ static struct {
     struct ring_header *header;
     bool has_begun, has_seen, was_forked;
     pid_t parent;
+    uint64_t forked_ns;
     uint64_t used[SHARE_UNLIMITED + 1];
     struct stream_writer stream, window;
 } catalog;
@@ -58,18 +59,16 @@ static void forget_seen(void) {
     __atomic_add_fetch(&catalog_epoch, 2, __ATOMIC_RELAXED);
 }
 
-static void write_to_window(enum event_kind kind, const struct clock_pair *now,
-                            struct event_parts parts) {
+static void write_to_window(const struct clock_pair *now, struct event_parts parts) {
     struct stream_writer *window = &catalog.window;
     if (!window->slot && stream_open(window)) {
         window->slot->is_window = true;
-        event_write(&catalog.stream, EVENT_CATALOG_FULL, now,
-                    (struct event_parts){NUMBERS(window->index)});
+        event_write(&catalog.stream, now, EVENT(event_catalog_full, .window = window->index));
     }
     if (!window->slot)
         return;
     uint64_t chunk = window->slot->current;
-    event_write(window, kind, now, parts);
+    event_write(window, now, parts);
     // What the catalog itself has is not lost, so only stacks in the window need saying again.
     if (window->slot->current != chunk && chunk % CHUNKS_AN_EPOCH == 0 &&
         catalog.used[SHARE_STACKS] == UINT64_MAX)
@@ -77,19 +76,20 @@ static void write_to_window(enum event_kind kind, const struct clock_pair *now,
 }
 
 // Returns whether it is there for good.
-static bool write_event(enum share share, enum event_kind kind, struct event_parts parts) {
+static bool write_event(enum share share, struct event_parts parts) {
     struct clock_pair now = clock_read_both();
     uint64_t limit = MIN(catalog.header->max_bytes / 4, MAX_CATALOG_BYTES);
     if (share != SHARE_UNLIMITED && catalog.used[share] > limit / 16 * share_sizes[share]) {
         catalog.used[share] = UINT64_MAX;
-        write_to_window(kind, &now, parts);
+        write_to_window(&now, parts);
         return false;
     }
-    catalog.used[share] += event_write(&catalog.stream, kind, &now, parts);
+    catalog.used[share] += event_write(&catalog.stream, &now, parts);
     return true;
 }
 
-void catalog_append(enum event_kind kind, struct event_parts parts) {
+void catalog_append(struct event_parts parts) {
+    enum event_kind kind = parts.kind;
     enum share share = SHARE_OTHERS;
     if (kind == EVENT_SEARCH || kind == EVENT_LOADER_ERROR)
         share = SHARE_LOADER;
@@ -97,7 +97,7 @@ void catalog_append(enum event_kind kind, struct event_parts parts) {
         share = SHARE_STACKS;
     else if (kind == EVENT_EXIT || kind == EVENT_API || kind == EVENT_WORK_STREAM)
         share = SHARE_UNLIMITED;
-    write_event(share, kind, parts);
+    write_event(share, parts);
 }
 
 // Static, since the program's threads may have small stacks. Used with the lock held.
@@ -117,11 +117,12 @@ static void list_add(const char *text, const char *previous) {
     list.used += copy_masked(list.bytes + list.used, room, text, previous, &(bool){false}) + 1;
 }
 
-static void list_write(enum event_kind kind) {
+static struct event_texts list_end(void) {
     if (list.is_cut)
         list.texts[list.count++] = CUT_MARK;
-    catalog_append(kind, (struct event_parts){.texts = list.texts, .text_count = list.count});
+    struct event_texts texts = {.items = list.texts, .count = list.count};
     list.used = list.count = list.is_cut = 0;
+    return texts;
 }
 
 static void write_arguments(void) {
@@ -136,7 +137,7 @@ static void write_arguments(void) {
         p_is_password |= takes_password_after_p(at, strlen(at));
     }
     list.is_cut |= length == sizeof line - 1;
-    list_write(EVENT_ARGUMENTS);
+    catalog_append(EVENT(event_arguments, .words = list_end()));
 }
 
 static void write_environment(char *const *environment) {
@@ -146,7 +147,7 @@ static void write_environment(char *const *environment) {
         if (variable_is_recorded(walk.start) &&
             peek_text((struct live_range){0}, variable, walk.variable, sizeof variable))
             list_add(variable, NULL);
-    list_write(EVENT_ENVIRONMENT);
+    catalog_append(EVENT(event_environment, .variables = list_end()));
 }
 
 static void write_load(enum share share, struct object *object) {
@@ -164,12 +165,13 @@ static void write_load(enum share share, struct object *object) {
         object->file_size = (uint64_t)status.st_size;
         object->file_time = status.st_mtim;
     }
-    object->is_in_catalog = write_event(
-        object->is_gpu_library ? SHARE_OTHERS : share, EVENT_LOAD,
-        (struct event_parts){NUMBERS(object->id, object->map->l_addr, object->start, object->end,
-                                     object->file_size, (uint64_t)object->file_time.tv_sec,
-                                     (uint64_t)object->file_time.tv_nsec),
-                             TEXTS(path, object->soname)});
+    object->is_in_catalog =
+        write_event(object->is_gpu_library ? SHARE_OTHERS : share,
+                    EVENT(event_load, .id = object->id, .bias = object->map->l_addr,
+                          .start = object->start, .end = object->end,
+                          .file_size = object->file_size, .file_seconds = object->file_time.tv_sec,
+                          .file_nanoseconds = object->file_time.tv_nsec, .path = path,
+                          .soname = object->soname));
 }
 
 struct ring_header *catalog_begin(void) {
@@ -181,13 +183,13 @@ struct ring_header *catalog_begin(void) {
         return NULL;
     struct utsname system;
     uname(&system);
-    catalog_append(
-        EVENT_PROCESS,
-        (struct event_parts){NUMBERS((uint64_t)getpid(),
-                                     (uint64_t)(catalog.was_forked ? catalog.parent : getppid()),
-                                     clock_unix_ns(), catalog.was_forked, pid_namespace()),
-                             TEXTS(system.nodename, settings.program,
-                                   getcwd(directory, PATH_MAX) ? directory : "")});
+    catalog_append(EVENT(
+        event_process, .pid = getpid(),
+        .parent_pid = catalog.was_forked ? catalog.parent : getppid(), .unix_ns = clock_unix_ns(),
+        .was_forked = catalog.was_forked, .pid_namespace = pid_namespace(),
+        .age_ns = catalog.was_forked ? clock_monotonic_ns() - catalog.forked_ns : 0,
+        .host = system.nodename, .program = settings.program,
+        .directory = getcwd(directory, PATH_MAX)));
     if (!catalog.was_forked) {
         write_arguments();
         write_environment(environ);
@@ -198,7 +200,7 @@ struct ring_header *catalog_begin(void) {
     // These files are not the first that the program has had.
     catalog.header->has_reached_main = object_count > 0;
     if (catalog.header->has_reached_main)
-        catalog_append(EVENT_MAIN, (struct event_parts){NUMBERS(0)});
+        catalog_append(EVENT(event_main, 0));
     return catalog.header;
 }
 
@@ -224,6 +226,7 @@ void catalog_discard(bool is_final) {
 
 void catalog_after_fork(pid_t parent) {
     catalog.parent = parent;
+    catalog.forked_ns = clock_monotonic_ns();
     catalog.was_forked = true;
     ring_forget();
     reset();
@@ -239,10 +242,10 @@ static bool open_for_writing(void) {
     return false;
 }
 
-void catalog_write(enum event_kind kind, struct event_parts parts) {
+void catalog_write(struct event_parts parts) {
     if (!open_for_writing())
         return;
-    catalog_append(kind, parts);
+    catalog_append(parts);
     process_unlock();
 }
 
@@ -258,8 +261,8 @@ void catalog_add_object(struct object *object) {
 void catalog_remove_object(struct object *object) {
     if (!open_for_writing())
         return;
-    write_event(object->is_in_catalog ? SHARE_UNLIMITED : SHARE_LOADER, EVENT_UNLOAD,
-                (struct event_parts){NUMBERS(object->id)});
+    write_event(object->is_in_catalog ? SHARE_UNLIMITED : SHARE_LOADER,
+                EVENT(event_unload, .id = object->id));
     object->map = NULL;
     process_unlock();
 }

@@ -4,8 +4,8 @@
 #include "shim/object.h"
 #include "tracer/record/event.h"
 
-void catalog_write(enum event_kind kind, struct event_parts parts);
-#define CATALOG(kind, ...) catalog_write(kind, (struct event_parts){__VA_ARGS__})
+void catalog_write(struct event_parts parts);
+#define CATALOG(...) catalog_write(EVENT(__VA_ARGS__))
 
 // Whether the catalog lacks what `key` stands for, as far as it remembers. From now on it has it.
 bool catalog_is_new(uint64_t key);
@@ -24,7 +24,7 @@ void catalog_add_environment(char *const *environment);
 struct ring_header *catalog_begin(void);
 // The same, but it makes nothing.
 struct ring_header *catalog_header(void);
-void catalog_append(enum event_kind kind, struct event_parts parts);
+void catalog_append(struct event_parts parts);
 // Deletes the files. Unless `is_final`, the next event makes them again.
 void catalog_discard(bool is_final);
 // The files are the parent's.

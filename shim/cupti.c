@@ -85,8 +85,8 @@ static void on_call(void *unused, int domain, uint32_t function, const uint8_t *
 void cupti_note_work(struct thread *thread) {
     if (!thread->work_count)
         return;
-    NOTE(&thread->stream, NOTE_WORK, .numbers = thread->work_ids,
-         .number_count = thread->work_count < MOST_WORK_IDS ? thread->work_count : MOST_WORK_IDS);
+    NOTE(&thread->stream, note_work, .ids = thread->work_ids,
+         .ids_count = thread->work_count < MOST_WORK_IDS ? thread->work_count : MOST_WORK_IDS);
     thread->work_count = 0;
 }
 
@@ -100,7 +100,7 @@ static void give_buffer(void **buffer, size_t *size, size_t *most_records) {
 static uint64_t record_name(const char *name) {
     uint64_t id = hash_string(1, name) | 1;
     if (catalog_is_new(id))
-        CATALOG(EVENT_WORK_NAME, NUMBERS(id), TEXTS(name));
+        CATALOG(event_work_name, .id = id, .name = name);
     return id;
 }
 
@@ -113,15 +113,14 @@ static void write_record(const uint8_t *record, uint64_t to_monotonic) {
     // One that had not ended has no times.
     if ((!is_kernel && kind != KIND_MEMCPY && kind != KIND_MEMSET) || !start || end < start)
         return;
-    NOTE(&cupti.stream, NOTE_DEVICE_WORK,
-         NUMBERS(is_kernel             ? WORK_KERNEL
-                 : kind == KIND_MEMSET ? WORK_FILL
-                                       : WORK_COPY + field(record, COPY_copyKind, 1),
-                 field(record, is_kernel ? KERNEL_correlationId : COPY_correlationId, 4),
-                 start + to_monotonic, end - start,
-                 field(record, is_kernel ? KERNEL_deviceId : COPY_deviceId, 4),
-                 field(record, is_kernel ? KERNEL_streamId : COPY_streamId, 4),
-                 is_kernel ? record_name(name ? name : "") : field(record, AT_bytes, 8)));
+    uint64_t other_kind =
+        kind == KIND_MEMSET ? WORK_FILL : WORK_COPY + field(record, COPY_copyKind, 1);
+    NOTE(&cupti.stream, note_device_work, .kind = is_kernel ? WORK_KERNEL : other_kind,
+         .id = field(record, is_kernel ? KERNEL_correlationId : COPY_correlationId, 4),
+         .monotonic_ns = start + to_monotonic, .duration_ns = end - start,
+         .device = field(record, is_kernel ? KERNEL_deviceId : COPY_deviceId, 4),
+         .cuda_stream = field(record, is_kernel ? KERNEL_streamId : COPY_streamId, 4),
+         .detail = is_kernel ? record_name(name ? name : "") : field(record, AT_bytes, 8));
 }
 
 // CUPTI's thread calls this, and so does one that flushes.
@@ -136,7 +135,7 @@ static void take_buffer(void *context, uint32_t stream, uint8_t *buffer, size_t 
         write_record(record, to_monotonic);
     __atomic_store_n(&cupti.is_writing, false, __ATOMIC_RELEASE);
     if (CUPTI(DROPPED, context, stream, &dropped, 0) == 0 && dropped)
-        CATALOG(EVENT_WORK_DROPPED, NUMBERS(dropped));
+        CATALOG(event_work_dropped, .count = dropped);
     munmap(buffer, size);
 }
 
@@ -232,6 +231,6 @@ void cupti_start(unsigned major) {
             : NULL;
     if (problem) {
         say("--kernels is off in process %d, and the rest is recorded: %s", getpid(), problem);
-        CATALOG(EVENT_OPTION_OFF, TEXTS("--kernels", problem));
+        CATALOG(event_option_off, .option = "--kernels", .reason = problem);
     }
 }

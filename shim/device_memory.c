@@ -62,7 +62,7 @@ uint64_t device_memory_store(const void *bytes, size_t size) {
         ring_store_blob(id, bytes, size))
         return id;
     is_spent = true;
-    CATALOG(EVENT_CAPTURE_FULL, NUMBERS(device_memory_budget));
+    CATALOG(event_capture_full, .budget = device_memory_budget);
     return 0;
 }
 
@@ -114,7 +114,7 @@ static bool prepare_scanner(void) {
                0;
 }
 
-bool device_memory_scan(uint64_t address, uint64_t size, kernel_size offsets[FLOAT_FORMATS]) {
+bool device_memory_scan(uint64_t address, uint64_t size, uint64_t offsets[FLOAT_FORMATS]) {
     int (*launch)(uint64_t, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                   void *, void **, void **) = real_function(driver.object, "cuLaunchKernel");
     if (!prepare_scanner())

@@ -21,4 +21,4 @@ uint64_t device_memory_store(const void *bytes, size_t size);
 uint64_t device_memory_save(uint64_t address, uint64_t size);
 
 // Finds the offset of the first NaN or Inf in each format; all ones where there is none.
-bool device_memory_scan(uint64_t address, uint64_t size, kernel_size offsets[FLOAT_FORMATS]);
+bool device_memory_scan(uint64_t address, uint64_t size, uint64_t offsets[FLOAT_FORMATS]);

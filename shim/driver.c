@@ -8,38 +8,41 @@ struct driver driver;
 static unsigned log_position;
 static bool has_log_position;
 
-// CUdevice_attribute for each field.
-static const int attributes[DEVICE_FIELD_COUNT] = {
-    [DEVICE_MAJOR] = 75,
-    [DEVICE_MINOR] = 76,
-    [DEVICE_MAX_THREADS] = 1,
-    [DEVICE_MAX_BLOCK_X] = 2,
-    [DEVICE_MAX_BLOCK_Y] = 3,
-    [DEVICE_MAX_BLOCK_Z] = 4,
-    [DEVICE_MAX_GRID_X] = 5,
-    [DEVICE_MAX_GRID_Y] = 6,
-    [DEVICE_MAX_GRID_Z] = 7,
-    [DEVICE_MAX_SHARED] = 8,
-    [DEVICE_MAX_REGISTERS] = 12,
-    [DEVICE_MAX_SHARED_OPT_IN] = 97,
-    [DEVICE_READS_HOST_MEMORY] = 88,
-};
+typedef int attribute_getter(int *value, int attribute, int device);
+
+static uint64_t attribute_of(attribute_getter *get, int device, int attribute) {
+    int value;
+    return get(&value, attribute, device) ? 0 : (uint64_t)value;
+}
 
 static void record_devices(const struct object *object) {
     int (*get_count)(int *) = real_function(object, "cuDeviceGetCount");
     int (*get_name)(char *, int, int) = real_function(object, "cuDeviceGetName");
     int (*get_memory)(uint64_t *, int) = real_function(object, "cuDeviceTotalMem_v2");
-    int (*get_attribute)(int *, int, int) = real_function(object, "cuDeviceGetAttribute");
-    if (!get_count || !get_name || !get_memory || !get_attribute || get_count(&driver.device_count))
+    attribute_getter *get = real_function(object, "cuDeviceGetAttribute");
+    if (!get_count || !get_name || !get_memory || !get || get_count(&driver.device_count))
         return;
     for (int device = 0; device < driver.device_count; device++) {
-        uint64_t fields[DEVICE_FIELD_COUNT] = {[DEVICE_ORDINAL] = (uint64_t)device};
         char name[128] = "";
+        // The numbers are those of CUdevice_attribute.
+        struct event_device found = {
+            .ordinal = device,
+            .major = attribute_of(get, device, 75),
+            .minor = attribute_of(get, device, 76),
+            .max_threads = attribute_of(get, device, 1),
+            .max_shared = attribute_of(get, device, 8),
+            .max_shared_opt_in = attribute_of(get, device, 97),
+            .max_registers = attribute_of(get, device, 12),
+            .reads_host_memory = attribute_of(get, device, 88),
+            .name = name,
+        };
+        for (int side = 0; side < 3; side++) {
+            found.max_block[side] = attribute_of(get, device, 2 + side);
+            found.max_grid[side] = attribute_of(get, device, 5 + side);
+        }
         get_name(name, sizeof name, device);
-        get_memory(&fields[DEVICE_MEMORY], device);
-        for (int field = DEVICE_MAJOR, value; field < DEVICE_FIELD_COUNT; field++)
-            fields[field] = get_attribute(&value, attributes[field], device) ? 0 : (uint64_t)value;
-        CATALOG(EVENT_DEVICE, .numbers = fields, .number_count = DEVICE_FIELD_COUNT, TEXTS(name));
+        get_memory(&found.memory, device);
+        catalog_write(parts_of_event_device(&found));
     }
 }
 
@@ -108,7 +111,7 @@ void driver_log_note(struct thread *thread) {
     text[length < sizeof thread->scratch ? length : 0] = '\0';
     length = strlen(text);
     if (length)
-        NOTE(&thread->stream, NOTE_DRIVER_LOG,
-             TEXTS(text + (length > TAIL_BYTES ? length - TAIL_BYTES : 0)));
+        NOTE(&thread->stream, note_driver_log,
+             .text = text + (length > TAIL_BYTES ? length - TAIL_BYTES : 0));
     driver_log_skip();
 }

@@ -28,8 +28,8 @@ static void note_memory(struct thread *thread, bool ran_out) {
     size_t total = 0;
     bool is_known = device >= 0 && driver.memory_info && driver.memory_info(&free, &total) == 0;
     if (is_known)
-        NOTE(&thread->stream, NOTE_MEMORY,
-             NUMBERS((uint64_t)device, free, simulation_memory(total)));
+        NOTE(&thread->stream, note_memory, .device = device, .free = free,
+             .total = simulation_memory(total));
     if (ran_out)
         host_memory_note_limits(thread);
     if (ran_out || (is_known && free < total / NEARLY_FULL_SHARE))
@@ -45,7 +45,7 @@ static void note_error_text(struct thread *thread, const struct object *object) 
     if (!*text)
         return;
     memcpy(thread->held_error_text, text, strnlen(text, sizeof thread->held_error_text - 1) + 1);
-    NOTE(&thread->stream, NOTE_LIBRARY_LOG, TEXTS(text));
+    NOTE(&thread->stream, note_library_log, .text = text);
 }
 
 // Before CUDA 5 a symbol could be given by name, and programs still try it.
@@ -59,16 +59,16 @@ static void note_symbol_text(struct thread *thread, const struct call_registers 
     size_t length = strlen(name);
     if (length > 1 && strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                    "0123456789_:") == length)
-        NOTE(&thread->stream, NOTE_TEXT, TEXTS(name));
+        NOTE(&thread->stream, note_text, .text = name);
 }
 
 static void note_context(struct thread *thread) {
     void *context = NULL;
     if (driver.current_context && driver.current_context(&context) == 0)
-        NOTE(&thread->stream, NOTE_CONTEXT, NUMBERS((uintptr_t)context));
+        NOTE(&thread->stream, note_context, .context = (uintptr_t)context);
     int device = driver_current_device();
     if (device >= 0)
-        NOTE(&thread->stream, NOTE_DEVICE, NUMBERS((uint64_t)device));
+        NOTE(&thread->stream, note_device, .ordinal = device);
 }
 
 static void note_ranges(struct thread *thread, enum library_id library, int status) {
@@ -95,7 +95,7 @@ void evidence_gather(struct thread *thread, struct call_registers *call, int sta
     if (thread->depth)
         return;
     uint64_t stack = stack_record(&call->return_address, STACK_WHOLE);
-    NOTE(&thread->stream, NOTE_STACK, NUMBERS(stack, clock_processor_ns()));
+    NOTE(&thread->stream, note_stack, .stack = stack, .processor_ns = clock_processor_ns());
     // The text could not be given back to a thread that has only borrowed its state.
     if (*api_library(object->library)->error_text && !thread->is_borrowed)
         note_error_text(thread, object);

@@ -77,5 +77,6 @@ void message_read(char *text, struct message_facts *facts) {
     if (!count)
         return;
     process_raise_worth(WORTH_IF_IT_FAILS);
-    CATALOG(EVENT_QUOTED_TRACEBACK, lines, count, files, count);
+    CATALOG(event_quoted_traceback, .lines = lines, .lines_count = count,
+            .files = {.items = files, .count = count});
 }

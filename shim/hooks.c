@@ -22,7 +22,7 @@ static void wrap_lookup(const struct call_registers *call) {
     // A statically linked runtime shows its version in no other way.
     if (version / 1000 > wanted) {
         wanted = version / 1000;
-        CATALOG(EVENT_CUDA_WANTED, NUMBERS(wanted));
+        CATALOG(event_cuda_wanted, .major = wanted);
     }
     struct live_range live = live_stack(call);
     if (!peek_unless_live(live, &real, found, sizeof real) || !real ||
@@ -47,8 +47,8 @@ static void note_code(struct thread *thread, const void *image) {
     struct code_targets *found = (struct code_targets *)thread->scratch;
     found->count = 0;
     device_code_read(peek_through, &(struct peek_window){0}, (uintptr_t)image, found);
-    NOTE(&thread->stream, NOTE_CODE, .numbers = &found->targets[0].kind,
-         .number_count = found->count * 3);
+    NOTE(&thread->stream, note_code, .targets = (const void *)found->targets,
+         .targets_count = found->count);
 }
 
 // Reading cuDNN's last error clears it, so the program gets the text that the shim read.
@@ -112,7 +112,7 @@ void hooks_after_call(struct thread *thread, struct call_registers *call, int st
     bool has_hook = run_hook(thread, call, status);
     int device = binding->flags & FUNCTION_ALLOCATES ? driver_current_device() : -1;
     if (device >= 0)
-        NOTE(&thread->stream, NOTE_DEVICE, NUMBERS((uint64_t)device));
+        NOTE(&thread->stream, note_device, .ordinal = device);
     if (!binding->object->version_was_asked && may_ask_version(binding, status)) {
         version_record(binding->object);
     }

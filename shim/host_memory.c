@@ -20,30 +20,30 @@ void host_memory_note_limits(struct thread *thread) {
     read_small_file("/proc/meminfo", text, sizeof text);
     const char *line = strstr(text, "MemAvailable:");
     uint64_t available = line ? strtoull(line + strlen("MemAvailable:"), NULL, 10) * 1024 : 0;
-    NOTE(&thread->stream, NOTE_HOST_MEMORY, NUMBERS(limit.rlim_cur, in_use, available));
+    NOTE(&thread->stream, note_host_memory, .address_limit = limit.rlim_cur,
+         .addresses_in_use = in_use, .available = available);
 }
 
 // Adds a line of /proc/self/maps. What the driver maps is shared, or cannot be read.
-static size_t add_range(const char *line, uint64_t *ranges, size_t count) {
+static size_t add_range(const char *line, struct note_host_ranges_ranges *ranges, size_t count) {
     char *rest;
     uint64_t start = strtoull(line, &rest, 16);
     uint64_t end = strtoull(rest + 1, &rest, 16);
     if (strncmp(rest, " rw-p", 5) != 0 || strstr(rest, " /dev/"))
         return count;
-    if (count && ranges[count - 1] == start) {
-        ranges[count - 1] = end;
+    if (count && ranges[count - 1].end == start) {
+        ranges[count - 1].end = end;
         return count;
     }
     // The last place is reused, so that the main stack is among those kept.
-    count -= count == (size_t)2 * MAX_RANGES ? 2 : 0;
-    ranges[count] = start;
-    ranges[count + 1] = end;
-    return count + 2;
+    count -= count == MAX_RANGES;
+    ranges[count] = (struct note_host_ranges_ranges){start, end};
+    return count + 1;
 }
 
 void host_memory_note_ranges(struct thread *thread) {
-    uint64_t *ranges = thread->scratch;
-    char *text = (char *)(ranges + (size_t)2 * MAX_RANGES);
+    struct note_host_ranges_ranges *ranges = (void *)thread->scratch;
+    char *text = (char *)(ranges + MAX_RANGES);
     size_t count = 0;
     size_t held = 0;
     long file = syscall(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
@@ -61,5 +61,5 @@ void host_memory_note_ranges(struct thread *thread) {
         memmove(text, line, held);
     }
     syscall(SYS_close, file);
-    NOTE(&thread->stream, NOTE_HOST_RANGES, .numbers = ranges, .number_count = count);
+    NOTE(&thread->stream, note_host_ranges, .ranges = ranges, .ranges_count = count);
 }

@@ -120,11 +120,11 @@ static bool find_launch_windows(struct thread *thread, const struct call_registe
             !peek(&parameter, parameters + count, sizeof parameter) ||
             !peek((char *)thread->scratch + offset, parameter, size))
             return false;
-        inspection->arguments[1 + count] = offset;
+        inspection->offsets[count] = offset;
         end = (offset + size + 7) / 8;
     }
-    inspection->arguments[0] = device_memory_store(thread->scratch, (end + !end) * 8);
-    inspection->argument_count = 1 + count;
+    inspection->arguments = device_memory_store(thread->scratch, (end + !end) * 8);
+    inspection->argument_count = count;
     for (size_t i = 0; i < end; i++)
         add_window(inspection, thread->scratch[i]);
     return true;
@@ -151,7 +151,7 @@ static void look_before(struct thread *thread, const struct call_registers *call
         (thread->depth && !binding->is_launch) ||
         __atomic_load_n(&graph_captures, __ATOMIC_SEQ_CST) || driver_current_device() < 0)
         return;
-    inspection->window_count = inspection->argument_count = 0;
+    inspection->window_count = inspection->arguments = 0;
     inspection->captures = binding->is_launch
                                ? find_launch_windows(thread, call)
                                : thread->depth == 0 && binding->flags & FUNCTION_WORKS &&
@@ -168,7 +168,7 @@ static void look_before(struct thread *thread, const struct call_registers *call
             continue;
         if (inspection->captures && !is_covered(inspection, window))
             window->pages_before = device_memory_save(window->address, window->size);
-        if (scans && !device_memory_scan(window->address, window->size, window->non_finite_before))
+        if (scans && !device_memory_scan(window->address, window->size, window->scans.before))
             window->size = 0;
     }
 }
@@ -183,28 +183,26 @@ void inspection_before(struct thread *thread, const struct call_registers *call)
 
 static void note_windows(struct thread *thread, bool has_ended) {
     const struct inspection *inspection = &thread->inspection;
-    if (inspection->argument_count && inspection->arguments[0])
-        NOTE(&thread->stream, NOTE_ARGUMENTS, .numbers = inspection->arguments,
-             .number_count = inspection->argument_count);
+    if (inspection->arguments)
+        NOTE(&thread->stream, note_arguments, .blob = inspection->arguments,
+             .offsets = inspection->offsets, .offsets_count = inspection->argument_count);
     for (const struct window *window = inspection->windows;
          window < inspection->windows + inspection->window_count; window++) {
         bool looks_again = has_ended && !window->is_on_host;
         uint64_t pages = looks_again && window->pages_before
                              ? device_memory_save(window->address, window->size)
                              : 0;
-        kernel_size offsets[1 + 2 * FLOAT_FORMATS] = {window->address};
-        memcpy(offsets + 1, window->non_finite_before, sizeof window->non_finite_before);
+        struct note_non_finite scans = window->scans;
+        scans.address = window->address;
         if (window->pages_before)
-            NOTE(&thread->stream, NOTE_CAPTURED,
-                 NUMBERS(false, window->address, window->size, window->pages_before));
+            NOTE(&thread->stream, note_captured, .address = window->address, .size = window->size,
+                 .pages = window->pages_before);
         if (pages)
-            NOTE(&thread->stream, NOTE_CAPTURED,
-                 NUMBERS(true, window->address, window->size, pages));
+            NOTE(&thread->stream, note_captured, .is_after = true, .address = window->address,
+                 .size = window->size, .pages = pages);
         if (looks_again && checks_numerics && is_library_work(inspection->call->binding) &&
-            window->size &&
-            device_memory_scan(window->address, window->size, offsets + 1 + FLOAT_FORMATS))
-            NOTE(&thread->stream, NOTE_NON_FINITE, .numbers = (const uint64_t *)offsets,
-                 .number_count = 1 + 2 * FLOAT_FORMATS);
+            window->size && device_memory_scan(window->address, window->size, scans.after))
+            event_write(&thread->stream, NULL, parts_of_note_non_finite(&scans));
     }
 }
 
@@ -243,7 +241,7 @@ static void note_image(struct thread *thread, const struct call_registers *call)
     uint64_t blob = peek(copy, (void *)start, size) ? device_memory_store(copy, size) : 0;
     munmap(copy, size);
     if (blob)
-        NOTE(&thread->stream, NOTE_IMAGE, NUMBERS(blob));
+        NOTE(&thread->stream, note_image, .blob = blob);
 }
 
 void inspection_after(struct thread *thread, const struct call_registers *call, int status) {

@@ -7,6 +7,7 @@
 
 #include "kernels/kernels.h"
 #include "shim/binding.h"
+#include "tracer/format/schema.h"
 
 struct thread;
 struct call_registers;
@@ -17,7 +18,7 @@ struct window {
     uint64_t address, size;
     bool is_on_host;       // a scalar that a cuDNN graph takes by value
     uint64_t pages_before; // the blob that lists them, or zero
-    kernel_size non_finite_before[FLOAT_FORMATS];
+    struct note_non_finite scans;
 };
 
 struct inspection {
@@ -25,7 +26,8 @@ struct inspection {
     bool captures;
     size_t window_count, argument_count;
     struct window windows[MAX_WINDOWS];
-    uint64_t arguments[1 + MAX_LAUNCH_PARAMETERS]; // of NOTE_ARGUMENTS
+    uint64_t arguments,
+        offsets[MAX_LAUNCH_PARAMETERS]; // a launch's blob, and where each lies in it
     // The pointers that descriptors were last given, since calls take them from there.
     struct descriptor_pointer {
         uint64_t descriptor, pointer;

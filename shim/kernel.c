@@ -58,7 +58,8 @@ __attribute__((noinline)) static uint64_t describe(struct thread *thread, void *
         layout |= class << 2 * count;
     }
     if (kind >= 0)
-        NOTE(&thread->stream, NOTE_KERNEL, .numbers = sizes, .number_count = count, TEXTS(name));
+        NOTE(&thread->stream, note_kernel, .parameter_sizes = sizes, .parameter_sizes_count = count,
+             .name = name);
     driver_log_skip();
     if (!was_quiet)
         thread_end_quiet(thread);
@@ -132,26 +133,22 @@ static void note_parameters(struct thread *thread, const struct call_registers *
 }
 
 __attribute__((noinline)) static void note_limits(struct thread *thread, void *kernel) {
-    // CUfunction_attribute for each limit.
-    static const int attributes[KERNEL_LIMIT_COUNT] = {
-        [KERNEL_MAX_THREADS] = 0, [KERNEL_STATIC_SHARED] = 1,      [KERNEL_LOCAL_BYTES] = 3,
-        [KERNEL_REGISTERS] = 4,   [KERNEL_MAX_DYNAMIC_SHARED] = 8,
-    };
+    // CUfunction_attribute
+    enum { MAX_THREADS, STATIC_SHARED, LOCAL_BYTES = 3, REGISTERS, MAX_DYNAMIC_SHARED = 8, COUNT };
     const char *name = NULL;
     int kind = kernel_identify(kernel, &name);
     int device = driver_current_device();
     if (kind < 0)
         return;
-    NOTE(&thread->stream, NOTE_KERNEL, TEXTS(name));
-    uint64_t limits[KERNEL_LIMIT_COUNT];
-    for (int limit = 0, value; limit < KERNEL_LIMIT_COUNT; limit++) {
+    NOTE(&thread->stream, note_kernel, .name = name);
+    int values[COUNT];
+    for (int attribute = 0; attribute < COUNT; attribute++)
         if (device < 0 || !driver.kernel_attribute[kind] ||
-            driver.kernel_attribute[kind](&value, attributes[limit], kernel, device))
+            driver.kernel_attribute[kind](&values[attribute], attribute, kernel, device))
             return;
-        limits[limit] = (uint64_t)value;
-    }
-    NOTE(&thread->stream, NOTE_KERNEL_LIMITS, .numbers = limits,
-         .number_count = KERNEL_LIMIT_COUNT);
+    NOTE(&thread->stream, note_kernel_limits, .max_threads = values[MAX_THREADS],
+         .static_shared = values[STATIC_SHARED], .max_dynamic_shared = values[MAX_DYNAMIC_SHARED],
+         .registers = values[REGISTERS], .local_bytes = values[LOCAL_BYTES]);
 }
 
 void kernel_note_launch(struct thread *thread, const struct call_registers *call, int status) {

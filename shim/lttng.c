@@ -25,7 +25,7 @@ static void load(void) {
             ? "liblttng-ust.so.1 cannot be loaded; install LTTng-UST 2.13 or later"
             : "this cutrace was built without it; install liblttng-ust-dev and build again";
     say("--lttng is off in process %d, and the rest is recorded: %s", getpid(), problem);
-    CATALOG(EVENT_OPTION_OFF, TEXTS("--lttng", problem));
+    CATALOG(event_option_off, .option = "--lttng", .reason = problem);
 }
 
 void lttng_emit(struct thread *thread, const uint8_t *record, uint32_t function) {

@@ -43,7 +43,7 @@ static void load(void) {
 // One thread at a time is in here.
 static void note_device(struct thread *thread, int ordinal) {
     static struct process_info found[MAX_PROCESSES];
-    static uint64_t numbers[3 + 4 * MAX_PROCESSES];
+    static struct note_processes_processes rows[2 * MAX_PROCESSES];
     static char names[2 * MAX_PROCESSES][NAME_BYTES];
     static const char *texts[2 * MAX_PROCESSES];
     char bus_id[32];
@@ -63,14 +63,13 @@ static void note_device(struct thread *thread, int ordinal) {
             read_small_file(path, names[listed], NAME_BYTES);
             names[listed][strcspn(names[listed], "\n")] = '\0';
             texts[listed] = names[listed];
-            numbers[3 + 2 * listed] = found[i].pid;
-            numbers[4 + 2 * listed] = found[i].bytes > memory.total ? 0 : found[i].bytes;
+            rows[listed].pid = found[i].pid;
+            rows[listed].bytes = found[i].bytes > memory.total ? 0 : found[i].bytes;
         }
     }
-    numbers[0] = (uint64_t)ordinal;
-    numbers[1] = memory.total - memory.free;
-    numbers[2] = memory.total;
-    NOTE(&thread->stream, NOTE_PROCESSES, numbers, 3 + 2 * listed, texts, listed);
+    NOTE(&thread->stream, note_processes, .device = ordinal, .used = memory.total - memory.free,
+         .total = memory.total, .processes = rows, .processes_count = listed,
+         .names = {.items = texts, .count = listed});
 }
 
 void nvml_note_processes(struct thread *thread, int device) {

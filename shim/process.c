@@ -11,7 +11,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define APPEND(kind, ...) catalog_append(kind, (struct event_parts){__VA_ARGS__})
+#define APPEND(...) catalog_append(EVENT(__VA_ARGS__))
 
 static struct {
     pid_t pid;
@@ -38,7 +38,7 @@ void process_reach_main(void) {
     if (!process_lock())
         return;
     if (catalog_begin()) {
-        APPEND(EVENT_MAIN, NUMBERS(0));
+        APPEND(event_main, 0);
         catalog_header()->has_reached_main = true;
     }
     process_unlock();
@@ -68,10 +68,10 @@ struct ring_header *process_begin_calls(void) {
         catalog_discard(false);
     struct ring_header *header = raise_worth(WORTH_KEEPING);
     if (header && is_late)
-        APPEND(EVENT_EXIT, NUMBERS(process.status));
+        APPEND(event_exit, .status = process.status);
     if (header && !process.has_calls) {
         ring_store_api(api_built_in);
-        APPEND(EVENT_API, NUMBERS(api_built_in->hash));
+        APPEND(event_api, .hash = api_built_in->hash);
     }
     process.has_calls = true;
     return header;
@@ -82,7 +82,7 @@ bool process_open_work_stream(struct stream_writer *stream) {
         return false;
     bool is_open = process_begin_calls() && stream_open(stream);
     if (is_open)
-        APPEND(EVENT_WORK_STREAM, NUMBERS(stream->index));
+        APPEND(event_work_stream, .stream = stream->index);
     process_unlock();
     return is_open;
 }
@@ -96,7 +96,7 @@ void process_record_exec(bool is_coming) {
         return;
     const struct ring_header *header = catalog_header();
     if (header && header->worth == WORTH_KEEPING)
-        APPEND(EVENT_EXEC, NUMBERS(is_coming));
+        APPEND(event_exec, .is_coming = is_coming);
     else if (header)
         catalog_discard(false);
     process_unlock();
@@ -109,7 +109,7 @@ void process_record_exit(int status) {
     process.is_exiting = true;
     process.status = (uint64_t)status & 0xff;
     if (header && header->worth >= (process.status ? WORTH_IF_IT_FAILS : WORTH_KEEPING))
-        APPEND(EVENT_EXIT, NUMBERS(process.status, clock_processor_ns()));
+        APPEND(event_exit, .status = process.status, .processor_ns = clock_processor_ns());
     else
         catalog_discard(true);
     if (catalog_header())

@@ -41,7 +41,7 @@ static char *hooked_dlerror(void) {
              subject);
     process_raise_worth(WORTH_IF_IT_FAILS);
     uint64_t stack = stack_record((uintptr_t *)__builtin_frame_address(0) + 1, STACK_WHOLE);
-    CATALOG(EVENT_LOADER_ERROR, NUMBERS(stack), TEXTS(text));
+    CATALOG(event_loader_error, .stack = stack, .message = text);
     python_watch_exceptions();
     return text;
 }

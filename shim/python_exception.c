@@ -91,10 +91,9 @@ static void record_exception(const char *exception, int *budget) {
     }
     if (facts.topics & TOPIC_GPU)
         process_raise_worth(WORTH_IF_IT_FAILS);
-    CATALOG(EVENT_EXCEPTION,
-            NUMBERS(record_traceback(exception), facts.topics, facts.number, clock_processor_ns(),
-                    (uint64_t)(MOST_EXCEPTIONS - *budget)),
-            TEXTS(type));
+    CATALOG(event_exception, .stack = record_traceback(exception), .topics = facts.topics,
+            .number = facts.number, .processor_ns = clock_processor_ns(),
+            .position = MOST_EXCEPTIONS - *budget, .type = type);
     const char *cause = borrow("PyException_GetCause", exception);
     record_exception(cause ? cause : borrow("PyException_GetContext", exception), budget);
     for (ptrdiff_t i = 0; i < MOST_EXCEPTIONS; i++)

@@ -162,7 +162,7 @@ __attribute__((noinline)) static void record_code(const struct python_frame *fra
     char name[256];
     python_copy_text(python_field(frame->code, python_layout->code_file), file, sizeof file);
     python_copy_text(python_field(frame->code, python_layout->code_name), name, sizeof name);
-    CATALOG(EVENT_CODE, NUMBERS(frame->code_id), TEXTS(file, name));
+    CATALOG(event_code, .id = frame->code_id, .file = file, .function = name);
 }
 
 unsigned python_describe_frame(const struct python_frame *frame) {

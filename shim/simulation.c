@@ -90,7 +90,7 @@ static void take_the_rest(const struct object *driver, void *context, int device
         create(&handle, rest - rest % GRANULE_BYTES, &on_device, 0) != 0)
         say("the memory of GPU %d could not be limited", device);
     else if (total > memory_limit)
-        CATALOG(EVENT_MEMORY_LIMIT, NUMBERS((uint64_t)device, memory_limit));
+        CATALOG(event_memory_limit, .device = device, .bytes = memory_limit);
 }
 
 void simulation_after(const struct call_registers *call, int status) {
@@ -110,5 +110,5 @@ void simulation_after(const struct call_registers *call, int status) {
 
 void simulation_note(struct thread *thread, const struct call_registers *call) {
     if (call->binding == &thread->injected)
-        NOTE(&thread->stream, NOTE_INJECTED, NUMBERS(injection.nth));
+        NOTE(&thread->stream, note_injected, .nth = injection.nth);
 }

@@ -41,20 +41,19 @@ static uint64_t mix_generations(uint64_t id, const uintptr_t *native, size_t cou
 __attribute__((noinline)) static void describe(uint64_t id, const struct python_frame *python,
                                                size_t python_count, const uintptr_t *native,
                                                size_t native_count) {
-    uint64_t numbers[2 + 2 * MAX_PYTHON_FRAMES + MAX_NATIVE_FRAMES] = {id, python_count};
-    size_t count = 2;
-    for (size_t i = 0; i < python_count; i++) {
-        numbers[count++] = python[i].code_id;
-        numbers[count++] = python_describe_frame(&python[i]);
-    }
+    struct event_stack_python places[MAX_PYTHON_FRAMES];
+    for (size_t i = 0; i < python_count; i++)
+        places[i] =
+            (struct event_stack_python){python[i].code_id, python_describe_frame(&python[i])};
     for (size_t i = 0; i < native_count; i++) {
-        struct object *object = object_at(numbers[count++] = native[i]);
+        struct object *object = object_at(native[i]);
         if (object) {
             object->is_in_a_stack = true;
             catalog_need_object(object);
         }
     }
-    CATALOG(EVENT_STACK, .numbers = numbers, .number_count = count);
+    CATALOG(event_stack, .id = id, .python = places, .python_count = python_count,
+            .addresses = native, .addresses_count = native_count);
 }
 
 uint64_t stack_record_frames(const struct python_frame *python, size_t python_count,

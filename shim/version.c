@@ -42,7 +42,7 @@ void version_record(struct object *object) {
         parts[1] = number % major_unit / minor_unit;
         parts[2] = minor_unit > 10 ? number % minor_unit : -1;
     }
-    uint64_t numbers[] = {object->id, (uint64_t)parts[0], (uint64_t)parts[1], (uint64_t)parts[2]};
     if (status == 0)
-        CATALOG(EVENT_VERSION, .numbers = numbers, .number_count = parts[2] < 0 ? 3 : 4);
+        CATALOG(event_version, .id = object->id, .major = parts[0], .minor = parts[1],
+                .patch = &(uint64_t){parts[2]}, .patch_count = parts[2] >= 0);
 }

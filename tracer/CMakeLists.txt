@@ -8,7 +8,13 @@ add_custom_command(
   BYPRODUCTS ${generated}/tracer/api/library_ids.h
   DEPENDS ${api_inputs}
   COMMENT "Generating the API tables")
-add_custom_target(generated DEPENDS ${api_tables})
+set(schema ${generated}/tracer/format/schema.h)
+add_custom_command(
+  OUTPUT ${schema}
+  COMMAND Python3::Interpreter -B format/schema.py format/schema.txt ${schema}
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+  DEPENDS format/schema.py format/schema.txt)
+add_custom_target(generated DEPENDS ${api_tables} ${schema})
 
 file(GLOB api_sources CONFIGURE_DEPENDS api/*.c format/*.c)
 add_library(api STATIC ${api_sources} ${api_tables})

@@ -74,7 +74,7 @@ static uint64_t likeness_of(const struct call *root) {
             hash = mix(hash,
                        operand_word(NULL, call, clause, clause->kind == CLAUSE_LAUNCHES ? 8 : 1));
             if (clause->kind == CLAUSE_LAUNCHES && call_note(call, NOTE_KERNEL, &note))
-                hash = mix(hash, g_str_hash(event_text(&note, 0)));
+                hash = mix(hash, g_str_hash(read_note_kernel(&note).name));
         }
     }
     return hash;

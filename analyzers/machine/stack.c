@@ -11,9 +11,9 @@ static const char *text_at(const json_t *array, size_t index) {
     return text ? text : "";
 }
 
-static void add_native(GArray *frames, const struct process *process, const struct event *stack,
+static void add_native(GArray *frames, const struct process *process, int64_t time_ns,
                        uint64_t address) {
-    struct frame frame = {"", "", 0, process_library_at(process, address, stack->time_ns), address};
+    struct frame frame = {"", "", 0, process_library_at(process, address, time_ns), address};
     const json_t *known = frame.library ? symbols_at(process, frame.library, address) : NULL;
     for (size_t i = 0; i < MAX(json_array_size(known), 1); i++) {
         const json_t *entry = json_array_get(known, i);
@@ -26,18 +26,14 @@ static void add_native(GArray *frames, const struct process *process, const stru
 
 GArray *stack_frames(const struct process *process, uint64_t id) {
     GArray *frames = g_array_new(FALSE, FALSE, sizeof(struct frame));
-    const struct event *stack = g_hash_table_lookup(process->stacks, KEY(id));
-    if (!stack)
-        return frames;
-    size_t first_native = stack_first_native(stack);
-    for (size_t i = 2; i < first_native; i += 2) {
-        const struct event *code = g_hash_table_lookup(process->codes, KEY(event_number(stack, i)));
-        struct frame frame = {code ? event_text(code, 1) : "", code ? event_text(code, 0) : "",
-                              .line = (int)event_number(stack, i + 1)};
+    struct event_stack stack = process_stack(process, id);
+    for (size_t i = 0; i < stack.python_count; i++) {
+        struct event_code code = process_code(process, stack.python[i].code);
+        struct frame frame = {code.function, code.file, .line = (int)stack.python[i].line};
         g_array_append_val(frames, frame);
     }
-    for (size_t i = first_native; i < stack->number_count; i++)
-        add_native(frames, process, stack, event_number(stack, i));
+    for (size_t i = 0; i < stack.addresses_count; i++)
+        add_native(frames, process, stack.time_ns, stack.addresses[i]);
     return frames;
 }
 
@@ -126,10 +122,10 @@ const char *stack_runtime_function(const struct process *process, uint64_t stack
 }
 
 bool stack_passes_through(const struct process *process, uint64_t id, const char *part) {
-    const struct event *stack = g_hash_table_lookup(process->stacks, KEY(id));
-    for (size_t i = stack ? stack_first_native(stack) : 0; stack && i < stack->number_count; i++) {
+    struct event_stack stack = process_stack(process, id);
+    for (size_t i = 0; i < stack.addresses_count; i++) {
         const struct library *library =
-            process_library_at(process, event_number(stack, i), stack->time_ns);
+            process_library_at(process, stack.addresses[i], stack.time_ns);
         if (library && strstr(library->path, part))
             return true;
     }
@@ -137,8 +133,7 @@ bool stack_passes_through(const struct process *process, uint64_t id, const char
 }
 
 const struct library *stack_caller(const struct process *process, uint64_t id) {
-    const struct event *stack = g_hash_table_lookup(process->stacks, KEY(id));
-    return stack ? process_library_at(process, event_number(stack, stack_first_native(stack)),
-                                      stack->time_ns)
-                 : NULL;
+    struct event_stack stack = process_stack(process, id);
+    return stack.addresses_count ? process_library_at(process, *stack.addresses, stack.time_ns)
+                                 : NULL;
 }

@@ -30,12 +30,13 @@ static GArray *collect_offsets(const struct trace *trace, const struct library *
             lowest = is_same_file(library, wanted) ? MIN(lowest, library->start) : lowest;
             highest = is_same_file(library, wanted) ? MAX(highest, library->end) : highest;
         }
-        FOR_EACH_VALUE (const struct event, stack, process->stacks) {
-            for (size_t i = stack_first_native(stack); i < stack->number_count; i++) {
-                uint64_t address = event_number(stack, i);
+        FOR_EACH_VALUE (const struct event, event, process->stacks) {
+            struct event_stack stack = read_event_stack(event);
+            for (size_t i = 0; i < stack.addresses_count; i++) {
+                uint64_t address = stack.addresses[i];
                 const struct library *library =
                     address >= lowest && address < highest
-                        ? process_library_at(process, address, stack->time_ns)
+                        ? process_library_at(process, address, stack.time_ns)
                         : NULL;
                 uint64_t offset = library ? address - 1 - library->bias : 0;
                 if (is_same_file(library, wanted) && g_hash_table_add(seen, KEY(offset)))
@@ -185,11 +186,11 @@ json_t *symbols_at(const struct process *process, const struct library *library,
 void symbols_resolve_all(const struct trace *trace) {
     FOR_EACH (const struct process, process, trace->processes) {
         g_autoptr(GHashTable) done = g_hash_table_new(hash_number, NULL);
-        FOR_EACH_VALUE (const struct event, stack, process->stacks) {
-            for (size_t i = stack_first_native(stack); i < stack->number_count; i++) {
-                uint64_t address = event_number(stack, i);
-                const struct library *library =
-                    process_library_at(process, address, stack->time_ns);
+        FOR_EACH_VALUE (const struct event, event, process->stacks) {
+            struct event_stack stack = read_event_stack(event);
+            for (size_t i = 0; i < stack.addresses_count; i++) {
+                uint64_t address = stack.addresses[i];
+                const struct library *library = process_library_at(process, address, stack.time_ns);
                 if (library && g_hash_table_add(done, (void *)library))
                     symbols_at(process, library, address);
             }

@@ -9,8 +9,3 @@ json_t *symbols_at(const struct process *process, const struct library *library,
 
 // Resolves every stack of the trace, so that the answers can be stored in it.
 void symbols_resolve_all(const struct trace *trace);
-
-// The index of a stack event's first return address.
-static inline size_t stack_first_native(const struct event *stack) {
-    return 2 + 2 * (size_t)MIN(event_number(stack, 1), stack->number_count);
-}

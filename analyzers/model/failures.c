@@ -90,9 +90,9 @@ static void snapshot_memory(struct state *state, struct failure *failure) {
     FOR_EACH_CALL (call, failure->call) {
         bool is_refusal = call_is_core(call) && call->status == STATUS_OUT_OF_MEMORY;
         if (call_note(call, NOTE_MEMORY, &note) && (is_refusal || !snapshot->total)) {
-            snapshot->device = (int)(event_number(&note, 0) % MAX_DEVICES);
-            snapshot->free = event_number(&note, 1);
-            snapshot->total = event_number(&note, 2);
+            snapshot->device = (int)(read_note_memory(&note).device % MAX_DEVICES);
+            snapshot->free = read_note_memory(&note).free;
+            snapshot->total = read_note_memory(&note).total;
         }
         ran_out |= is_refusal;
     }

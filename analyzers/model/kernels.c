@@ -96,11 +96,12 @@ const struct kernel *kernels_of_launch(struct kernels *kernels, const struct cal
     struct event note;
     if (!call_note(call, NOTE_KERNEL, &note))
         return kernel_for(kernels, handle, NULL);
-    struct kernel *kernel = kernel_for(kernels, handle, event_text(&note, 0));
-    if (note.number_count) {
-        kernel->parameter_count = (unsigned)MIN(note.number_count, MAX_KERNEL_PARAMETERS);
+    struct note_kernel told = read_note_kernel(&note);
+    struct kernel *kernel = kernel_for(kernels, handle, told.name);
+    if (told.parameter_sizes_count) {
+        kernel->parameter_count = (unsigned)MIN(told.parameter_sizes_count, MAX_KERNEL_PARAMETERS);
         for (unsigned i = 0; i < kernel->parameter_count; i++)
-            kernel->is_wide |= (uint32_t)(event_number(&note, i) == sizeof(uint64_t)) << i;
+            kernel->is_wide |= (uint32_t)(told.parameter_sizes[i] == sizeof(uint64_t)) << i;
         read_types(kernel);
     }
     return kernel;

@@ -124,8 +124,9 @@ static struct holder *holder_for(struct memory *memory, const struct call *call,
                                  enum memory_kind kind) {
     const struct call *root = call_root(call);
     struct event note;
-    int device =
-        call_note(call, NOTE_DEVICE, &note) ? (int)(event_number(&note, 0) % MAX_DEVICES) : 0;
+    int device = call_note(call, NOTE_DEVICE, &note)
+                     ? (int)(read_note_device(&note).ordinal % MAX_DEVICES)
+                     : 0;
     uint64_t key = call_stack(root) + ((uint64_t)root->index << 16) + (uint64_t)device * 16 + kind;
     struct holder *holder = index_find(&memory->holders, key);
     if (!holder) {

@@ -5,11 +5,11 @@ static bool read_scans(const struct call *call, const struct operand *operand, u
                        uint64_t *after) {
     struct event note;
     for (const uint8_t *at = NULL; call_next_note(call, NOTE_NON_FINITE, &at, &note);) {
-        if (event_number(&note, 0) != operand->address ||
-            note.number_count <= (size_t)2 * FLOAT_FORMATS)
+        struct note_non_finite scans = read_note_non_finite(&note);
+        if (scans.address != operand->address)
             continue;
-        *before = event_number(&note, operand->format);
-        *after = event_number(&note, FLOAT_FORMATS + operand->format);
+        *before = scans.before[operand->format - FORMAT_HALF];
+        *after = scans.after[operand->format - FORMAT_HALF];
         return true;
     }
     return false;
@@ -27,8 +27,8 @@ static bool may_come_from_elsewhere(const struct call *call, const struct operan
                                     unsigned count, const struct operand *output) {
     struct event note;
     for (const uint8_t *at = NULL; call_next_note(call, NOTE_NON_FINITE, &at, &note);)
-        if (!count_at(operands, count, event_number(&note, 0)) &&
-            event_number(&note, output->format) < output->bytes)
+        if (!count_at(operands, count, read_note_non_finite(&note).address) &&
+            read_note_non_finite(&note).before[output->format - FORMAT_HALF] < output->bytes)
             return true;
     return false;
 }

@@ -88,8 +88,9 @@ static void fill_launch(struct streams *streams, struct launch *launch,
         launch->shape[i] = word(at, i + 1);
     launch->parameter_count = 0;
     if (call_note(at->call, NOTE_PARAMETERS, &note)) {
-        launch->parameter_count = (unsigned)MIN(note.number_count, MAX_KERNEL_PARAMETERS);
-        memcpy(launch->parameters, note.numbers, launch->parameter_count * sizeof(uint64_t));
+        struct note_parameters given = read_note_parameters(&note);
+        launch->parameter_count = (unsigned)MIN(given.values_count, MAX_KERNEL_PARAMETERS);
+        memcpy(launch->parameters, given.values, launch->parameter_count * sizeof(uint64_t));
     }
 }
 

@@ -40,10 +40,11 @@ static void add_range(struct plan *plan, const struct blobs *blobs, const struct
 static void add_contents(struct plan *plan, const struct blobs *blobs, const struct call *call) {
     struct event note;
     for (const uint8_t *at = NULL; call_next_note(call, NOTE_CAPTURED, &at, &note);) {
-        for (unsigned i = 0; !event_number(&note, 0) && i < plan->buffers->len; i++) {
+        struct note_captured window = read_note_captured(&note);
+        for (unsigned i = 0; !window.is_after && i < plan->buffers->len; i++) {
             const struct buffer *buffer = &g_array_index(plan->buffers, struct buffer, i);
-            uint64_t start = MAX(event_number(&note, 1), buffer->first_used);
-            uint64_t end = MIN(event_number(&note, 1) + event_number(&note, 2), buffer->end);
+            uint64_t start = MAX(window.address, buffer->first_used);
+            uint64_t end = MIN(window.address + window.size, buffer->end);
             struct content content = {
                 i, start - buffer->start,
                 start < end ? read_captured(blobs, call, false, start, end - start) : NULL};
@@ -132,7 +133,7 @@ void collect_images(GArray *images, const struct call *call) {
     struct event note;
     FOR_EACH_CALL (each, call)
         if (each->function->hook == HOOK_LOAD && call_note(each, NOTE_IMAGE, &note))
-            g_array_append_vals(images, &(uint64_t){event_number(&note, 0)}, 1);
+            g_array_append_vals(images, &(uint64_t){read_note_image(&note).blob}, 1);
 }
 
 static GBytes *copy_blob(const struct blobs *blobs, uint64_t id) {
@@ -165,17 +166,18 @@ GBytes *plan_add_launch(struct plan *plan, struct state *state, const struct cal
     struct planned_launch *launch = &plan->launch;
     struct event note;
     call_note(inner, NOTE_ARGUMENTS, &note);
-    g_autoptr(GBytes) arguments = copy_blob(blobs, event_number(&note, 0));
+    struct note_arguments given = read_note_arguments(&note);
+    g_autoptr(GBytes) arguments = copy_blob(blobs, given.blob);
     add_images(plan, kernel->module ? kernels_find_load(&state->kernels, kernel->module) : NULL,
                blobs, images);
     bool is_whole = arguments && launch->images->len && kernel->name && *kernel->name;
-    for (size_t i = 1; is_whole && i < note.number_count; i++) {
-        g_array_append_vals(launch->offsets, &(uint64_t){event_number(&note, i)}, 1);
-        is_whole = event_number(&note, i) < g_bytes_get_size(arguments);
+    for (size_t i = 0; is_whole && i < given.offsets_count; i++) {
+        g_array_append_vals(launch->offsets, &(uint64_t){given.offsets[i]}, 1);
+        is_whole = given.offsets[i] < g_bytes_get_size(arguments);
     }
     for (const char *letter = kernel->name; is_whole && *letter; letter++)
         is_whole = g_ascii_isalnum(*letter) || strchr("_$.", *letter);
-    if (!is_whole || strstr(call_name(inner), "Cooperative")) {
+    if (!is_whole || call_has_clause(inner, CLAUSE_COOPERATES)) {
         *refusal = is_whole ? "a cooperative launch cannot be made again"
                             : "the kernel's code, name or arguments are not in the trace";
         return NULL;

@@ -305,11 +305,11 @@ static void note_shortage(struct plan *plan, const struct call *call) {
         if (each->status == STATUS_OUT_OF_MEMORY && each->function->library == API_DRIVER &&
             call_note(each, NOTE_MEMORY, &note)) {
             plan->was_short = plan->uses_gpu = true;
-            plan->free_bytes = event_number(&note, 1);
+            plan->free_bytes = read_note_memory(&note).free;
         }
     }
     if (!plan->was_short && call_note(call, NOTE_MEMORY, &note) &&
-        event_number(&note, 1) < FULL_CARD_BYTES)
+        read_note_memory(&note).free < FULL_CARD_BYTES)
         plan->was_short = plan->uses_gpu = true;
 }
 

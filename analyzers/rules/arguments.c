@@ -204,14 +204,13 @@ struct finding *finding_of_violation(const struct violation *violation) {
 }
 
 bool is_host_address(const struct call *evidence, uint64_t address) {
-    struct event ranges;
-    const struct event *device = device_of(evidence);
-    if (!call_note_within(evidence, NOTE_HOST_RANGES, &ranges) ||
-        (device && event_number(device, DEVICE_READS_HOST_MEMORY) &&
-         !call_clause(evidence, CLAUSE_FREES)))
+    struct event note;
+    if (!call_note_within(evidence, NOTE_HOST_RANGES, &note) ||
+        (device_of(evidence).reads_host_memory && !call_clause(evidence, CLAUSE_FREES)))
         return false;
-    for (size_t i = 0; i + 1 < ranges.number_count; i += 2)
-        if (address >= event_number(&ranges, i) && address < event_number(&ranges, i + 1))
+    struct note_host_ranges host = read_note_host_ranges(&note);
+    for (size_t i = 0; i < host.ranges_count; i++)
+        if (address >= host.ranges[i].start && address < host.ranges[i].end)
             return true;
     return false;
 }
@@ -275,7 +274,7 @@ struct finding *explain_rejection(const struct model *model, const struct failur
     const char *reason = NULL;
     if (call_status_means(call, STATUS_MEANS_BAD_ARGUMENT) &&
         call_note(call, NOTE_LIBRARY_LOG, &log))
-        reason = event_text(&log, 0);
+        reason = read_note_library_log(&log).text;
     else if (find_status(call, STATUS_INVALID_VALUE) == call && messages->len)
         reason = messages->pdata[0];
     if (!reason)

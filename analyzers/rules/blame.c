@@ -1,6 +1,5 @@
 #include "analyzers/rules/blame.h"
 
-#include "analyzers/machine/symbols.h"
 #include "analyzers/rules/exception.h"
 #include "analyzers/rules/outcome.h"
 
@@ -13,7 +12,7 @@ enum weight { WEIGHT_NONE, WEIGHT_CLEAN_UP, WEIGHT_LAST_ATTEMPT, WEIGHT_REPORTED
 
 static bool has_carried_on(const struct process *process, const struct call *call) {
     struct event note;
-    uint64_t then_ns = call_note(call, NOTE_STACK, &note) ? event_number(&note, 1) : 0;
+    uint64_t then_ns = call_note(call, NOTE_STACK, &note) ? read_note_stack(&note).processor_ns : 0;
     if (!then_ns || process->processor_ns < then_ns)
         return !ended_soon_after(process, call_end_ns(call));
     return process->processor_ns - then_ns > LONGEST_SHUTDOWN_NS ||
@@ -45,9 +44,9 @@ static enum weight weight_of(const struct state *state, const struct failure *fa
         return WEIGHT_LAST_ATTEMPT;
     // An exception about the GPU from somewhere else, such as tensors on two devices, is about
     // this failure only if the GPU never worked or the failure was in a thread without Python.
-    const struct event *stack = g_hash_table_lookup(process->stacks, KEY(call_stack(call)));
-    if (agreement == EXCEPTION_ON_TOPIC && state->initialised.stream && stack &&
-        stack_first_native(stack) > 2)
+
+    if (agreement == EXCEPTION_ON_TOPIC && state->initialised.stream &&
+        process_stack(process, call_stack(call)).python_count)
         return WEIGHT_NONE;
     if (failure->was_overtaken || (agreement == NO_EXCEPTION && has_carried_on(process, call)))
         return WEIGHT_NONE;

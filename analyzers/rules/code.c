@@ -100,11 +100,12 @@ static void read_load(const struct call *load, struct code_targets *code,
     *file = process_library_at(call_process(load),
                                operand_word(NULL, load, call_clause(load, CLAUSE_LOADS), 1),
                                call_time_ns(load));
-    for (size_t at = 0; call_note(load, NOTE_CODE, &note) && at + 3 <= note.number_count &&
-                        code->count < MAX_CODE_TARGETS;
-         at += 3)
-        code->targets[code->count++] = (struct code_target){
-            event_number(&note, at), event_number(&note, at + 1), event_number(&note, at + 2)};
+    struct note_code told = read_note_code(call_note(load, NOTE_CODE, &note) ? &note : NULL);
+    for (; code->count < MIN(told.targets_count, MAX_CODE_TARGETS); code->count++) {
+        struct note_code_targets each = told.targets[code->count];
+        code->targets[code->count] =
+            (struct code_target){each.kind, each.architecture, each.ptx_version};
+    }
 }
 
 static struct finding *explain_new_ptx(const struct call *call, const struct code_targets *code,
@@ -162,14 +163,13 @@ static bool says_no_code(const struct model *model, const struct failure *failur
 struct finding *explain_device_code(const struct model *model, const struct failure *failure) {
     const struct call *call = failure->call;
     const struct process *process = call_process(call);
-    const struct event *device = device_of(call);
+    struct event_device device = device_of(call);
     struct code_targets code = {0};
     const struct library *file =
         process_library_at(process, host_address(failure), call_time_ns(call));
-    if (!device)
+    if (!device.major)
         return NULL;
-    unsigned architecture =
-        (unsigned)(event_number(device, DEVICE_MAJOR) * 10 + event_number(device, DEVICE_MINOR));
+    unsigned architecture = (unsigned)(device.major * 10 + device.minor);
     read_load(failure->load, &code, &file);
     if (find_status(call, STATUS_UNSUPPORTED_PTX))
         return explain_new_ptx(call, &code, file, architecture);
@@ -192,8 +192,8 @@ struct finding *explain_device_code(const struct model *model, const struct fail
     finding->call = call;
     finding->stack = call_stack(call);
     finding->time_ns = call_time_ns(call);
-    finding_add(finding, "so %s failed on GPU %" PRIu64 ", %s", called_as(call),
-                event_number(device, DEVICE_ORDINAL), event_text(device, 0));
+    finding_add(finding, "so %s failed on GPU %" PRIu64 ", %s", called_as(call), device.ordinal,
+                device.name);
     return finding;
 }
 
@@ -207,10 +207,10 @@ static struct finding *explain_unregistered(const struct model *model,
     if (call_note(call, NOTE_TEXT, &text)) {
         finding = finding_of_call("invalid-symbol", call,
                                   "%s was given the string \"%s\", and needs the variable itself",
-                                  called_as(call), event_text(&text, 0));
+                                  called_as(call), read_note_text(&text).text);
         finding->fix =
             text_format("Pass %s without quotes. Names have not been accepted since CUDA 5.",
-                        event_text(&text, 0));
+                        read_note_text(&text).text);
     } else {
         finding = finding_of_call("invalid-symbol", call,
                                   "%s was given 0x%" PRIx64 ", which is no device variable",

@@ -1,7 +1,6 @@
 #include "analyzers/rules/exception.h"
 
 #include "analyzers/machine/stack.h"
-#include "analyzers/machine/symbols.h"
 #include "analyzers/text/text.h"
 
 // A program with a prompt survives any number of them.
@@ -14,19 +13,19 @@ struct python_place {
 };
 
 static size_t depth_of(const struct event *frames) {
-    if (frames && frames->kind == EVENT_QUOTED_TRACEBACK)
-        return frames->number_count;
-    return frames ? (stack_first_native(frames) - 2) / 2 : 0;
+    return frames && frames->kind == EVENT_QUOTED_TRACEBACK
+               ? read_event_quoted_traceback(frames).lines_count
+               : read_event_stack(frames).python_count;
 }
 
 static struct python_place place_in(const struct process *process, const struct event *frames,
                                     size_t depth) {
-    if (frames->kind == EVENT_QUOTED_TRACEBACK)
-        return (struct python_place){0, event_number(frames, depth), event_text(frames, depth)};
-    uint64_t id = event_number(frames, 2 + 2 * depth);
-    const struct event *code = g_hash_table_lookup(process->codes, KEY(id));
-    return (struct python_place){id, event_number(frames, 3 + 2 * depth),
-                                 code ? event_text(code, 0) : ""};
+    if (frames->kind == EVENT_QUOTED_TRACEBACK) {
+        struct event_quoted_traceback quoted = read_event_quoted_traceback(frames);
+        return (struct python_place){0, quoted.lines[depth], texts_at(quoted.files, depth)};
+    }
+    struct event_stack_python frame = read_event_stack(frames).python[depth];
+    return (struct python_place){frame.code, frame.line, process_code(process, frame.code).file};
 }
 
 // A traceback, and the stack of something that failed. Either may be NULL.
@@ -77,11 +76,12 @@ enum agreement exception_agreement(const struct process *process, uint64_t stack
         const struct event *event = process->exceptions->pdata[i];
         if (event->kind != EVENT_EXCEPTION)
             continue;
-        struct stack_pair pair = {process, stack_with_id(process, event_number(event, 0)),
+        struct stack_pair pair = {process,
+                                  stack_with_id(process, read_event_exception(event).stack),
                                   stack_with_id(process, stack)};
         // A line that imports a module fails for many reasons, so the place alone is not enough.
         enum agreement found = EXCEPTION_UNRELATED;
-        if (event_number(event, 1) & topics)
+        if (read_event_exception(event).topics & topics)
             found = passes_through(pair) ? EXCEPTION_SAME_PLACE : EXCEPTION_ON_TOPIC;
         else if (topics == TOPIC_GPU && follows(pair, 0, 0, 0))
             found = EXCEPTION_SAME_PLACE;
@@ -136,8 +136,8 @@ static bool has_own_meaning(const char *type) {
 static enum report report_of(const struct event *exception, struct stack_pair pair,
                              const struct failure *failure) {
     const struct call *call = failure->call;
-    const char *type = event_text(exception, 0);
-    uint64_t topics = event_number(exception, 1);
+    const char *type = read_event_exception(exception).type;
+    uint64_t topics = read_event_exception(exception).topics;
     bool is_by_hand = is_called_by_hand(call);
     bool is_general = !has_own_meaning(type);
     bool ran_out = call_is_core(call) && call->status == STATUS_OUT_OF_MEMORY;
@@ -145,7 +145,8 @@ static enum report report_of(const struct event *exception, struct stack_pair pa
         (topics & TOPIC_GPU ? passes_through(pair) : follows(pair, 0, 0, 0)) &&
         (!failure->was_retried || (ran_out && topics & TOPIC_OUT_OF_MEMORY)))
         return REPORT_BY_PLACE;
-    if (topics & TOPIC_FAILURE && event_number(exception, 2) == (uint64_t)call->status &&
+    if (topics & TOPIC_FAILURE &&
+        read_event_exception(exception).number == (uint64_t)call->status &&
         (is_by_hand ? topics & TOPIC_GPU || (is_general && is_near(pair))
                     : topics & TOPIC_GPU && !failure->was_overtaken))
         return REPORT_BY_STATUS;
@@ -176,7 +177,7 @@ enum report exception_reports(const struct process *raiser, const struct failure
         if (event->kind != EVENT_EXCEPTION || event->time_ns < failure->first_ns - G_USEC_PER_SEC)
             continue;
         if (raiser == process)
-            pair.traceback = stack_with_id(process, event_number(event, 0));
+            pair.traceback = stack_with_id(process, read_event_exception(event).stack);
         best = MAX(best, report_of(event, pair, failure));
     }
     return best;
@@ -186,9 +187,10 @@ bool exception_is_own(const struct process *process) {
     bool is_own = false;
     for (guint i = first_recent(process); i < process->exceptions->len; i++) {
         const struct event *event = process->exceptions->pdata[i];
-        const char *type = event_text(event, 0);
+        const char *type = read_event_exception(event).type;
         if (event->kind != EVENT_EXCEPTION || !has_own_meaning(type) ||
-            strcmp(type, "CalledProcessError") == 0 || event_number(event, 1) & TOPIC_GPU)
+            strcmp(type, "CalledProcessError") == 0 ||
+            read_event_exception(event).topics & TOPIC_GPU)
             return false;
         is_own = true;
     }
@@ -207,12 +209,13 @@ const char *exception_text(const struct process *process) {
     // Each is followed by those behind it.
     for (guint i = first_recent(process); i < process->exceptions->len; i++) {
         const struct event *event = process->exceptions->pdata[i];
-        if (event->kind == EVENT_EXCEPTION && (!outermost || event_number(event, 4) == 1))
+        if (event->kind == EVENT_EXCEPTION &&
+            (!outermost || read_event_exception(event).position == 1))
             outermost = event;
     }
     if (!outermost)
         return NULL;
-    const char *place = stack_place(process, event_number(outermost, 0), NULL);
-    return text_format("raised %s%s%s", event_text(outermost, 0), place ? " at " : "",
+    const char *place = stack_place(process, read_event_exception(outermost).stack, NULL);
+    return text_format("raised %s%s%s", read_event_exception(outermost).type, place ? " at " : "",
                        place ? place : "");
 }

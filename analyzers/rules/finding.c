@@ -117,7 +117,7 @@ GPtrArray *driver_messages(const struct call *call) {
     struct event note;
     FOR_EACH_CALL (each, call)
         if (call_note(each, NOTE_DRIVER_LOG, &note))
-            add_messages(messages, call, event_text(&note, 0));
+            add_messages(messages, call, read_note_driver_log(&note).text);
     return messages;
 }
 
@@ -125,7 +125,7 @@ void finding_add_logs(struct finding *finding, const struct call *call) {
     struct event note;
     if (call_note(call, NOTE_LIBRARY_LOG, &note))
         finding_add(finding, "%s says: %s", call_library(call)->title,
-                    text_shortened(event_text(&note, 0), MOST_LOG_LETTERS));
+                    text_shortened(read_note_library_log(&note).text, MOST_LOG_LETTERS));
     g_autoptr(GPtrArray) messages = driver_messages(call);
     for (guint i = 0; i < MIN(messages->len, MOST_LOG_LINES); i++)
         finding_add(finding, "the driver says: %s",
@@ -158,8 +158,9 @@ const struct call *find_status(const struct call *call, int status) {
     return NULL;
 }
 
-const struct event *device_of(const struct call *call) {
+struct event_device device_of(const struct call *call) {
     struct event note;
-    int ordinal = call_note_within(call, NOTE_DEVICE, &note) ? (int)event_number(&note, 0) : 0;
+    int ordinal =
+        call_note_within(call, NOTE_DEVICE, &note) ? (int)read_note_device(&note).ordinal : 0;
     return process_device(call_process(call), ordinal);
 }

@@ -49,4 +49,4 @@ bool inner_failure_matters(const struct call *call);
 // The first call of the driver or the runtime, from `call` inwards, that returned this status.
 const struct call *find_status(const struct call *call, int status);
 // The device that was current, or else the first; NULL if none is known.
-const struct event *device_of(const struct call *call);
+struct event_device device_of(const struct call *call);

@@ -6,8 +6,8 @@ enum { GRID = 1, BLOCK = 4, SHARED = 7, STATUS_COOPERATIVE_TOO_LARGE = 720 };
 
 struct attempt {
     const struct failure *failure;
-    const struct event *device;
-    struct event limits; // the kernel's; empty if they are not known
+    struct event_device device;
+    struct note_kernel_limits limits; // the kernel's; empty if they are not known
     uint64_t shape[SHARED + 1];
 };
 
@@ -23,8 +23,7 @@ static struct finding *check_sides(const struct attempt *attempt) {
     for (unsigned i = 0; i < 6; i++) {
         bool is_grid = i < 3;
         uint64_t size = attempt->shape[GRID + i];
-        uint64_t most = event_number(attempt->device,
-                                     is_grid ? DEVICE_MAX_GRID_X + i : DEVICE_MAX_BLOCK_X + i - 3);
+        uint64_t most = (is_grid ? attempt->device.max_grid : attempt->device.max_block)[i % 3];
         const char *side = text_format("%sDim.%c", is_grid ? "grid" : "block", "xyz"[i % 3]);
         if (size == 0)
             return reject(attempt, text_format("%s is 0, and must be at least 1", side),
@@ -48,10 +47,10 @@ static struct finding *check_sides(const struct attempt *attempt) {
 static struct finding *check_threads(const struct attempt *attempt) {
     uint64_t threads =
         attempt->shape[BLOCK] * attempt->shape[BLOCK + 1] * attempt->shape[BLOCK + 2];
-    uint64_t for_device = event_number(attempt->device, DEVICE_MAX_THREADS);
-    uint64_t for_kernel = event_number(&attempt->limits, KERNEL_MAX_THREADS);
-    uint64_t registers = event_number(&attempt->limits, KERNEL_REGISTERS);
-    uint64_t most_registers = event_number(attempt->device, DEVICE_MAX_REGISTERS);
+    uint64_t for_device = attempt->device.max_threads;
+    uint64_t for_kernel = attempt->limits.max_threads;
+    uint64_t registers = attempt->limits.registers;
+    uint64_t most_registers = attempt->device.max_registers;
     if (for_device && threads > for_device)
         return reject(attempt,
                       text_format("a block has %s threads, and the GPU allows %s",
@@ -76,16 +75,15 @@ static struct finding *check_threads(const struct attempt *attempt) {
 
 static struct finding *check_shared(const struct attempt *attempt) {
     uint64_t asked = attempt->shape[SHARED];
-    uint64_t fixed = event_number(&attempt->limits, KERNEL_STATIC_SHARED);
-    uint64_t for_device = MAX(event_number(attempt->device, DEVICE_MAX_SHARED_OPT_IN),
-                              event_number(attempt->device, DEVICE_MAX_SHARED));
-    uint64_t for_kernel = event_number(&attempt->limits, KERNEL_MAX_DYNAMIC_SHARED);
+    uint64_t fixed = attempt->limits.static_shared;
+    uint64_t for_device = MAX(attempt->device.max_shared_opt_in, attempt->device.max_shared);
+    uint64_t for_kernel = attempt->limits.max_dynamic_shared;
     if (for_device && asked + fixed > for_device)
         return reject(attempt,
                       text_format("it needs %s bytes of shared memory, and the GPU allows %s",
                                   text_count(asked + fixed), text_count(for_device)),
                       "Use smaller tiles or fewer stages.");
-    if (attempt->limits.number_count && asked > for_kernel)
+    if (attempt->limits.max_threads && asked > for_kernel)
         return reject(
             attempt,
             text_format("it asks for %s bytes of dynamic shared memory, and is allowed %s",
@@ -103,9 +101,11 @@ struct finding *explain_launch(const struct model *model, const struct failure *
     FOR_EACH_CALL (call, failure->call)
         if (call_failed(call) && call_clause(call, CLAUSE_LAUNCHES))
             launch = call;
-    if (!launch || !attempt.device)
+    if (!launch || !attempt.device.max_threads)
         return NULL;
-    call_note(launch, NOTE_KERNEL_LIMITS, &attempt.limits);
+    struct event note;
+    if (call_note(launch, NOTE_KERNEL_LIMITS, &note))
+        attempt.limits = read_note_kernel_limits(&note);
     for (unsigned i = GRID; i <= SHARED; i++) {
         if (operand(NULL, launch, call_clause(launch, CLAUSE_LAUNCHES), i) == UNKNOWN)
             return NULL;

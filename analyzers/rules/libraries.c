@@ -19,8 +19,13 @@ static const char *source_name(uint64_t flag) {
 
 const char *search_source(const struct search *search) {
     const GPtrArray *tried = search->tried;
-    return tried->len ? source_name(event_number(tried->pdata[tried->len - 1], 1))
+    return tried->len ? source_name(read_event_search(tried->pdata[tried->len - 1]).source)
                       : "its full path";
+}
+
+const char *search_last_path(const struct search *search) {
+    const GPtrArray *tried = search->tried;
+    return tried->len ? read_event_search(tried->pdata[tried->len - 1]).path : search->name;
 }
 
 const struct library *library_called(const struct process *process, const char *name,
@@ -42,7 +47,7 @@ static GPtrArray *paths_tried(const struct search *search) {
     FOR_EACH (const struct event, event, search->tried)
         if (!g_regex_match_simple(
                 "/(glibc-hwcaps/[^/]+|tls|x86_64|aarch64|atomics|haswell|avx512_1|xeon_phi)/[^/]+$",
-                event_text(event, 0), 0, 0))
+                read_event_search(event).path, 0, 0))
             g_ptr_array_add(events, (void *)event);
     return events;
 }
@@ -57,8 +62,7 @@ bool search_failed(const struct process *process, const struct search *search) {
     if (search->found || has_stand_in(process, search))
         return false;
     // The loader stops at the file that it takes, which may be one that it already has.
-    const GPtrArray *tried = search->tried;
-    const char *last = tried->len ? event_text(tried->pdata[tried->len - 1], 0) : search->name;
+    const char *last = search_last_path(search);
     return path_is_absent(process, last) || problem_of_path(process, last);
 }
 
@@ -88,8 +92,8 @@ static void add_places(struct finding *finding, const struct search *search) {
     for (size_t i = 0; i < G_N_ELEMENTS(sources); i++) {
         g_autoptr(GPtrArray) directories = g_ptr_array_new();
         FOR_EACH (const struct event, event, tried)
-            if (event_number(event, 1) == sources[i])
-                g_ptr_array_add(directories, (void *)directory_of(event_text(event, 0)));
+            if (read_event_search(event).source == sources[i])
+                g_ptr_array_add(directories, (void *)directory_of(read_event_search(event).path));
         if (directories->len)
             finding_add(finding, "the loader looked in %s: %s", source_name(sources[i]),
                         text_list(directories, MOST_DIRECTORIES));
@@ -175,7 +179,8 @@ struct finding *finding_of_failed_search(const struct process *process,
     struct finding *finding =
         strchr(search->name, '/') ? finding_of_broken_file(process, search, search->name) : NULL;
     FOR_EACH (const struct event, event, tried)
-        finding = finding ? finding : finding_of_broken_file(process, search, event_text(event, 0));
+        finding = finding ? finding
+                          : finding_of_broken_file(process, search, read_event_search(event).path);
     if (finding)
         return finding;
     if (g_str_has_prefix(search->name, "libcuda.so"))

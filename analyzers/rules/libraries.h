@@ -31,6 +31,7 @@ bool search_failed(const struct process *process, const struct search *search);
 
 // "LD_LIBRARY_PATH", "the loader's cache": how the search's last path came to be tried.
 const char *search_source(const struct search *search);
+const char *search_last_path(const struct search *search);
 
 // The exact version, or NULL.
 const char *library_version(const struct process *process, const struct library *library);

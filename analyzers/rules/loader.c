@@ -33,7 +33,7 @@ static bool was_rolled_back(const struct process *process, const char *path, int
 }
 
 static struct finding *explain_error(const struct process *process, const struct event *error) {
-    const char *text = event_text(error, 0);
+    const char *text = read_event_loader_error(error).message;
     const struct search *search = last_search_before(process, error->time_ns);
     g_auto(GStrv) symbol = match("^(.*): undefined symbol: ([^,]+)(?:, version (.*))?$", text);
     g_auto(GStrv) versioned =
@@ -85,13 +85,13 @@ static bool carried_on(const struct state *state, const char *name, int64_t time
 // dlsym is how programs ask what a library has; of a GPU library they mostly need it.
 static bool is_probe(const struct process *process, const struct event *error,
                      bool is_gpu_library) {
-    const char *text = event_text(error, 0);
+    const char *text = read_event_loader_error(error).message;
     const struct search *search = last_search_before(process, error->time_ns);
     const char *symbol = strstr(text, ": undefined symbol");
     if (!symbol)
         return search && !search->found && has_stand_in(process, search);
     const char *path = text_format("%.*s", (int)(symbol - text), text);
-    const struct library *caller = stack_caller(process, event_number(error, 0));
+    const struct library *caller = stack_caller(process, read_event_loader_error(error).stack);
     return !was_rolled_back(process, path, error->time_ns) &&
            (!is_gpu_library || (caller && caller->is_gpu_library) ||
             g_hash_table_size(process->codes));
@@ -107,8 +107,8 @@ static struct finding *examine_last_error(const struct state *state) {
         return NULL;
     enum library_id kind;
     unsigned major;
-    const char *text = event_text(error, 0);
-    uint64_t stack = event_number(error, 0);
+    const char *text = read_event_loader_error(error).message;
+    uint64_t stack = read_event_loader_error(error).stack;
     bool is_gpu_library =
         library_of_file(text_take(g_strndup(text, strcspn(text, ":"))), &kind, &major);
     enum agreement agreement = exception_agreement(process, stack, TOPIC_LOADER_ERROR);
@@ -170,11 +170,9 @@ static struct finding *examine_last_search(const struct state *state) {
     if (!search)
         return NULL;
     // A truncated file maps, and kills whoever touches the part that is not there.
-    const GPtrArray *tried = search->tried;
+
     if (process->signal == SIGBUS || process->status < 0) {
-        struct finding *broken = finding_of_broken_file(
-            process, search,
-            tried->len ? event_text(tried->pdata[tried->len - 1], 0) : search->name);
+        struct finding *broken = finding_of_broken_file(process, search, search_last_path(search));
         if (broken)
             return broken;
     }

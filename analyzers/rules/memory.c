@@ -42,44 +42,46 @@ static void find_request(struct shortage *shortage) {
 
 // In a container NVML may give the host's pids. This process is then the listed one that holds
 // least, among those that hold at least what it is known to.
-static size_t find_own_entry(const struct shortage *shortage, const struct event *list) {
+static const struct note_processes_processes *find_own_entry(const struct shortage *shortage,
+                                                             struct note_processes list) {
     const struct memory_snapshot *memory = &shortage->failure->memory;
-    size_t own = 0;
-    for (size_t i = 3; i + 1 < list->number_count; i += 2) {
-        if (event_number(list, i) == (uint64_t)call_process(shortage->failure->call)->pid)
-            return i;
-        if (memory->total && !memory->may_hold_more && event_number(list, i + 1) >= memory->held &&
-            (!own || event_number(list, i + 1) < event_number(list, own + 1)))
-            own = i;
+    const struct note_processes_processes *own = NULL;
+    for (size_t i = 0; i < list.processes_count; i++) {
+        const struct note_processes_processes *entry = &list.processes[i];
+        if (entry->pid == (uint64_t)call_process(shortage->failure->call)->pid)
+            return entry;
+        if (memory->total && !memory->may_hold_more && entry->bytes >= memory->held &&
+            (!own || entry->bytes < own->bytes))
+            own = entry;
     }
     return own;
 }
 
-static void read_process_list(struct shortage *shortage, const struct event *list) {
+static void read_process_list(struct shortage *shortage, struct note_processes list) {
     const struct memory_snapshot *memory = &shortage->failure->memory;
-    size_t own = find_own_entry(shortage, list);
+    const struct note_processes_processes *own = find_own_entry(shortage, list);
     if (!memory->total) {
-        shortage->device = (int)event_number(list, 0);
-        shortage->total = event_number(list, 2);
-        shortage->free = shortage->total - MIN(event_number(list, 1), shortage->total);
+        shortage->device = (int)list.device;
+        shortage->total = list.total;
+        shortage->free = list.total - MIN(list.used, list.total);
     }
     // Any of those listed could then be this process.
     if (!own && memory->may_hold_more)
         return;
-    for (size_t i = 3; i + 1 < list->number_count; i += 2) {
-        const char *name = event_text(list, (i - 3) / 2);
-        if (i == own)
+    for (size_t i = 0; i < list.processes_count; i++) {
+        const struct note_processes_processes *entry = &list.processes[i];
+        const char *name = texts_at(list.names, i);
+        if (entry == own)
             continue;
-        shortage->others += event_number(list, i + 1);
+        shortage->others += entry->bytes;
         g_ptr_array_add(shortage->other_names,
                         (void *)text_format("%s (%" PRIu64 ") %s", *name ? name : "process",
-                                            event_number(list, i),
-                                            text_bytes(event_number(list, i + 1))));
+                                            entry->pid, text_bytes(entry->bytes)));
     }
     // What no listed process holds is held by processes that cannot be seen from here, apart
     // from what the driver keeps.
-    uint64_t listed = shortage->others + (own ? event_number(list, own + 1) : memory->held);
-    uint64_t unlisted = event_number(list, 1) - MIN(listed, event_number(list, 1));
+    uint64_t listed = shortage->others + (own ? own->bytes : memory->held);
+    uint64_t unlisted = list.used - MIN(listed, list.used);
     if ((own || !memory->total) && unlisted > shortage->total / 8) {
         shortage->others += unlisted;
         g_ptr_array_add(
@@ -90,20 +92,22 @@ static void read_process_list(struct shortage *shortage, const struct event *lis
 
 static void measure(struct shortage *shortage) {
     const struct memory_snapshot *memory = &shortage->failure->memory;
-    struct event list;
-    struct event fullest = {0};
+    struct event note;
+    struct note_processes fullest = {0};
     shortage->device = memory->device;
     shortage->free = memory->free;
     shortage->total = memory->total;
     if (!memory->asked_nvml)
         return;
-    FOR_EACH_CALL (call, memory->asked_nvml)
-        for (const uint8_t *at = NULL; call_next_note(call, NOTE_PROCESSES, &at, &list);)
-            if (memory->total ? event_number(&list, 0) == (uint64_t)memory->device
-                              : event_number(&list, 1) > event_number(&fullest, 1))
+    FOR_EACH_CALL (call, memory->asked_nvml) {
+        for (const uint8_t *at = NULL; call_next_note(call, NOTE_PROCESSES, &at, &note);) {
+            struct note_processes list = read_note_processes(&note);
+            if (memory->total ? list.device == (uint64_t)memory->device : list.used > fullest.used)
                 fullest = list;
-    if (fullest.number_count)
-        read_process_list(shortage, &fullest);
+        }
+    }
+    if (fullest.total)
+        read_process_list(shortage, fullest);
 }
 
 static const char *holder_text(const struct holder *holder) {
@@ -181,21 +185,23 @@ static const struct holder *find_pile(const struct shortage *shortage) {
 static struct finding *explain_host_side(const struct shortage *shortage) {
     const struct call *call = shortage->failure->call;
     const struct process *process = call_process(call);
-    struct event host = {0};
-    call_note_within(call, NOTE_HOST_MEMORY, &host);
-    uint64_t limit = host.number_count ? event_number(&host, 0) : UINT64_MAX;
+    struct event note;
+    struct note_host_memory host = {.address_limit = UINT64_MAX};
+    if (call_note_within(call, NOTE_HOST_MEMORY, &note))
+        host = read_note_host_memory(&note);
+    uint64_t limit = host.address_limit;
     bool card_has_room = !shortage->total || shortage->free > shortage->asked + FULL_CARD_BYTES;
     // Starting CUDA reserves addresses for all of the card's and the host's memory.
     bool hit_limit = limit != UINT64_MAX && card_has_room &&
                      (!shortage->asked || !shortage->total ||
-                      event_number(&host, 1) + shortage->asked + FULL_CARD_BYTES > limit);
+                      host.addresses_in_use + shortage->asked + FULL_CARD_BYTES > limit);
     bool has_sanitizer = !process->devices->len && process_library_named(process, "libasan");
     struct finding *finding = NULL;
     if (hit_limit || has_sanitizer || shortage->kind == MEMORY_RESERVED) {
         finding = finding_of_call("address-space", call,
                                   "%s ran out of virtual address space, not of GPU memory",
                                   called_as(call));
-        finding_add(finding, "addresses in use: %s%s", text_bytes(event_number(&host, 1)),
+        finding_add(finding, "addresses in use: %s%s", text_bytes(host.addresses_in_use),
                     limit != UINT64_MAX
                         ? text_format(", of the %s that ulimit -v allows", text_bytes(limit))
                         : "");
@@ -210,8 +216,8 @@ static struct finding *explain_host_side(const struct shortage *shortage) {
             "host-memory", call,
             "%s could not get pinned host memory; the GPU's memory is not the problem",
             called_as(call));
-        if (event_number(&host, 2))
-            finding_add(finding, "available on the host: %s", text_bytes(event_number(&host, 2)));
+        if (host.available)
+            finding_add(finding, "available on the host: %s", text_bytes(host.available));
         finding->fix = "Pin less at a time (fewer loader workers, or pin_memory=False), or ask for "
                        "more host memory for the job.";
     }
@@ -303,7 +309,7 @@ struct finding *explain_out_of_memory(const struct model *model, const struct fa
                     text_bytes(shortage.total));
     FOR_EACH (const struct event, event, finding->process->events)
         if (event->kind == EVENT_MEMORY_LIMIT &&
-            event_number(event, 0) == (uint64_t)shortage.device)
+            read_event_memory_limit(event).device == (uint64_t)shortage.device)
             finding_add(finding, "--limit-memory made the card this small");
     const struct framework *pool = add_holders(finding, &shortage);
     if (names->len && is_on_device(shortage.kind))
@@ -319,7 +325,8 @@ void examine_pools(const struct model *model, const struct state *state, GPtrArr
     const struct process *process = state->process;
     const struct event *exception = NULL;
     FOR_EACH (const struct event, event, process->events)
-        if (event->kind == EVENT_EXCEPTION && event_number(event, 1) & TOPIC_OUT_OF_MEMORY)
+        if (event->kind == EVENT_EXCEPTION &&
+            read_event_exception(event).topics & TOPIC_OUT_OF_MEMORY)
             exception = event;
     if (!exception || state->streams_in_gap->len || !failure_mattered(model, process) ||
         fatal_failure(state) || state->fault.call)
@@ -332,11 +339,11 @@ void examine_pools(const struct model *model, const struct state *state, GPtrArr
         return;
     struct finding *finding = finding_new("oom", process, exception->time_ns,
                                           "%s ran out of memory within its own limit", pool->pool);
-    finding->stack = event_number(exception, 0);
+    finding->stack = read_event_exception(exception).stack;
     finding_add(finding,
                 "inferred from the uncaught %s, which says that memory ran out; no call to CUDA "
                 "was refused",
-                event_text(exception, 0));
+                read_event_exception(exception).type);
     finding_add(finding, "at its peak this process held %s, reached in %s",
                 text_bytes(state->memory.peak_bytes), mark_text(&state->memory.peak));
     finding->fix = pool->use_less;

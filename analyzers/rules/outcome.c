@@ -45,7 +45,7 @@ bool failure_mattered(const struct model *model, const struct process *process) 
         // A rank that starts late says nothing about the others.
         if (went_on && other != process &&
             (other->rank == process->rank || is_ancestor(other, process)) &&
-            (other->start_ns > end_ns || is_ancestor(other, process)))
+            (other->start_ns - other->age_ns > end_ns || is_ancestor(other, process)))
             return false;
     }
     return true;

@@ -12,8 +12,7 @@ void examine_precision(const struct model *model, const struct state *state, GPt
         g_strcmp0(process_variable(process, "NVIDIA_TF32_OVERRIDE"), "0") == 0)
         return;
     const struct reduced_precision *first = state->reduced_precision->pdata[0];
-    const struct event *device = device_of(first->first);
-    if (!device || event_number(device, DEVICE_MAJOR) < FIRST_WITH_TF32)
+    if (device_of(first->first).major < FIRST_WITH_TF32)
         return;
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     FOR_EACH (const struct reduced_precision, each, state->reduced_precision)

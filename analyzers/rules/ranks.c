@@ -50,10 +50,11 @@ static void add_fate(struct finding *finding, const struct member *member) {
                 ending_text(process));
     FOR_EACH (const struct event, event, process->events) {
         const char *place = event->kind == EVENT_EXCEPTION
-                                ? stack_place(process, event_number(event, 0), NULL)
+                                ? stack_place(process, read_event_exception(event).stack, NULL)
                                 : NULL;
         if (place)
-            finding_add(finding, "%s raised %s at %s", who, event_text(event, 0), place);
+            finding_add(finding, "%s raised %s at %s", who, read_event_exception(event).type,
+                        place);
     }
     if (last)
         finding_add(finding, "its last call in that group was %s", mark_text(&last->call));

@@ -97,7 +97,7 @@ static unsigned wanted_major(const struct process *process) {
     uint64_t major = runtime ? runtime->major : 0;
     FOR_EACH (const struct event, event, process->events)
         if (event->kind == EVENT_CUDA_WANTED)
-            major = MAX(major, event_number(event, 0));
+            major = MAX(major, read_event_cuda_wanted(event).major);
     return (unsigned)major;
 }
 

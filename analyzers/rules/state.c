@@ -91,7 +91,7 @@ struct finding *explain_context(const struct model *model, const struct failure 
     struct finding *finding = NULL;
     bool is_driver = call_is_core(call);
     if (is_driver && call->status == STATUS_INVALID_CONTEXT &&
-        call_note(call, NOTE_CONTEXT, &context) && event_number(&context, 0) == 0) {
+        call_note(call, NOTE_CONTEXT, &context) && !read_note_context(&context).context) {
         finding = finding_of_call("wrong-context", call,
                                   "%s was called in a thread that has no current context",
                                   called_as(call));

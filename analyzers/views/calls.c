@@ -98,23 +98,19 @@ static void append_stack(struct printer *printer, const struct call *call) {
 }
 
 static void append_evidence(GString *out, const struct call *call, bool is_json) {
-    static const struct {
-        enum event_kind kind;
-        const char *key;
-    } texts[] = {{NOTE_LIBRARY_LOG, "library_log"}, {NOTE_DRIVER_LOG, "driver_log"}};
     struct event note;
-    for (size_t i = 0; is_json && i < G_N_ELEMENTS(texts); i++) {
-        if (call_note(call, texts[i].kind, &note)) {
-            g_string_append_printf(out, ", \"%s\": ", texts[i].key);
-            append_json_text(out, event_text(&note, 0));
-        }
-    }
+    if (is_json && call_note(call, NOTE_LIBRARY_LOG, &note))
+        append_json_text(append_text(out, ", \"library_log\": "),
+                         read_note_library_log(&note).text);
+    if (is_json && call_note(call, NOTE_DRIVER_LOG, &note))
+        append_json_text(append_text(out, ", \"driver_log\": "), read_note_driver_log(&note).text);
     if (call_note(call, NOTE_INJECTED, &note))
         append_text(out, is_json ? ", \"injected\": true" : " (injected)");
     if (is_json && call_note(call, NOTE_MEMORY, &note))
-        g_string_append_printf(out, ", \"free_bytes\": %" G_GUINT64_FORMAT, event_number(&note, 1));
+        g_string_append_printf(out, ", \"free_bytes\": %" G_GUINT64_FORMAT,
+                               read_note_memory(&note).free);
     if (!is_json && call_note(call, NOTE_LIBRARY_LOG, &note))
-        g_string_append_printf(out, " # %s", text_safe(event_text(&note, 0)));
+        g_string_append_printf(out, " # %s", text_safe(read_note_library_log(&note).text));
 }
 
 static void append_work(GString *out, const GArray *all, const struct call *call, bool is_json) {

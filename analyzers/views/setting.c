@@ -6,9 +6,9 @@
 
 const char *command_text(const struct process *process) {
     GString *command = g_string_new(NULL);
-    for (size_t i = 0; process->arguments && i < process->arguments->text_count; i++)
+    for (size_t i = 0; i < process->arguments.count; i++)
         g_string_append_printf(command, "%s%s", i ? " " : "",
-                               text_shell(event_text(process->arguments, i)));
+                               text_shell(texts_at(process->arguments, i)));
     return text_take(g_string_free(command, FALSE));
 }
 
@@ -37,16 +37,14 @@ static void add(json_t *facts, const char *name, const char *value) {
 }
 
 static void add_process(json_t *setting, const struct process *process) {
-    FOR_EACH (const struct event, device, process->devices) {
-        add(json_object_get(setting, "gpus"),
-            text_format("GPU %d", (int)event_number(device, DEVICE_ORDINAL)),
-            text_format("%s, %s, sm_%d%d", event_text(device, 0),
-                        text_bytes(event_number(device, DEVICE_MEMORY)),
-                        (int)event_number(device, DEVICE_MAJOR),
-                        (int)event_number(device, DEVICE_MINOR)));
+    FOR_EACH (const struct event, event, process->devices) {
+        struct event_device device = read_event_device(event);
+        add(json_object_get(setting, "gpus"), text_format("GPU %d", (int)device.ordinal),
+            text_format("%s, %s, sm_%d%d", device.name, text_bytes(device.memory),
+                        (int)device.major, (int)device.minor));
     }
-    for (size_t i = 0; process->environment && i < process->environment->text_count; i++) {
-        const char *variable = event_text(process->environment, i);
+    for (size_t i = 0; i < process->environment.count; i++) {
+        const char *variable = texts_at(process->environment, i);
         const char *equals = strchr(variable, '=');
         if (strcmp(variable, CUT_MARK) == 0)
             add(json_object_get(setting, "environment"), "(more variables)", CUT_MARK);
@@ -67,7 +65,7 @@ json_t *setting_of(const struct model *model) {
             (!model->trace->has_ended && process == model->trace->processes->pdata[0])) {
             add(run, "command", command_text(process));
             add(run, "end", ending_text(process));
-        } else if (process->description && process->arguments) {
+        } else if (process->description && process->arguments.count) {
             add(run, "commands of children", command_text(process));
         }
         add(run, "host", process->host);

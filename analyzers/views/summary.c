@@ -146,7 +146,7 @@ static void add_work(json_t *summary, json_t *index, const struct process *proce
     table_add(summary, "gpu_records", all->len);
     FOR_EACH (const struct event, event, process->events)
         if (event->kind == EVENT_WORK_DROPPED)
-            table_add(summary, "gpu_records_dropped", event_number(event, 0));
+            table_add(summary, "gpu_records_dropped", read_event_work_dropped(event).count);
 }
 
 static void add_process(json_t *summary, json_t *unrecorded, const struct process *process) {
@@ -159,8 +159,10 @@ static void add_process(json_t *summary, json_t *unrecorded, const struct proces
     FOR_EACH (const struct event, event, process->events)
         if (event->kind == EVENT_UNRECORDED)
             json_object_set_new(
-                table_row(json_object_get(summary, "unrecorded"), unrecorded, event_text(event, 0)),
-                "library", json_string(api_library((uint8_t)event_number(event, 0))->name));
+                table_row(json_object_get(summary, "unrecorded"), unrecorded,
+                          read_event_unrecorded(event).function),
+                "library",
+                json_string(api_library((uint8_t)read_event_unrecorded(event).library)->name));
 }
 
 // A wrapper such as env leaves a record with no end, and what it became may leave none at all.

@@ -19,7 +19,7 @@
 #define PROVIDER "cutrace"
 #define SIGNATURE "fields"
 
-struct event {
+struct probe {
     struct lttng_ust_tracepoint tracepoint;
     struct lttng_ust_tracepoint *tracepoints[1];
     struct lttng_ust_probe_desc probe;
@@ -31,7 +31,7 @@ struct event {
     char name[LTTNG_UST_ABI_SYM_NAME_LEN - sizeof PROVIDER - 1];
 };
 
-static struct event *events[MAX_FUNCTIONS][2];
+static struct probe *events[MAX_FUNCTIONS][2];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 // Descriptions last as long as the process.
@@ -50,7 +50,7 @@ static const void *integer_type(size_t size, bool is_signed, unsigned base) {
 }
 
 static const void *enum_type(const struct api *api, const struct api_type *type,
-                             const struct event *event) {
+                             const struct probe *event) {
     const struct lttng_ust_enum_entry **entries = calloc(type->count + 1, sizeof(void *));
     unsigned count = 0;
     for (uint32_t i = 0; entries && i < type->count; i++) {
@@ -69,7 +69,7 @@ static const void *enum_type(const struct api *api, const struct api_type *type,
 }
 
 static const void *type_of(const struct api *api, const struct field *field,
-                           const struct event *event) {
+                           const struct probe *event) {
     switch (field->kind) {
     case FIELD_ENUM:
         return enum_type(api, field->type, event);
@@ -89,7 +89,7 @@ static const void *type_of(const struct api *api, const struct field *field,
     }
 }
 
-static void describe_fields(const struct api *api, struct event *event) {
+static void describe_fields(const struct api *api, struct probe *event) {
     for (const struct field *field = event->fields.all;
          field < event->fields.all + event->fields.count; field++) {
         char name[FIELD_NAME_BYTES + 16];
@@ -182,8 +182,8 @@ static void probe(struct lttng_ust_event_common *wanted, const struct fields *fi
     recorder->chan->ops->event_commit(&context);
 }
 
-static struct event *describe(const struct api *api, uint32_t function, bool is_exit) {
-    struct event *event = calloc(1, sizeof *event);
+static struct probe *describe(const struct api *api, uint32_t function, bool is_exit) {
+    struct probe *event = calloc(1, sizeof *event);
     if (!event)
         return NULL;
     snprintf(event->name, sizeof event->name, "%s_%s",
@@ -214,7 +214,7 @@ __attribute__((visibility("default"))) lttng_emitter cutrace_lttng_emit;
 
 void cutrace_lttng_emit(const struct api *api, uint32_t function, bool is_exit,
                         const uint8_t *bytes, size_t size) {
-    struct event *event = __atomic_load_n(&events[function][is_exit], __ATOMIC_ACQUIRE);
+    struct probe *event = __atomic_load_n(&events[function][is_exit], __ATOMIC_ACQUIRE);
     if (!event) {
         pthread_mutex_lock(&lock);
         event = events[function][is_exit];

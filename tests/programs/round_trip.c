@@ -72,7 +72,7 @@ static void make_call(struct writer *writer, uint32_t depth) {
         make_call(writer, depth + 1);
     record_leave(&writer->stream, &signature, registers, clock_ticks(), true);
     stream_count_failure(&writer->stream, made.note % 2);
-    NOTE(&writer->stream, NOTE_CONTEXT, NUMBERS(made.note));
+    NOTE(&writer->stream, note_context, .context = made.note);
 }
 
 static void *write_calls(void *data) {
@@ -123,7 +123,8 @@ static void compare(const char *directory) {
             CHECK(call->depth == made->depth && call->stack == made->stack);
             CHECK(has_bytes(made->args, call->args) && has_bytes(made->result, call->result));
             CHECK(call->start_ns >= root->start_ns && call->end_ns <= root->end_ns);
-            CHECK(call_note(call, NOTE_CONTEXT, &note) && event_number(&note, 0) == made->note);
+            CHECK(call_note(call, NOTE_CONTEXT, &note) &&
+                  read_note_context(&note).context == made->note);
         }
     }
     for (size_t i = 0; i < WRITERS; i++)
@@ -141,8 +142,8 @@ int main(int argc, char **argv) {
     CHECK(ring_create(&settings, &catalog));
     ring_store_api(api_built_in);
     struct clock_pair now = clock_read_both();
-    event_write(&catalog, EVENT_PROCESS, &now, (struct event_parts){NUMBERS(1)});
-    event_write(&catalog, EVENT_API, &now, (struct event_parts){NUMBERS(api_built_in->hash)});
+    event_write(&catalog, &now, EVENT(event_process, .pid = 1));
+    event_write(&catalog, &now, EVENT(event_api, .hash = api_built_in->hash));
     for (guint32 i = 0; i < WRITERS; i++) {
         writers[i].chance = g_rand_new_with_seed((guint32)strtoul(argv[2], NULL, 10) * WRITERS + i);
         writers[i].made = g_array_new(FALSE, FALSE, sizeof(struct made));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tracer/api/status.h"
+#include "tracer/format/schema.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -136,13 +137,10 @@ static inline bool blocks_fit(const struct ring_header *header, uint64_t more) {
 enum block_kind {
     BLOCK_CHUNK,
     BLOCK_COUNTED, // the sum of the slots' `counted`
-    // All of the process is packed. `stream` is stop_errno, `failures` packer_trouble,
-    // `sequence` the Unix time at which it was last seen to run, `calls_before` lost_calls and
-    // `opened.ticks` first_lost_ticks.
-    BLOCK_END,
-    BLOCK_KEPT,  // records of the old calls that still matter
-    BLOCK_CUT,   // JSON: where each stream was cut, and the counts that went with the rest
-    BLOCK_ALIVE, // all of the running process is packed, at the Unix time in `sequence`
+    BLOCK_END,     // all of the process is packed; its `stream` is stop_errno
+    BLOCK_KEPT,    // records of the old calls that still matter
+    BLOCK_CUT,     // JSON: where each stream was cut, and the counts that went with the rest
+    BLOCK_ALIVE,   // all of the running process is packed so far
 };
 
 enum block_encoding {
@@ -151,6 +149,16 @@ enum block_encoding {
     // Two frames: the records with `elapsed` zeroed; then the chunk's header again, the lowest byte
     // of each `elapsed`, the second of each, and so on.
     ENCODING_SPLIT,
+};
+
+// What stands in place of a chunk's header in a BLOCK_END or BLOCK_ALIVE.
+union block_details {
+    struct chunk_header chunk;
+    struct {
+        uint64_t seen_unix_ns; // when the process was last seen to run
+        uint64_t first_lost_ticks, unused, lost_calls;
+        uint32_t empty[2], packer_trouble;
+    } end;
 };
 
 // Raw and pack files are sequences of these, each followed by `stored` bytes.
@@ -203,96 +211,14 @@ struct PACKED resume_record {
     uint64_t calls_before;
 };
 
-// Followed by `numbers` 64-bit numbers and `texts` strings, each with its NUL.
+// Followed by `numbers` 64-bit numbers and `texts` strings, each with its NUL. In the catalog, the
+// first two numbers are a clock_pair. schema.txt has the rest.
 struct PACKED event_record {
     struct record record;
     uint16_t numbers, texts;
 };
 
-// In the catalog, the first two numbers are a clock_pair, and those listed here follow it.
-enum event_kind {
-    EVENT_PROCESS, // pid, parent's pid, Unix time in ns, was forked, pid namespace; host, program,
-                   // directory
-    EVENT_ARGUMENTS,    // ; the command line
-    EVENT_ENVIRONMENT,  // ; NAME=VALUE...
-    EVENT_API,          // the description's hash
-    EVENT_SEARCH,       // who asked, LA_SER_* flag; the name asked for, or a path tried
-    EVENT_LOAD,         // id, bias, start, end, file size, seconds and ns of its time; path, soname
-    EVENT_UNLOAD,       // id
-    EVENT_VERSION,      // id, major, minor, patch
-    EVENT_MAIN,         // the program's main is about to run
-    EVENT_LOADER_ERROR, // stack; what dlerror said
-    EVENT_UNRECORDED,   // library; a function that was called and is not described
-    EVENT_DEVICE,       // enum device_field...; name
-    EVENT_STACK,        // id, Python frames, (code, line) for each, return addresses
-    EVENT_CODE,         // id; Python file, function
-    EVENT_EXCEPTION,    // stack, enum exception_topic, the number in its message, processor ns, its
-                        // place in its chain from 1; type
-    EVENT_EXIT,         // status, processor ns
-    EVENT_CUDA_WANTED,  // the newest major version that cuGetProcAddress was asked for
-    EVENT_MEMORY_LIMIT, // device, the bytes that --limit-memory left it
-    EVENT_CAPTURE_FULL, // the budget of --capture, which has been spent
-    EVENT_CATALOG_FULL, // the window that has the newest of the events that did not fit
-    EVENT_OPTION_OFF,   // ; the option, why it could not be followed
-    EVENT_WORK_STREAM,  // the stream that has NOTE_DEVICE_WORK and no calls
-    EVENT_WORK_NAME,    // id; a kernel's name
-    EVENT_WORK_DROPPED, // how many records CUPTI lost
-    EVENT_EXEC,         // one before an exec, and zero if that failed
-    EVENT_QUOTED_TRACEBACK, // the lines of one in the next exception's message; their files
-
-    // Notes follow the leave record of the call that they are about.
-    NOTE_STACK = 64,    // stack, the ns of processor time that the process has used
-    NOTE_DEVICE,        // the current device
-    NOTE_MEMORY,        // device, free, total
-    NOTE_PROCESSES,     // device, used, total, (pid, bytes)...; their names
-    NOTE_HOST_MEMORY,   // address-space limit, address space in use, available memory
-    NOTE_HOST_RANGES,   // (start, end) of ordinary writable host memory
-    NOTE_DRIVER_LOG,    // ; text
-    NOTE_LIBRARY_LOG,   // ; text
-    NOTE_KERNEL,        // each parameter's size; name
-    NOTE_KERNEL_LIMITS, // enum kernel_limit...
-    NOTE_PARAMETERS,    // the kernel's parameters; zero for one of over 8 bytes
-    NOTE_CODE,          // (enum code_kind, architecture, PTX version)...
-    NOTE_TEXT,          // ; what a pointer that should not be text points at
-    NOTE_CONTEXT,       // the current context
-    NOTE_INJECTED,      // the call was not made: --inject chose its status
-    NOTE_CAPTURED,      // is after the call, address, size, the blob that lists its pages' blobs
-    NOTE_NON_FINITE,  // address; the offset of the first in each format before the call, then after
-    NOTE_IMAGE,       // the blob of the device code that was loaded
-    NOTE_ARGUMENTS,   // the blob of a kernel's parameters, then each one's offset
-    NOTE_WORK,        // CUPTI's ids of the work that the call queued
-    NOTE_DEVICE_WORK, // enum work_kind, id, monotonic ns, duration, device, stream, name or bytes
-};
-
 enum work_kind { WORK_KERNEL, WORK_FILL, WORK_COPY /* plus CUPTI's kind of copy */ };
-
-enum device_field {
-    DEVICE_ORDINAL,
-    DEVICE_MEMORY,
-    DEVICE_MAJOR,
-    DEVICE_MINOR,
-    DEVICE_MAX_THREADS,
-    DEVICE_MAX_BLOCK_X,
-    DEVICE_MAX_BLOCK_Y,
-    DEVICE_MAX_BLOCK_Z,
-    DEVICE_MAX_GRID_X,
-    DEVICE_MAX_GRID_Y,
-    DEVICE_MAX_GRID_Z,
-    DEVICE_MAX_SHARED,
-    DEVICE_MAX_SHARED_OPT_IN,
-    DEVICE_MAX_REGISTERS,
-    DEVICE_READS_HOST_MEMORY, // ordinary malloc'ed memory is usable from kernels
-    DEVICE_FIELD_COUNT
-};
-
-enum kernel_limit {
-    KERNEL_MAX_THREADS,
-    KERNEL_STATIC_SHARED,
-    KERNEL_MAX_DYNAMIC_SHARED,
-    KERNEL_REGISTERS,
-    KERNEL_LOCAL_BYTES,
-    KERNEL_LIMIT_COUNT
-};
 
 // What an exception's message is about. The message itself is not recorded.
 enum exception_topic {

@@ -47,32 +47,32 @@ const uint8_t *blobs_find(const struct blobs *blobs, uint64_t id, size_t *size) 
 
 // The window that reaches farthest from the address.
 static uint64_t find_window(const struct call *call, bool is_after, uint64_t address,
-                            struct event *found) {
+                            struct note_captured *found) {
     struct event note;
     uint64_t reach = 0;
     for (const uint8_t *at = NULL; call_next_note(call, NOTE_CAPTURED, &at, &note);) {
-        uint64_t offset = address - event_number(&note, 1);
-        if (event_number(&note, 0) == is_after && offset < event_number(&note, 2) &&
-            event_number(&note, 2) - offset > reach) {
-            reach = event_number(&note, 2) - offset;
-            *found = note;
+        struct note_captured window = read_note_captured(&note);
+        uint64_t offset = address - window.address;
+        if (window.is_after == is_after && offset < window.size && window.size - offset > reach) {
+            reach = window.size - offset;
+            *found = window;
         }
     }
     return reach;
 }
 
 uint64_t captured_size(const struct call *call, bool is_after, uint64_t address) {
-    return find_window(call, is_after, address, &(struct event){0});
+    return find_window(call, is_after, address, &(struct note_captured){0});
 }
 
 bool blobs_read_memory(const struct blobs *blobs, const struct call *call, bool is_after,
                        uint64_t address, uint64_t size, uint8_t *to) {
-    struct event window = {0};
+    struct note_captured window = {0};
     size_t list_size = 0;
     if (find_window(call, is_after, address, &window) < size)
         return false;
-    uint64_t start = event_number(&window, 1);
-    const uint8_t *list = blobs_find(blobs, event_number(&window, 3), &list_size);
+    uint64_t start = window.address;
+    const uint8_t *list = blobs_find(blobs, window.pages, &list_size);
     for (uint64_t at = address, end = address + size, part; at < end; at += part) {
         uint64_t index = at / CAPTURE_PAGE_BYTES - start / CAPTURE_PAGE_BYTES;
         uint64_t skip = at - MAX(start, at - at % CAPTURE_PAGE_BYTES);

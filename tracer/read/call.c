@@ -23,7 +23,7 @@ uint64_t call_stack(const struct call *call) {
     const struct call *root = call_root(call);
     struct event note;
     if (root->status && call_note(root, NOTE_STACK, &note))
-        return event_number(&note, 0);
+        return read_note_stack(&note).stack;
     FOR_EACH_CALL (each, root)
         if (each->stack)
             return each->stack;

@@ -12,15 +12,15 @@ static void add_event(struct process *process, const struct record *record) {
     struct event event;
     if (!event_parse(record, &event) || event.number_count < 2)
         return;
-    struct clock_pair time = {event_number(&event, 0), event_number(&event, 1)};
+    struct clock_pair time;
+    event_copy(&event, &time, 2);
     event.time_ns = (int64_t)time.monotonic_ns;
-    event.numbers += sizeof time;
-    event.number_count -= 2;
+
     if (process->events->len == 0)
         process->first_clock = time;
     if (time.ticks > process->last_clock.ticks)
         process->last_clock = time;
-    uint64_t stream = event_number(&event, 0);
+    uint64_t stream = read_event_catalog_full(&event).window;
     if (event.kind == EVENT_CATALOG_FULL && !process->window &&
         stream - 1 < process->streams->len - 1)
         process->window = process->streams->pdata[stream];
@@ -110,14 +110,16 @@ bool catalog_read(struct process *process) {
             stream_order_chunks(stream);
     const struct event *first = process->events->len ? process->events->pdata[0] : NULL;
     if (first && first->kind == EVENT_PROCESS) {
-        process->pid = (pid_t)event_number(first, 0);
-        process->parent_pid = (pid_t)event_number(first, 1);
-        process->unix_ns = (int64_t)(event_number(first, 2) & INT64_MAX / 2);
-        process->was_forked = event_number(first, 3);
-        process->pid_namespace = event_number(first, 4);
-        process->host = event_text(first, 0);
-        process->program = event_text(first, 1);
-        process->directory = event_text(first, 2);
+        struct event_process identity = read_event_process(first);
+        process->pid = (pid_t)identity.pid;
+        process->parent_pid = (pid_t)identity.parent_pid;
+        process->unix_ns = (int64_t)(identity.unix_ns & INT64_MAX / 2);
+        process->was_forked = identity.was_forked;
+        process->age_ns = (int64_t)(identity.age_ns & INT64_MAX / 4);
+        process->pid_namespace = identity.pid_namespace;
+        process->host = identity.host;
+        process->program = identity.program;
+        process->directory = identity.directory;
     } else if (guess_identity(process)) {
         trace_add_problem(process->trace, "the start of %s is missing", base_name(process->stem));
     } else {
@@ -136,30 +138,34 @@ static struct search *last_search(const struct process *process) {
 }
 
 static void add_search(struct process *process, const struct event *event) {
-    if (event_number(event, 1) != LA_SER_ORIG) {
+    struct event_search asked = read_event_search(event);
+    if (asked.source != LA_SER_ORIG) {
         if (last_search(process))
             g_ptr_array_add(last_search(process)->tried, (void *)event);
         return;
     }
-    struct search search = {event_text(event, 0), library_with_id(process, event_number(event, 0)),
-                            g_ptr_array_new(), NULL, event->time_ns};
+    struct search search = {asked.path, library_with_id(process, asked.asker), g_ptr_array_new(),
+                            NULL, event->time_ns};
     g_ptr_array_add(process->searches, g_memdup2(&search, sizeof search));
 }
 
 static void add_library(struct process *process, const struct event *event) {
     // A full catalog says some again.
-    if (library_with_id(process, event_number(event, 0)))
+    struct event_load load = read_event_load(event);
+    if (library_with_id(process, load.id))
         return;
-    struct library *library = g_new0(struct library, 1);
-    uint64_t *numbers[] = {&library->id,          &library->bias,      &library->start,
-                           &library->end,         &library->file_size, &library->file_time,
-                           &library->file_time_ns};
-    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
-        *numbers[i] = event_number(event, i);
-    library->path = event_text(event, 0);
-    library->soname = event_text(event, 1);
-    library->loaded_ns = event->time_ns;
-    library->unloaded_ns = INT64_MAX;
+    struct library *library = g_new(struct library, 1);
+    *library = (struct library){load.id,
+                                load.bias,
+                                load.start,
+                                load.end,
+                                load.file_size,
+                                load.file_seconds,
+                                load.file_nanoseconds,
+                                load.path,
+                                load.soname,
+                                .loaded_ns = load.time_ns,
+                                .unloaded_ns = INT64_MAX};
     library->is_gpu_library = library_of_file(*library->soname ? library->soname : library->path,
                                               &library->kind, &library->major);
     library->major = library->major == NO_MAJOR ? 0 : library->major;
@@ -177,21 +183,17 @@ static void add_library(struct process *process, const struct event *event) {
     g_hash_table_insert(process->libraries_by_id, KEY(library->id), library);
 }
 
-static void update_library(struct process *process, const struct event *event) {
-    struct library *library = library_with_id(process, event_number(event, 0));
+static void add_version(struct process *process, struct event_version version) {
+    struct library *library = library_with_id(process, version.id);
     if (!library)
         return;
-    if (event->kind == EVENT_UNLOAD) {
-        library->unloaded_ns = event->time_ns;
-        return;
-    }
-    library->major = (unsigned)event_number(event, 1);
-    library->minor = (unsigned)event_number(event, 2);
+    library->major = (unsigned)version.major;
+    library->minor = (unsigned)version.minor;
     g_free(library->version);
-    library->version = event->number_count > 3
-                           ? g_strdup_printf("%u.%u.%u", library->major, library->minor,
-                                             (unsigned)event_number(event, 3))
-                           : g_strdup_printf("%u.%u", library->major, library->minor);
+    library->version =
+        version.patch_count
+            ? g_strdup_printf("%u.%u.%u", library->major, library->minor, (unsigned)*version.patch)
+            : g_strdup_printf("%u.%u", library->major, library->minor);
 }
 
 static void load_description(struct process *process, uint64_t hash) {
@@ -226,13 +228,13 @@ static void guess_description(struct process *process) {
 static void interpret(struct process *process, struct event *event) {
     switch (event->kind) {
     case EVENT_ARGUMENTS:
-        process->arguments = event;
+        process->arguments = read_event_arguments(event).words;
         break;
     case EVENT_ENVIRONMENT:
-        process->environment = event;
+        process->environment = read_event_environment(event).variables;
         break;
     case EVENT_API:
-        load_description(process, event_number(event, 0));
+        load_description(process, read_event_api(event).hash);
         break;
     case EVENT_SEARCH:
         add_search(process, event);
@@ -241,8 +243,11 @@ static void interpret(struct process *process, struct event *event) {
         add_library(process, event);
         break;
     case EVENT_UNLOAD:
+        if (library_with_id(process, read_event_unload(event).id))
+            library_with_id(process, read_event_unload(event).id)->unloaded_ns = event->time_ns;
+        break;
     case EVENT_VERSION:
-        update_library(process, event);
+        add_version(process, read_event_version(event));
         break;
     case EVENT_MAIN:
         process->reached_main = true;
@@ -251,9 +256,10 @@ static void interpret(struct process *process, struct event *event) {
         g_ptr_array_add(process->devices, event);
         break;
     case EVENT_STACK:
+        g_hash_table_insert(process->stacks, KEY(read_event_stack(event).id), event);
+        break;
     case EVENT_CODE:
-        g_hash_table_insert(event->kind == EVENT_STACK ? process->stacks : process->codes,
-                            KEY(event_number(event, 0)), event);
+        g_hash_table_insert(process->codes, KEY(read_event_code(event).id), event);
         break;
     case EVENT_CATALOG_FULL:
         process->lacks_newest_events = !process->window;
@@ -269,31 +275,32 @@ static void interpret(struct process *process, struct event *event) {
                               process->pid);
         break;
     case EVENT_EXCEPTION:
-        process->processor_ns = event_number(event, 3);
+        process->processor_ns = read_event_exception(event).processor_ns;
         // fall through
     case EVENT_QUOTED_TRACEBACK:
         g_ptr_array_add(process->exceptions, event);
         break;
     case EVENT_EXEC:
-        process->was_replaced = event_number(event, 0);
+        process->was_replaced = read_event_exec(event).is_coming;
         break;
     case EVENT_OPTION_OFF:
         g_ptr_array_add(process->trace->remarks,
-                        g_strdup_printf("%s was off in process %d: %s", event_text(event, 0),
-                                        process->pid, event_text(event, 1)));
+                        g_strdup_printf("%s was off in process %d: %s",
+                                        read_event_option_off(event).option, process->pid,
+                                        read_event_option_off(event).reason));
         break;
     case EVENT_WORK_STREAM:
-        if (event_number(event, 0) - 1 < process->streams->len - 1)
-            process->work_stream = process->streams->pdata[event_number(event, 0)];
+        if (read_event_work_stream(event).stream - 1 < process->streams->len - 1)
+            process->work_stream = process->streams->pdata[read_event_work_stream(event).stream];
         break;
     case EVENT_WORK_NAME:
-        g_hash_table_insert(process->work_names, KEY(event_number(event, 0)), event);
+        g_hash_table_insert(process->work_names, KEY(read_event_work_name(event).id), event);
         break;
     case EVENT_EXIT:
         process->called_exit = true;
         process->processor_ns =
-            process->processor_ns ? process->processor_ns : event_number(event, 1);
-        process->status = (int)(event_number(event, 0) & 0xff);
+            process->processor_ns ? process->processor_ns : read_event_exit(event).processor_ns;
+        process->status = (int)(read_event_exit(event).status & 0xff);
         break;
     default:
         break;

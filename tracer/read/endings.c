@@ -27,7 +27,7 @@ static GHashTable *relate_processes(struct trace *trace) {
         process->forked_from = process->was_forked ? g_hash_table_lookup(latest, parent) : NULL;
         if (process->forked_from) {
             process->arguments = process->forked_from->arguments;
-            if (!process->environment)
+            if (!process->environment.count)
                 process->environment = process->forked_from->environment;
         }
         g_hash_table_insert(latest, key, process);

@@ -183,11 +183,12 @@ static void finish_source(struct packer *packer, struct source *source) {
     memcpy(packer->chunk.records, counted, sizeof counted);
     if (source->ring.streams > 1)
         append(packer, source, BLOCK_COUNTED, 0);
-    packer->chunk.header =
-        (struct chunk_header){.sequence = source->seen_running_ns,
-                              .opened.ticks = source->ring.header->first_lost_ticks,
-                              .calls_before = source->ring.header->lost_calls,
-                              .failures = source->ring.header->packer_trouble};
+    union block_details details = {
+        .end = {.seen_unix_ns = source->seen_running_ns,
+                .first_lost_ticks = source->ring.header->first_lost_ticks,
+                .lost_calls = source->ring.header->lost_calls,
+                .packer_trouble = source->ring.header->packer_trouble}};
+    packer->chunk.header = details.chunk;
     append(packer, source, BLOCK_END, source->ring.header->stop_errno);
     if (flush(packer, source))
         remove_ring(source);
@@ -278,7 +279,7 @@ static void share_ring(struct packer *packer, struct source *source) {
         *shared = saved * CHUNK_BYTES + packer->chunk.header.used;
         append(packer, source, BLOCK_CHUNK, stream);
     }
-    packer->chunk.header = (struct chunk_header){.sequence = now_ns};
+    packer->chunk.header = (union block_details){.end.seen_unix_ns = now_ns}.chunk;
     append(packer, source, BLOCK_ALIVE, 0);
 }
 

@@ -91,6 +91,7 @@ static void index_blocks(struct process *process, const char *path, int file) {
         return;
     while ((result = block_read_header(file, place.offset, status.st_size, &place.block)) ==
            BLOCK_FOUND) {
+        union block_details details = {place.block.chunk};
         if (place.block.kind == BLOCK_CHUNK || place.block.kind == BLOCK_KEPT) {
             add_chunk(process, place);
         } else if (place.block.kind == BLOCK_CUT && cut->len < MAX_CUT_BYTES) {
@@ -98,15 +99,15 @@ static void index_blocks(struct process *process, const char *path, int file) {
             g_byte_array_set_size(cut, cut->len - 1);
             chunk_read(process, &place, cut->data + cut->len - place.block.chunk.used);
         } else if (place.block.kind == BLOCK_ALIVE) {
-            process->seen_alive_unix_ns = MAX(
-                process->seen_alive_unix_ns, (int64_t)(place.block.chunk.sequence & INT64_MAX / 2));
+            process->seen_alive_unix_ns = MAX(process->seen_alive_unix_ns,
+                                              (int64_t)(details.end.seen_unix_ns & INT64_MAX / 2));
         } else if (place.block.kind == BLOCK_END) {
             process->lacks_end = false;
-            process->last_seen_unix_ns = (int64_t)(place.block.chunk.sequence & INT64_MAX / 2);
+            process->last_seen_unix_ns = (int64_t)(details.end.seen_unix_ns & INT64_MAX / 2);
             process->stop_errno = (int)place.block.stream;
-            process->packer_trouble = place.block.chunk.failures;
-            process->lost_calls = place.block.chunk.calls_before;
-            process->first_lost_ticks = place.block.chunk.opened.ticks;
+            process->packer_trouble = details.end.packer_trouble;
+            process->lost_calls = details.end.lost_calls;
+            process->first_lost_ticks = details.end.first_lost_ticks;
         } else if (place.block.kind == BLOCK_COUNTED &&
                    place.block.chunk.used == MAX_FUNCTIONS * sizeof(uint64_t)) {
             g_free(process->counted);

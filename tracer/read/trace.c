@@ -246,8 +246,8 @@ void trace_close(struct trace *trace) {
 
 const char *process_variable(const struct process *process, const char *name) {
     size_t length = strlen(name);
-    for (size_t i = 0; process->environment && i < process->environment->text_count; i++) {
-        const char *variable = event_text(process->environment, i);
+    for (size_t i = 0; i < process->environment.count; i++) {
+        const char *variable = texts_at(process->environment, i);
         if (strncmp(variable, name, length) == 0 && variable[length] == '=')
             return variable + length + 1;
     }
@@ -280,9 +280,9 @@ const struct library *process_library_named(const struct process *process, const
     return found;
 }
 
-const struct event *process_device(const struct process *process, int ordinal) {
+struct event_device process_device(const struct process *process, int ordinal) {
     FOR_EACH (const struct event, device, process->devices)
-        if (event_number(device, DEVICE_ORDINAL) == (uint64_t)ordinal)
-            return device;
-    return NULL;
+        if (read_event_device(device).ordinal == (uint64_t)ordinal)
+            return read_event_device(device);
+    return read_event_device(NULL);
 }

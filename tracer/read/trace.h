@@ -70,7 +70,8 @@ struct process {
     int rank;                    // in its job, or -1
     struct process *forked_from; // or NULL
     const char *host, *program, *directory;
-    const struct event *arguments, *environment; // or NULL
+    struct event_texts arguments, environment;
+    int64_t age_ns;   // how long before its start it was forked
     int64_t start_ns; // times count from the start of the trace's first process
 
     bool is_running, was_replaced; // by exec
@@ -171,7 +172,13 @@ const struct library *process_library_at(const struct process *process, uint64_t
 // The last library loaded whose file name begins with `prefix`, or NULL.
 const struct library *process_library_named(const struct process *process, const char *prefix);
 
-// The EVENT_DEVICE of a device, or NULL.
-const struct event *process_device(const struct process *process, int ordinal);
+// Each is empty if the process has no such thing.
+struct event_device process_device(const struct process *process, int ordinal);
+static inline struct event_stack process_stack(const struct process *process, uint64_t id) {
+    return read_event_stack(g_hash_table_lookup(process->stacks, KEY(id)));
+}
+static inline struct event_code process_code(const struct process *process, uint64_t id) {
+    return read_event_code(g_hash_table_lookup(process->codes, KEY(id)));
+}
 
 const char *base_name(const char *path);

@@ -20,14 +20,15 @@ GArray *work_read(const struct process *process) {
         for (const uint8_t *at = records; (record = record_at(at, end)); at += record->size) {
             if (!event_parse(record, &event) || event.kind != NOTE_DEVICE_WORK)
                 continue;
-            uint64_t since_start = event_number(&event, 2) - process->first_clock.monotonic_ns;
+            struct note_device_work done = read_note_device_work(&event);
+            uint64_t since_start = done.monotonic_ns - process->first_clock.monotonic_ns;
             struct work work = {process->start_ns + (int64_t)(since_start & INT64_MAX / 8),
-                                (int64_t)(event_number(&event, 3) & INT64_MAX >> 16),
-                                event_number(&event, 6),
-                                (uint32_t)event_number(&event, 1),
-                                (uint32_t)event_number(&event, 5),
-                                (uint16_t)event_number(&event, 0),
-                                (uint16_t)event_number(&event, 4)};
+                                (int64_t)(done.duration_ns & INT64_MAX >> 16),
+                                done.detail,
+                                (uint32_t)done.id,
+                                (uint32_t)done.cuda_stream,
+                                (uint16_t)done.kind,
+                                (uint16_t)done.device};
             g_array_append_val(all, work);
         }
     }
@@ -53,8 +54,9 @@ const struct work *work_of_call(const GArray *all, const struct call *call, uint
     struct event note;
     if (!all->len || !call_note(call, NOTE_WORK, &note))
         return NULL;
-    for (size_t which; (which = *at >> 32) < note.number_count; *at = (uint64_t)(which + 1) << 32) {
-        uint32_t id = (uint32_t)event_number(&note, which);
+    struct note_work queued = read_note_work(&note);
+    for (size_t which; (which = *at >> 32) < queued.ids_count; *at = (uint64_t)(which + 1) << 32) {
+        uint32_t id = (uint32_t)queued.ids[which];
         uint64_t place = (uint64_t)first_with_id(all, id) + (uint32_t)*at;
         if (place < all->len && g_array_index(all, struct work, place).id == id) {
             ++*at;
@@ -73,7 +75,7 @@ const char *work_name(const struct process *process, const struct work *work) {
                                          "copy to peer"};
     const struct event *name = g_hash_table_lookup(process->work_names, KEY(work->detail));
     if (work->kind == WORK_KERNEL)
-        return name ? event_text(name, 0) : "(no name)";
+        return name ? read_event_work_name(name).name : "(no name)";
     size_t copy = work->kind - WORK_COPY;
     return work->kind == WORK_FILL                       ? "fill"
            : copy < G_N_ELEMENTS(copies) && copies[copy] ? copies[copy]

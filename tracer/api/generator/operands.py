@@ -21,6 +21,7 @@ SIGNATURES = {
     "ordinal": "number",
     "pointers": "address",
     "polls": "",
+    "cooperates": "",
     "multiplies": "",
     "unrepeatable": "",
     "launches": "address number number number number number number number handle",
