@@ -53,7 +53,7 @@ static void check_file(const char *name, const struct gpus *gpus, GPtrArray *fin
     g_autofree char *problem = elf_file_problem(path);
     if (problem) {
         struct finding *finding =
-            finding_new("library-broken", &no_process, 0, "%s %s", path, problem);
+            finding_new(RULE_LIBRARY_BROKEN, &no_process, 0, "%s %s", path, problem);
         finding->fix = "Replace it with a sound file for this machine.";
         g_ptr_array_add(findings, finding);
     } else if (!is_static) {

@@ -1,6 +1,6 @@
 #include "analyzers/cli/cli.h"
 #include "analyzers/cli/program.h"
-#include "analyzers/text/embedded.h"
+#include "analyzers/rules/table.h"
 #include "analyzers/text/text.h"
 
 // A status of one library, in the major versions that give it that number.
@@ -54,8 +54,8 @@ static bool is_library(const char *word, const struct status *status) {
 }
 
 // Each page ends with the statuses that its rule is seen as, as globs in backquotes.
-static bool page_lists(const struct embedded *page, const char *status) {
-    const char *list = strstr(page->text, "\nSeen as:");
+static bool page_lists(const struct rule *rule, const char *status) {
+    const char *list = strstr(rule->page, "\nSeen as:");
     g_auto(GStrv) parts = g_strsplit(list ? list : "", "`", 0);
     for (guint i = 1; i < g_strv_length(parts); i += 2)
         if (g_pattern_match_simple(parts[i], status))
@@ -71,10 +71,10 @@ static void print_status(const struct status *status) {
     printf("%s is %d in %s%s%s\n", status->name, (int)status->value,
            api_library(status->library)->title, majors->len ? " " : "",
            text_list(majors, majors->len));
-    for (const struct embedded *page = embedded_pages; page->name; page++) {
-        const char *meaning = strstr(page->text, "\n\n") + strlen("\n\n");
-        if (page_lists(page, status->name))
-            printf("  may be %s: %.*s\n", page->name, (int)strcspn(meaning, "\n"), meaning);
+    for (const struct rule *rule = rules; rule < rules + RULE_COUNT; rule++) {
+        const char *meaning = strstr(rule->page, "\n\n") + strlen("\n\n");
+        if (page_lists(rule, status->name))
+            printf("  may be %s: %.*s\n", rule->id, (int)strcspn(meaning, "\n"), meaning);
     }
 }
 
@@ -101,13 +101,13 @@ int command_explain(int argc, char **argv) {
     g_autofree char *question = g_strstrip(g_strjoinv(" ", argv + 1));
     g_auto(GStrv) words = g_regex_split_simple("[\\s:]+", question, 0, 0);
     guint count = g_strv_length(words);
-    for (const struct embedded *page = embedded_pages; page->name; page++) {
-        const char *meaning = strstr(page->text, "\n\n") + strlen("\n\n");
+    for (const struct rule *rule = rules; rule < rules + RULE_COUNT; rule++) {
+        const char *meaning = strstr(rule->page, "\n\n") + strlen("\n\n");
         if (argc == 1)
-            printf("%-19s %.*s\n", page->name, (int)strcspn(meaning, "\n"), meaning);
+            printf("%-19s %.*s\n", rule->id, (int)strcspn(meaning, "\n"), meaning);
         if (g_ascii_strcasecmp(g_strdelimit((char *)text_format("%s", question), "_ ", '-'),
-                               page->name) == 0) {
-            fputs(page->text, stdout);
+                               rule->id) == 0) {
+            fputs(rule->page, stdout);
             return finish_command(NULL, 0);
         }
     }

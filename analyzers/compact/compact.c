@@ -3,7 +3,8 @@
 
 #include "analyzers/compact/compact.h"
 
-#include "analyzers/compact/choice.h"
+#include "analyzers/compact/retention.h"
+#include "analyzers/model/model.h"
 #include "tracer/read/cursor.h"
 #include "tracer/read/kept.h"
 
@@ -20,15 +21,15 @@ static const struct call *next_before(struct cursor *cursor, int64_t until_ns) {
 
 static json_t *choose(const struct process *process, int64_t until_ns, GHashTable *keys,
                       uint64_t *cuts) {
-    struct choice *choice = choice_new(process);
+    struct retention *retention = retention_new(process);
     struct cursor *cursor = cursor_new(process->call_streams, ORDER_OF_EFFECT);
     for (const struct call *call; (call = next_before(cursor, until_ns));) {
-        choice_follow(choice, call);
+        retention_follow(retention, call);
         cuts[call->stream->index] = call->number + call->size - 1;
     }
-    json_t *tallies = choice_finish(choice, keys);
+    json_t *tallies = retention_finish(retention, keys);
     cursor_free(cursor);
-    choice_free(choice);
+    retention_free(retention);
     return tallies;
 }
 
@@ -40,20 +41,20 @@ static bool is_chosen(GHashTable *keys, const struct call *root) {
 }
 
 static void keep(struct kept_file *file, struct state *state, const struct call *call) {
-    state_replay(state, call);
+    state_follow_unchecked(state, call);
     kept_add_call(file, call);
 }
 
 static void write_calls(struct kept_file *file, const struct process *process, int64_t until_ns,
                         GHashTable *keys) {
-    struct state *state = state_new(process);
+    struct state *state = state_new(process, HISTORY_NONE);
     struct cursor *cursor = cursor_new(process->call_streams, ORDER_OF_EFFECT);
     // The call that chose each stream's device, until another of its calls is kept.
     const struct call **selections = g_new0(const struct call *, process->streams->len);
     for (const struct call *call; (call = next_before(cursor, until_ns));) {
         const struct call **selection = &selections[call->stream->index];
         bool selects = call_succeeded(call) && call_has_clause(call, CLAUSE_SELECTS);
-        bool is_kept = is_chosen(keys, call) || call_undoes(state, call);
+        bool is_kept = is_chosen(keys, call) || state_is_undone_by(state, call);
         if (is_kept && *selection && !selects)
             keep(file, state, *selection);
         if (is_kept || selects)

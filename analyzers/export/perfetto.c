@@ -255,7 +255,7 @@ static void write_memory(struct exporter *exporter, const struct state *state, u
 }
 
 static void write_calls(struct exporter *exporter, const struct state *end) {
-    struct state *state = state_new(end->process);
+    struct state *state = state_new(end->process, HISTORY_NONE);
     struct cursor *cursor = cursor_new(end->process->call_streams, ORDER_OF_EFFECT);
     uint64_t shown[MAX_DEVICES] = {0};
     uint64_t shown_total = 0;
@@ -322,7 +322,7 @@ static void write_finding(struct exporter *exporter, const struct finding *findi
     begin_event(exporter, INSTANT, track(exporter, OF_FINDINGS, 0, "findings"),
                 finding_marked_ns(finding));
     pb_text(exporter->out, EVENT_NAME,
-            text_format("%s[%s]", severity_name(finding->severity), finding->rule));
+            text_format("%s[%s]", severity_name(finding->severity), rules[finding->rule].id));
     add_text(exporter, "summary", text_safe(finding->summary));
     GString *evidence = g_string_new(NULL);
     FOR_EACH (const char, line, finding->evidence)

@@ -1,6 +1,5 @@
-#include "analyzers/model/checks.h"
-
 #include "analyzers/model/tensors.h"
+#include "analyzers/model/tracker.h"
 
 #include <inttypes.h>
 
@@ -8,6 +7,14 @@
 #define WRAPPED_SIZE ((value_t)1 << 62)
 
 enum { MAX_BUFFERS = 64 };
+
+struct check_context {
+    struct checks *checks;
+    const struct objects *objects;
+    const struct memory *memory;
+    const struct call *call;
+    int device; // the only one whose memory kernels can reach; -1 if that is not known
+};
 
 void violation_free(void *data) {
     struct violation *violation = data;
@@ -23,13 +30,14 @@ struct violation *violation_copy(const struct violation *violation) {
     return copy;
 }
 
-void checks_init(struct checks *checks) {
-    *checks = (struct checks){g_hash_table_new(hash_number, NULL),
-                              g_ptr_array_new_with_free_func(violation_free), g_ptr_array_new(),
-                              g_hash_table_new(hash_number, NULL)};
+static void init(struct state *state) {
+    state->checks = (struct checks){g_hash_table_new(hash_number, NULL),
+                                    g_ptr_array_new_with_free_func(violation_free),
+                                    g_ptr_array_new(), g_hash_table_new(hash_number, NULL)};
 }
 
-void checks_clear(struct checks *checks) {
+static void clear(struct state *state) {
+    struct checks *checks = &state->checks;
     g_hash_table_unref(checks->by_site);
     g_ptr_array_unref(checks->violations);
     g_ptr_array_unref(checks->of_call);
@@ -197,7 +205,7 @@ static void check_stream(const struct check_context *context, const struct claus
                                   .released = stream->destroyed});
 }
 
-void check_call(const struct check_context *context) {
+static void check_call(const struct check_context *context) {
     const struct call *call = context->call;
     if (call->status && !call_failed(call))
         return;
@@ -244,7 +252,7 @@ static void check_parameters(const struct check_context *context, const struct l
     }
 }
 
-void check_launch(const struct check_context *context, const struct launch *launch) {
+static void check_launch(const struct check_context *context, const struct launch *launch) {
     uint64_t frees = context->memory->frees;
     if (!frees && context->device < 0)
         return;
@@ -258,3 +266,56 @@ void check_launch(const struct check_context *context, const struct launch *laun
     if (context->checks->of_call->len == before)
         g_hash_table_insert(context->checks->graph_verified, launch->nodes, KEY(frees));
 }
+
+static inline struct check_context context_of(const struct step *step) {
+    struct state *state = step->state;
+    bool is_confined = state->process->devices->len > 1 && !state->contexts.has_peer_access;
+    return (struct check_context){&state->checks, state->objects, &state->memory, step->root,
+                                  is_confined ? current_device(step) : -1};
+}
+
+static void begin(struct step *step) {
+    struct check_context context = context_of(step);
+    context.checks->of_call->len = 0;
+    if (step->state->is_checked)
+        check_call(&context);
+}
+
+// A library's kernels are its own business, and its arguments have been checked.
+static void follow(struct step *step, const struct call *call) {
+    (void)call;
+    const struct launch *launch = g_steal_pointer(&step->state->streams.latest);
+    struct check_context context = context_of(step);
+    if (launch && step->state->is_checked && call_is_core(step->root))
+        check_launch(&context, launch);
+}
+
+static void forget(struct state *state, const struct call *call) {
+    (void)call;
+    g_hash_table_remove_all(state->checks.graph_verified);
+}
+
+static uint64_t key_of(const void *data) {
+    const struct violation *violation = data;
+    return key_of_call(violation->call) * 1021 + g_str_hash(violation->subject);
+}
+
+static void save(const struct state *state, json_t *saved) {
+    FOR_EACH (const struct violation, each, state->checks.violations)
+        save_row(saved, "violations", row_save(key_of(each), each, SAVED(violation)));
+}
+
+static void load(struct state *state, const json_t *saved) {
+    load_rows(saved, "violations", state->checks.violations, key_of, SAVED(violation));
+}
+
+const struct tracker check_tracker = {
+    .init = init,
+    .clear = clear,
+    .begin = begin,
+    .clauses = CLAUSES(LAUNCHES) | CLAUSES(REPLAYS),
+    .follow = follow,
+    .forget = forget,
+    .save = save,
+    .load = load,
+};

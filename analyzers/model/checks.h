@@ -41,21 +41,5 @@ struct checks {
     GHashTable *graph_verified; // the count of frees when each graph's nodes were last checked
 };
 
-struct check_context {
-    struct checks *checks;
-    const struct objects *objects;
-    const struct memory *memory;
-    const struct call *call;
-    int device; // the only one whose memory kernels can reach; -1 if that is not known
-};
-
-void checks_init(struct checks *checks);
-void checks_clear(struct checks *checks);
-
-// Checks a top-level call, before the model follows it.
-void check_call(const struct check_context *context);
-// Checks the pointers among the parameters of a kernel, or of a graph's kernels.
-void check_launch(const struct check_context *context, const struct launch *launch);
-
 struct violation *violation_copy(const struct violation *violation);
 void violation_free(void *data);

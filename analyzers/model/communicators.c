@@ -1,15 +1,13 @@
-#include "analyzers/model/communicators.h"
+#include "analyzers/model/tracker.h"
 
-#include "tracer/read/each.h"
-
-void communicators_init(struct communicators *communicators) {
-    *communicators = (struct communicators){g_ptr_array_new_with_free_func(g_free),
-                                            g_hash_table_new(hash_number, NULL)};
+static void init(struct state *state) {
+    state->communicators = (struct communicators){g_ptr_array_new_with_free_func(g_free),
+                                                  g_hash_table_new(hash_number, NULL)};
 }
 
-void communicators_clear(struct communicators *communicators) {
-    g_ptr_array_unref(communicators->all);
-    g_hash_table_unref(communicators->by_handle);
+static void clear(struct state *state) {
+    g_ptr_array_unref(state->communicators.all);
+    g_hash_table_unref(state->communicators.by_handle);
 }
 
 static void begin_collective(struct communicator *communicator, const struct call *call) {
@@ -62,19 +60,21 @@ static void create(struct communicators *communicators, const struct call *call,
         g_hash_table_insert(communicators->by_handle, KEY(handle), made);
 }
 
-void communicators_follow(struct communicators *communicators, const struct call *call,
-                          const struct clause *clause) {
-    // One that was refused was never queued, and no other rank saw it.
-    if (call_failed(call) && clause->kind == CLAUSE_COLLECTIVE)
+// The call need not have returned. One that was refused was never queued, and no other rank saw it.
+static void follow(struct step *step, const struct call *call) {
+    struct communicators *communicators = &step->state->communicators;
+    if (call->parent)
         return;
-    if (clause->kind == CLAUSE_COMMUNICATES) {
-        create(communicators, call, clause);
-        return;
-    }
+    const struct clause *collective =
+        call_failed(call) ? NULL : call_clause(call, CLAUSE_COLLECTIVE);
     struct communicator *communicator =
-        g_hash_table_lookup(communicators->by_handle, KEY(operand_word(NULL, call, clause, 0)));
+        collective ? g_hash_table_lookup(communicators->by_handle,
+                                         KEY(operand_word(NULL, call, collective, 0)))
+                   : NULL;
     if (communicator)
         begin_collective(communicator, call);
+    if (call_has_clause(call, CLAUSE_COMMUNICATES))
+        create(communicators, call, call_clause(call, CLAUSE_COMMUNICATES));
 }
 
 const struct collective *communicator_from(const struct communicator *communicator,
@@ -87,9 +87,39 @@ const struct collective *communicator_from(const struct communicator *communicat
     return found;
 }
 
-void communicator_renumber(struct communicator *communicator, uint64_t old_count) {
-    struct call_mark latest = communicator->recent[old_count % RECENT_COLLECTIVES].call;
-    memset(communicator->recent, 0, sizeof communicator->recent);
-    communicator->recent[communicator->count % RECENT_COLLECTIVES] =
-        (struct collective){communicator->count, latest};
+static uint64_t key_of(const void *communicator) {
+    return key_of_mark(&((const struct communicator *)communicator)->created);
 }
+
+static void keep(const struct state *state, GHashTable *keys) {
+    FOR_EACH (const struct communicator, each, state->communicators.all)
+        keys_add_mark(keys, &each->created);
+}
+
+static void save(const struct state *state, json_t *saved) {
+    FOR_EACH (const struct communicator, each, state->communicators.all)
+        save_row(saved, "communicators", row_save(key_of(each), each, SAVED(communicator)));
+}
+
+// Of the kept collectives, only the latest one's number is known.
+static void load(struct state *state, const json_t *saved) {
+    load_rows(saved, "communicators", state->communicators.all, key_of, SAVED(communicator));
+    FOR_EACH (struct communicator, each, state->communicators.all) {
+        struct collective latest = {0};
+        for (size_t i = 0; i < RECENT_COLLECTIVES; i++)
+            latest = each->recent[i].number > latest.number ? each->recent[i] : latest;
+        memset(each->recent, 0, sizeof each->recent);
+        each->recent[each->count % RECENT_COLLECTIVES] =
+            (struct collective){each->count, latest.call};
+    }
+}
+
+const struct tracker communicator_tracker = {
+    .init = init,
+    .clear = clear,
+    .clauses = CLAUSES(COMMUNICATES) | CLAUSES(COLLECTIVE),
+    .follow = follow,
+    .keep = keep,
+    .save = save,
+    .load = load,
+};

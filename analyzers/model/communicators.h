@@ -23,14 +23,6 @@ struct communicators {
     GHashTable *by_handle;
 };
 
-void communicators_init(struct communicators *communicators);
-void communicators_clear(struct communicators *communicators);
-// Follows a `communicates` or `collective` clause of a top-level call, which need not have
-// returned.
-void communicators_follow(struct communicators *communicators, const struct call *call,
-                          const struct clause *clause);
 // The earliest known collective from this one on, or NULL.
 const struct collective *communicator_from(const struct communicator *communicator,
                                            uint64_t number);
-// Its count has been corrected from this one, and only its latest collective's number is known.
-void communicator_renumber(struct communicator *communicator, uint64_t old_count);

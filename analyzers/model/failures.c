@@ -1,12 +1,6 @@
-#include "analyzers/model/failures.h"
-
+#include "analyzers/model/outcomes.h"
 #include "analyzers/model/tensors.h"
 #include "tracer/api/status.h"
-
-const struct call *state_keep(struct state *state, const struct call *call) {
-    g_ptr_array_add(state->kept, call_keep(call));
-    return state->kept->pdata[state->kept->len - 1];
-}
 
 static void replace(const struct call **place, const struct call *kept) {
     call_release(*place);
@@ -40,7 +34,7 @@ GPtrArray *descriptors_of(const struct state *state, const struct call *call) {
 
 static void drop_holders(struct state *state, struct failure *failure) {
     if (failure->memory.holders)
-        g_queue_unlink(&state->with_holders, &failure->among_with_holders);
+        g_queue_unlink(&state->failures.with_holders, &failure->among_with_holders);
     g_clear_pointer(&failure->memory.holders, g_array_unref);
 }
 
@@ -55,17 +49,18 @@ static void clear_details(struct failure *failure) {
     g_clear_pointer(&failure->memory.holders, g_array_unref);
 }
 
-void failure_free(void *failure) {
+static void free_failure(void *failure) {
     clear_details(failure);
     g_free(failure);
 }
 
-void fault_clear(struct fault *fault) {
+static void clear_fault(struct fault *fault) {
     GPtrArray *arrays[] = {fault->descriptors, fault->launches, fault->violations};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_clear_pointer(&arrays[i], g_ptr_array_unref);
     g_clear_pointer(&fault->pointers, g_array_unref);
     call_release(fault->failed_allocation);
+    call_release(fault->call);
 }
 
 // Copying all holders at every failure would cost their product. So the copying keeps pace with the
@@ -73,13 +68,13 @@ void fault_clear(struct fault *fault) {
 static void snapshot_holders(struct state *state, struct failure *failure) {
     enum { COPIES_A_CALL = 16, MOST_COPIES = 1 << 18, LEAST_SNAPSHOTS = 16 };
     uint64_t count = g_hash_table_size(state->memory.holders.all);
-    if (state->holders_copied > MOST_COPIES + COPIES_A_CALL * state->calls)
+    if (state->failures.holders_copied > MOST_COPIES + COPIES_A_CALL * state->calls)
         return;
-    state->holders_copied += count;
+    state->failures.holders_copied += count;
     failure->memory.holders = memory_holders(&state->memory);
-    g_queue_push_tail_link(&state->with_holders, &failure->among_with_holders);
-    while (state->with_holders.length > MAX(MOST_COPIES / (count + 1), LEAST_SNAPSHOTS))
-        drop_holders(state, state->with_holders.head->data);
+    g_queue_push_tail_link(&state->failures.with_holders, &failure->among_with_holders);
+    while (state->failures.with_holders.length > MAX(MOST_COPIES / (count + 1), LEAST_SNAPSHOTS))
+        drop_holders(state, state->failures.with_holders.head->data);
 }
 
 static void snapshot_memory(struct state *state, struct failure *failure) {
@@ -100,7 +95,7 @@ static void snapshot_memory(struct state *state, struct failure *failure) {
     snapshot->held = state->memory.device_bytes[snapshot->device];
     if (ran_out || snapshot->free < snapshot->total / 2) {
         snapshot_holders(state, failure);
-        snapshot->asked_nvml = call_acquire(state->asked_nvml);
+        snapshot->asked_nvml = call_acquire(state->failures.asked_nvml);
     }
 }
 
@@ -136,16 +131,16 @@ static void find_earlier_calls(struct state *state, const struct thread_state *t
         const struct object *object = object_used(state, call, clause);
         if (object && object->failed_setter && !failure->upstream && !call_clause(call, CLAUSE_SET))
             failure->upstream = call_acquire(object->failed_setter);
-        if (object && object->created.stream && object->place != thread->place &&
+        if (object && object->created.stream && object->context != thread->context &&
             object->created.tid == call->tid) {
-            failure->other_place = object->created;
-            failure->other_place_subject = clause->subject;
+            failure->other_context = object->created;
+            failure->other_context_subject = clause->subject;
         }
     }
     FOR_EACH (const struct violation, violation, failure->violations)
         if (violation->kind == VIOLATION_UNKNOWN && !violation->address && !failure->upstream)
-            failure->upstream = call_acquire(thread->failed_allocation);
-    FOR_EACH (struct capture, capture, state->streams.captures) {
+            failure->upstream = call_acquire(thread->failures.failed_allocation);
+    FOR_EACH (struct graph_capture, capture, state->streams.captures) {
         bool is_offence = false;
         FOR_EACH_CALL (each, call)
             is_offence |= call_is_core(each) && each->status >= STATUS_CAPTURE_FIRST &&
@@ -155,14 +150,6 @@ static void find_earlier_calls(struct state *state, const struct thread_state *t
         failure->capture = capture->begun;
         replace(&failure->capture_offender, call_acquire(capture->offender));
     }
-}
-
-static uint64_t output_of(const struct state *state, const struct call *call) {
-    uint64_t output = 0;
-    FOR_EACH_CLAUSE (clause, call)
-        if (clause->kind == CLAUSE_DEVICE && clause->roles & ROLE_WRITTEN)
-            output = operand_word(state->objects, call, clause, 0);
-    return output;
 }
 
 static void describe(struct state *state, struct thread_state *thread, struct failure *failure,
@@ -177,7 +164,7 @@ static void describe(struct state *state, struct thread_state *thread, struct fa
         .violations = g_ptr_array_new_with_free_func(violation_free),
         .descriptors = descriptors_of(state, call),
         .output = output_of(state, call),
-        .work_before = thread->work,
+        .work_before = thread->failures.work,
     };
     FOR_EACH (const struct violation, violation, state->checks.of_call)
         g_ptr_array_add(failure->violations, violation_copy(violation));
@@ -191,50 +178,32 @@ static uint64_t site_of(const struct call *call) {
 }
 
 struct failure *failure_like(const struct state *state, const struct call *call) {
-    return g_hash_table_lookup(state->failures_by_site, KEY(site_of(call)));
-}
-
-// The same for a call that failed and for one from there that succeeds, which has less of a stack.
-static uint64_t entry_of(const struct call *call) {
-    return call->stack + ((uint64_t)call->index << 32);
-}
-
-static void await_outcome(struct state *state, struct thread_state *thread,
-                          struct failure *failure) {
-    pending_add(&thread->open_failures, failure, entry_of(failure->call));
-    thread->has_open_failures = true;
-    if (!call_is_work(failure->call))
-        return;
-    g_hash_table_add(thread->failed_work, failure);
-    pending_add(&state->unretried, failure, entry_of(failure->call));
-    if (failure->kernel)
-        pending_add(&state->unretried, failure, (uintptr_t)failure->kernel);
-    state->has_unretried = true;
+    return g_hash_table_lookup(state->failures.by_site, KEY(site_of(call)));
 }
 
 static void add_failure(struct state *state, struct thread_state *thread, const struct call *call) {
     struct failure *origin =
-        call_clause(call, CLAUSE_LAST_ERROR) ? thread->last_runtime_failure : NULL;
+        call_clause(call, CLAUSE_LAST_ERROR) ? thread->failures.last_of_runtime : NULL;
     if (origin && origin->call->status != call->status)
         origin = NULL;
-    if (origin && origin->work_before == thread->work) {
+    if (origin && origin->work_before == thread->failures.work) {
         origin->was_noticed = true;
         return;
     }
     struct failure *failure = failure_like(state, call);
     if (!failure) {
         failure = g_new0(struct failure, 1);
-        g_hash_table_insert(state->failures_by_site, KEY(site_of(call)), failure);
-        g_ptr_array_add(state->failures, failure);
+        g_hash_table_insert(state->failures.by_site, KEY(site_of(call)), failure);
+        g_ptr_array_add(state->failures.all, failure);
     }
     describe(state, thread, failure, call);
     failure->origin = origin;
-    failure->work_since_origin = origin ? thread->work - origin->work_before : 0;
-    await_outcome(state, thread, failure);
+    failure->work_since_origin = origin ? thread->failures.work - origin->work_before : 0;
+    outcome_await(state, thread, failure);
     if (call->function->library == API_RUNTIME && !call_clause(call, CLAUSE_LAST_ERROR))
-        thread->last_runtime_failure = failure;
+        thread->failures.last_of_runtime = failure;
     if (call_clause(call, CLAUSE_ALLOCATES) && call->function->flags & FUNCTION_ALLOCATES)
-        replace(&thread->failed_allocation, call_acquire(failure->call));
+        replace(&thread->failures.failed_allocation, call_acquire(failure->call));
 }
 
 static void note_pointers(struct fault *fault, const struct memory *memory,
@@ -251,16 +220,16 @@ static void note_pointers(struct fault *fault, const struct memory *memory,
 
 static void add_fault(struct state *state, const struct thread_state *thread,
                       const struct call *call, unsigned inner) {
-    struct fault *fault = &state->fault;
+    struct fault *fault = &state->failures.fault;
     *fault = (struct fault){
-        .call = state_keep(state, call),
+        .call = call_keep(call),
         .inner = inner,
         .descriptors = descriptors_of(state, call),
         .launches = streams_unfinished(&state->streams),
         .violations = g_ptr_array_new_with_free_func(violation_free),
         .pointers = g_array_new(FALSE, FALSE, sizeof(struct allocation)),
         .last_wait = state->streams.last_wait,
-        .failed_allocation = call_acquire(thread->failed_allocation),
+        .failed_allocation = call_acquire(thread->failures.failed_allocation),
     };
     FOR_EACH (const struct launch, launch, fault->launches)
         note_pointers(fault, &state->memory, launch);
@@ -281,126 +250,133 @@ static bool note_inner_failures(struct state *state, const struct thread_state *
         if (!each->status)
             continue;
         if (call_note(each, NOTE_PROCESSES, &note))
-            replace(&state->asked_nvml, call_keep(call));
-        if (!state->failed_init && each->function->hook == HOOK_INIT)
-            state->failed_init = state_keep(state, call) + (each - call);
+            replace(&state->failures.asked_nvml, call_keep(call));
+        if (!state->failures.failed_init && call_has_clause(each, CLAUSE_INITIALISES))
+            state->failures.failed_init = call_keep(call) + (each - call);
         if (!status_is_device_fault(each->function->library, each->status) ||
             call_note_within(call, NOTE_INJECTED, &note))
             continue;
         has_fault = true;
-        if (!state->fault.call)
+        if (!state->failures.fault.call)
             add_fault(state, thread, call, (unsigned)(each - call));
     }
     return has_fault;
 }
 
-void failures_before(struct state *state, struct thread_state *thread, const struct call *call) {
-    bool had_fault = state->fault.call != NULL;
+static void add_failures(struct state *state, struct thread_state *thread,
+                         const struct call *call) {
+    bool had_fault = state->failures.fault.call != NULL;
     bool shows_fault = note_inner_failures(state, thread, call);
     if (!call->result) {
         struct failure *unfinished = g_new0(struct failure, 1);
         describe(state, thread, unfinished, call);
-        g_ptr_array_add(state->unfinished, unfinished);
+        g_ptr_array_add(state->failures.unfinished, unfinished);
     } else if (call_failed(call) && (had_fault || shows_fault)) {
-        state->fault.later_failures += had_fault;
+        state->failures.fault.later_failures += had_fault;
     } else if (call_failed(call)) {
         add_failure(state, thread, call);
     }
 }
 
-// The same kernel, the same call site, or a fallback that at once writes the same output.
-static bool is_retry(const struct state *state, const struct thread_state *thread,
-                     const struct failure *failure, const struct call *call,
-                     const struct kernel *kernel) {
-    if (failure->kernel && kernel && failure->kernel == kernel)
-        return true;
-    if (failure->output && failure->work_before + 1 == thread->work && !call_is_core(call) &&
-        failure->output == output_of(state, call))
-        return true;
-    return failure->call->index == call->index && failure->call->stack == call->stack;
+static void review(struct step *step) {
+    if (!step->is_flawless)
+        add_failures(step->state, step->thread, step->root);
 }
 
-// `candidates` is a set, or NULL.
-static void settle_retries(struct state *state, const struct thread_state *thread,
-                           GHashTable *candidates, const struct call *call,
-                           const struct kernel *kernel) {
-    if (!candidates)
-        return;
-    FOR_EACH_VALUE (struct failure, failure, candidates)
-        if (is_retry(state, thread, failure, call, kernel) &&
-            g_hash_table_remove(state->unretried.all, failure))
-            failure->was_retried = true;
+static void end(struct step *step) {
+    if (call_succeeded(step->root))
+        outcomes_settle(step->state, step->thread, step->root, step->launched);
 }
 
-static void settle_work(struct state *state, const struct thread_state *thread,
-                        const struct call *call, const struct kernel *kernel) {
-    g_autoptr(GHashTable) from_there = pending_take(&state->unretried, entry_of(call));
-    g_autoptr(GHashTable) of_kernel = pending_take(&state->unretried, (uintptr_t)kernel);
-    settle_retries(state, thread, from_there, call, kernel);
-    settle_retries(state, thread, of_kernel, call, kernel);
-    settle_retries(state, thread, thread->failed_work, call, kernel);
-    state->has_unretried = pending_has_any(&state->unretried);
+static void init(struct state *state) {
+    state->failures.all = g_ptr_array_new_with_free_func(free_failure);
+    state->failures.by_site = g_hash_table_new(hash_number, NULL);
+    state->failures.unfinished = g_ptr_array_new_with_free_func(free_failure);
+    pending_init(&state->failures.unretried);
 }
 
-// Work and allocations overtake all of a thread's failures, and another call only its own.
-static void settle_open(struct thread_state *thread, const struct call *call) {
-    bool allocates = call->function->flags & FUNCTION_ALLOCATES;
-    bool overtakes_all = call_is_work(call) || allocates;
-    struct pending *open = &thread->open_failures;
-    g_autoptr(GHashTable) overtaken = overtakes_all ? g_hash_table_ref(open->all)
-                                      : call->stack ? pending_take(open, entry_of(call))
-                                                    : NULL;
-    if (!overtaken)
-        return;
-    FOR_EACH_VALUE (struct failure, failure, overtaken) {
-        if (!overtakes_all && !g_hash_table_remove(open->all, failure))
+static void clear(struct state *state) {
+    struct failures *failures = &state->failures;
+    g_ptr_array_unref(failures->all);
+    g_hash_table_unref(failures->by_site);
+    g_ptr_array_unref(failures->unfinished);
+    pending_clear(&failures->unretried);
+    call_release(failures->asked_nvml);
+    call_release(failures->failed_init ? call_root(failures->failed_init) : NULL);
+    clear_fault(&failures->fault);
+}
+
+static void forget(struct state *state, const struct call *call) {
+    (void)call;
+    failures_lose_outcomes(state);
+}
+
+static void keep(const struct state *state, GHashTable *keys) {
+    const struct fault *fault = &state->failures.fault;
+    FOR_EACH (const struct failure, failure, state->failures.all) {
+        keys_add_call(keys, failure->upstream);
+        keys_add_call(keys, failure->load);
+        keys_add_call(keys, failure->memory.asked_nvml);
+        keys_add_call(keys, failure->capture_offender);
+        keys_add_mark(keys, &failure->capture);
+    }
+    keys_add_call(keys, state->failures.asked_nvml);
+    keys_add_call(keys, fault->call);
+    for (unsigned i = 0; fault->call && i < fault->pointers->len; i++)
+        keys_add_allocation(keys, &g_array_index(fault->pointers, struct allocation, i));
+}
+
+static uint64_t key_of(const void *failure) {
+    return key_of_call(((const struct failure *)failure)->call);
+}
+
+static void save(const struct state *state, json_t *saved) {
+    json_t *held_at = json_object();
+    FOR_EACH (const struct failure, failure, state->failures.all) {
+        g_autofree char *name = g_strdup_printf("%" G_GUINT64_FORMAT, key_of(failure));
+        save_row(saved, "failures", row_save(key_of(failure), failure, SAVED(failure)));
+        for (unsigned i = 0; failure->memory.holders && i < failure->memory.holders->len; i++) {
+            const struct holder *holder = &g_array_index(failure->memory.holders, struct holder, i);
+            save_row(held_at, name, row_save(key_of_holder(holder), holder, SAVED(holder)));
+        }
+    }
+    json_object_set_new(saved, "held_at", held_at);
+}
+
+static void load_holders(struct failure *failure, const json_t *held_at, GHashTable *holders) {
+    g_autofree char *name = g_strdup_printf("%" G_GUINT64_FORMAT, key_of(failure));
+    const json_t *rows = json_object_get(held_at, name);
+    g_array_set_size(failure->memory.holders, 0);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const struct holder *now =
+            g_hash_table_lookup(holders, KEY(row_key(json_array_get(rows, i))));
+        if (!now)
             continue;
-        failure->was_overtaken = true;
-        failure->was_retried |= failure->call->index == call->index &&
-                                (allocates || (call->stack && call->stack == failure->call->stack));
+        struct holder then = *now;
+        row_load(json_array_get(rows, i), &then, SAVED(holder));
+        g_array_append_val(failure->memory.holders, then);
     }
-    if (overtakes_all)
-        pending_empty(open);
-    if (call_is_work(call))
-        g_hash_table_remove_all(thread->failed_work);
-    thread->has_open_failures = pending_has_any(open) || g_hash_table_size(thread->failed_work);
 }
 
-void failures_after_success(struct state *state, struct thread_state *thread,
-                            const struct call *call, const struct kernel *kernel) {
-    bool allocates = call->function->flags & FUNCTION_ALLOCATES;
-    if (call_is_work(call)) {
-        thread->work++;
-        state->last_work = call_mark(call);
-        if (G_UNLIKELY(state->has_unretried))
-            settle_work(state, thread, call, kernel);
-    }
-    if (G_UNLIKELY(thread->has_open_failures))
-        settle_open(thread, call);
-    // A later allocation from the same place makes up for the one that failed.
-    if (allocates && thread->failed_allocation && call->stack == thread->failed_allocation->stack)
-        replace(&thread->failed_allocation, NULL);
+static void load(struct state *state, const json_t *saved) {
+    g_autoptr(GHashTable) holders = g_hash_table_new(hash_number, NULL);
+    FOR_EACH_VALUE (struct holder, holder, state->memory.holders.all)
+        g_hash_table_insert(holders, KEY(key_of_holder(holder)), holder);
+    FOR_EACH (struct failure, failure, state->failures.all)
+        if (failure->memory.holders)
+            load_holders(failure, json_object_get(saved, "held_at"), holders);
+    load_rows(saved, "failures", state->failures.all, key_of, SAVED(failure));
+    outcomes_close_settled(state);
 }
 
-bool failures_await(const struct state *state, const struct call *call) {
-    const struct thread_state *thread = g_hash_table_lookup(state->threads, KEY(call->tid));
-    bool allocates = call->function->flags & FUNCTION_ALLOCATES;
-    if (thread && allocates && thread->failed_allocation &&
-        call->stack == thread->failed_allocation->stack)
-        return true;
-    // A stale error is one with work after it.
-    return thread && (call_is_work(call) || allocates) &&
-           (pending_has_any(&thread->open_failures) ||
-            (call_is_work(call) && thread->last_runtime_failure &&
-             thread->last_runtime_failure->work_before == thread->work));
-}
-
-void failures_close_settled(struct state *state) {
-    FOR_EACH_VALUE (const struct failure, failure, state->unretried.all)
-        if (failure->was_retried || failure->outcome_is_lost)
-            g_hash_table_iter_remove(&failure_at);
-    FOR_EACH_VALUE (struct thread_state, thread, state->threads)
-        FOR_EACH_VALUE (const struct failure, failure, thread->open_failures.all)
-            if (failure->was_overtaken || failure->outcome_is_lost)
-                g_hash_table_iter_remove(&failure_at);
-}
+const struct tracker failure_tracker = {
+    .init = init,
+    .clear = clear,
+    .review = review,
+    .end = end,
+    .forget = forget,
+    .keep = keep,
+    .is_undone_by = outcomes_await,
+    .save = save,
+    .load = load,
+};

@@ -1,4 +1,4 @@
-#include "analyzers/model/kernels.h"
+#include "analyzers/model/tracker.h"
 
 #include <libiberty/demangle.h>
 
@@ -7,6 +7,7 @@ void kernels_init(struct kernels *kernels) {
     kernels->modules = g_hash_table_new_full(hash_number, NULL, NULL, (GDestroyNotify)call_release);
     kernels->all = g_ptr_array_new_with_free_func(g_free);
     kernels->names = g_string_chunk_new(4096);
+    kernels->symbols = g_hash_table_new(hash_number, NULL);
 }
 
 void kernels_clear(struct kernels *kernels) {
@@ -14,6 +15,7 @@ void kernels_clear(struct kernels *kernels) {
     g_hash_table_unref(kernels->modules);
     g_ptr_array_unref(kernels->all);
     g_string_chunk_free(kernels->names);
+    g_hash_table_unref(kernels->symbols);
 }
 
 // The kernel that has this handle; a new one if there is none, or if it had another name.
@@ -29,12 +31,6 @@ static struct kernel *kernel_for(struct kernels *kernels, uint64_t handle, const
     return kernel;
 }
 
-void kernels_load(struct kernels *kernels, const struct objects *objects, const struct call *call,
-                  const struct clause *clause) {
-    g_hash_table_insert(kernels->modules, KEY(operand_word(objects, call, clause, 0)),
-                        call_keep(call_root(call)));
-}
-
 const struct call *kernels_find_load(const struct kernels *kernels, uint64_t module) {
     const struct call *root = module ? g_hash_table_lookup(kernels->modules, KEY(module)) : NULL;
     const struct call *found = NULL;
@@ -48,17 +44,32 @@ const struct call *kernels_find_load(const struct kernels *kernels, uint64_t mod
     return found;
 }
 
-void kernels_name(struct kernels *kernels, const struct objects *objects, const struct call *call,
-                  const struct clause *clause) {
-    uint64_t handle = operand_word(objects, call, clause, 0);
-    uint64_t other = operand_word(objects, call, clause, 1);
+static void add_name(struct kernels *kernels, const struct call *call,
+                     const struct clause *clause) {
+    uint64_t handle = operand_word(NULL, call, clause, 0);
+    uint64_t other = operand_word(NULL, call, clause, 1);
     if (!other)
         kernel_for(kernels, handle, call_text(call, "name"))->module =
-            operand_word(objects, call, clause, 2);
+            operand_word(NULL, call, clause, 2);
     else if (call->function->library == API_RUNTIME)
         kernel_for(kernels, handle, NULL)->host_function = other;
     else if (index_find(&kernels->by_handle, handle) != kernel_for(kernels, other, NULL))
         index_set(&kernels->by_handle, handle, kernel_for(kernels, other, NULL));
+}
+
+void kernels_follow(struct kernels *kernels, const struct call *call) {
+    if (!call_succeeded(call))
+        return;
+    FOR_PART (clause, call, PART_EFFECTS) {
+        if (clause->kind == CLAUSE_NAMES)
+            add_name(kernels, call, clause);
+        else if (clause->kind == CLAUSE_LOADS)
+            g_hash_table_insert(kernels->modules, KEY(operand_word(NULL, call, clause, 0)),
+                                call_keep(call_root(call)));
+        else if (clause->kind == CLAUSE_REGISTERS)
+            g_hash_table_insert(kernels->symbols, KEY(operand_word(NULL, call, clause, 0)),
+                                KEY(operand_word(NULL, call, clause, 1)));
+    }
 }
 
 static bool ends_with_word(const char *text, const char *word) {
@@ -106,3 +117,22 @@ const struct kernel *kernels_of_launch(struct kernels *kernels, const struct cal
     }
     return kernel;
 }
+
+static void init(struct state *state) {
+    kernels_init(&state->kernels);
+}
+
+static void clear(struct state *state) {
+    kernels_clear(&state->kernels);
+}
+
+static void follow(struct step *step, const struct call *call) {
+    kernels_follow(&step->state->kernels, call);
+}
+
+const struct tracker kernel_tracker = {
+    .init = init,
+    .clear = clear,
+    .clauses = CLAUSES(LOADS) | CLAUSES(NAMES) | CLAUSES(REGISTERS),
+    .follow = follow,
+};

@@ -21,16 +21,14 @@ struct kernels {
     GHashTable *modules; // the top-level call that loaded each
     GPtrArray *all;      // handles are reused, but launches keep pointing at their kernels
     GStringChunk *names;
+    GHashTable *symbols; // the size of each device variable, by its host address
 };
 
 void kernels_init(struct kernels *kernels);
 void kernels_clear(struct kernels *kernels);
 
-// Follow the clauses of these names, in a call that succeeded.
-void kernels_load(struct kernels *kernels, const struct objects *objects, const struct call *call,
-                  const struct clause *clause);
-void kernels_name(struct kernels *kernels, const struct objects *objects, const struct call *call,
-                  const struct clause *clause);
+// Follows what a call loads and names.
+void kernels_follow(struct kernels *kernels, const struct call *call);
 
 // The kernel of a launch, with what the launch's notes add.
 const struct kernel *kernels_of_launch(struct kernels *kernels, const struct call *call,

@@ -1,17 +1,18 @@
-#include "analyzers/model/memory.h"
-
 #include "analyzers/model/ranges.h"
+#include "analyzers/model/tracker.h"
 
-void memory_init(struct memory *memory) {
-    *memory = (struct memory){
-        .ranges = ranges_new(),
-        .by_handle = g_hash_table_new_full(hash_number, NULL, NULL, g_free),
-    };
+static void init(struct state *state) {
+    struct memory *memory = &state->memory;
+    for (int level = 0; level < LEVEL_COUNT; level++)
+        memory->ranges[level] = ranges_new();
+    memory->by_handle = g_hash_table_new_full(hash_number, NULL, NULL, g_free);
     index_init(&memory->holders, g_free);
 }
 
-void memory_clear(struct memory *memory) {
-    ranges_free(memory->ranges);
+static void clear(struct state *state) {
+    struct memory *memory = &state->memory;
+    for (int level = 0; level < LEVEL_COUNT; level++)
+        ranges_free(memory->ranges[level]);
     g_hash_table_unref(memory->by_handle);
     g_hash_table_unref(memory->holders.all);
 }
@@ -26,27 +27,34 @@ static void note_peak(const struct memory *memory, struct holder *holder) {
 }
 
 const struct allocation *memory_find(const struct memory *memory, uint64_t address) {
-    return ranges_find(memory->ranges, address);
+    const struct allocation *block = ranges_find(memory->ranges[LEVEL_BLOCK], address);
+    return block && !block->freed.stream ? block
+                                         : ranges_find(memory->ranges[LEVEL_ALLOCATION], address);
 }
 
 static struct allocation *held_at(const struct memory *memory, uint64_t address) {
-    struct allocation *found = ranges_find(memory->ranges, address);
+    struct allocation *found = ranges_find(memory->ranges[LEVEL_ALLOCATION], address);
     return found && !found->freed.stream ? found : NULL;
 }
 
-bool memory_holds_any(const struct memory *memory, uint64_t address, uint64_t size) {
+static bool holds_any(struct ranges *ranges, uint64_t address, uint64_t size) {
     const struct allocation *found;
     for (uint64_t last = address + MAX(size, 1) - 1;
-         address && last >= address && (found = ranges_last(memory->ranges, address, last));
+         address && last >= address && (found = ranges_last(ranges, address, last));
          last = found->address - 1)
         if (!found->freed.stream)
             return true;
-    return g_hash_table_contains(memory->by_handle, KEY(address));
+    return false;
 }
 
-void memory_forget(struct memory *memory) {
-    ranges_free(memory->ranges);
-    memory->ranges = ranges_new();
+// The holders stay, empty.
+static void forget(struct state *state, const struct call *call) {
+    (void)call;
+    struct memory *memory = &state->memory;
+    for (int level = 0; level < LEVEL_COUNT; level++) {
+        ranges_free(memory->ranges[level]);
+        memory->ranges[level] = ranges_new();
+    }
     g_hash_table_remove_all(memory->by_handle);
     FOR_EACH_VALUE (struct holder, holder, memory->holders.all) {
         note_peak(memory, holder);
@@ -98,22 +106,22 @@ static void release_handle(struct memory *memory, uint64_t handle, bool by_mappi
     }
 }
 
-static void release(struct memory *memory, struct allocation *allocation, const struct call *call) {
-    account(memory, allocation, -1);
-    if (allocation->backing)
-        release_handle(memory, allocation->backing, true);
-    allocation->freed = call_mark(call_root(call));
-    memory->frees++;
-    ranges_retire(memory->ranges, allocation);
-}
-
-static void release_range(struct memory *memory, uint64_t address, uint64_t size,
-                          const struct call *call) {
+// And the blocks within them.
+static void release_range(struct memory *memory, enum range_level level, uint64_t address,
+                          uint64_t size, const struct call *call) {
     for (uint64_t last = address + MAX(size, 1) - 1;;) {
-        struct allocation *old = ranges_last(memory->ranges, address, last);
+        struct allocation *old = ranges_last(memory->ranges[level], address, last);
         uint64_t start = old ? old->address : address;
-        if (old && !old->freed.stream)
-            release(memory, old, call);
+        if (old && !old->freed.stream) {
+            if (level == LEVEL_ALLOCATION)
+                release_range(memory, LEVEL_BLOCK, old->address, old->size, call);
+            account(memory, old, -1);
+            if (old->backing)
+                release_handle(memory, old->backing, true);
+            old->freed = call_mark(call_root(call));
+            memory->frees++;
+            ranges_retire(memory->ranges[level], old);
+        }
         if (start <= address)
             return;
         last = start - 1;
@@ -138,7 +146,7 @@ static struct holder *holder_for(struct memory *memory, const struct call *call,
 }
 
 static void note_pattern(struct holder *holder, const struct allocation *allocation,
-                         struct activity activity) {
+                         const struct streams *streams) {
     bool is_repeat = false;
     for (size_t i = 0; i < RECENT_SIZES; i++)
         is_repeat |= holder->recent_sizes[i] == allocation->size;
@@ -147,15 +155,15 @@ static void note_pattern(struct holder *holder, const struct allocation *allocat
     if (holder->last_call == allocation->made.number)
         return;
     holder->calls++;
-    holder->after_launch += activity.launches != holder->launches_seen;
-    holder->after_wait += activity.waits != holder->waits_seen;
+    holder->after_launch += streams->launch_count != holder->launches_seen;
+    holder->after_wait += streams->wait_count != holder->waits_seen;
     holder->last_call = allocation->made.number;
-    holder->launches_seen = activity.launches;
-    holder->waits_seen = activity.waits;
+    holder->launches_seen = streams->launch_count;
+    holder->waits_seen = streams->wait_count;
 }
 
-static void place(struct memory *memory, const struct allocation *made, const struct call *call,
-                  bool is_handle) {
+static void add(struct memory *memory, const struct allocation *made, const struct call *call,
+                bool is_handle) {
     struct allocation *old;
     if (is_handle) {
         if ((old = g_hash_table_lookup(memory->by_handle, KEY(made->address))))
@@ -164,30 +172,33 @@ static void place(struct memory *memory, const struct allocation *made, const st
         return;
     }
     // Whatever lay here went with its module, graph or context.
-    release_range(memory, made->address, made->size, call);
-    ranges_add(memory->ranges, made);
+    bool is_inside =
+        made->kind == MEMORY_MAPPED && !made->backing && held_at(memory, made->address);
+    enum range_level level = made->kind == MEMORY_RESERVED ? LEVEL_RESERVATION
+                             : is_inside                   ? LEVEL_BLOCK
+                                                           : LEVEL_ALLOCATION;
+    release_range(memory, level, made->address, made->size, call);
+    ranges_add(memory->ranges[level], made);
     if (made->backing && (old = g_hash_table_lookup(memory->by_handle, KEY(made->backing))))
         old->mappings++;
 }
 
-void memory_allocate(struct memory *memory, const struct objects *objects, const struct call *call,
-                     const struct clause *clause, struct activity activity) {
+static void allocate(struct memory *memory, const struct call *call, const struct clause *clause,
+                     const struct streams *streams) {
     struct allocation made = {
-        .kind = (enum memory_kind)operand_word(objects, call, clause, 0),
-        .address = operand_word(objects, call, clause, 1),
-        .size = operand_word(objects, call, clause, 2),
-        .backing = operand_word(objects, call, clause, 4),
+        .kind = (enum memory_kind)operand_word(NULL, call, clause, 0),
+        .address = operand_word(NULL, call, clause, 1),
+        .size = operand_word(NULL, call, clause, 2),
+        .backing = operand_word(NULL, call, clause, 4),
         .made = call_mark(call_root(call)),
     };
-    if (!made.address || made.address + made.size < made.address ||
-        (made.kind == MEMORY_MAPPED && !made.backing && held_at(memory, made.address)))
+    if (!made.address || made.address + made.size < made.address)
         return;
     made.holder = holder_for(memory, call, made.kind);
-    bool is_handle =
-        made.kind == MEMORY_ARRAY || made.kind == MEMORY_RESERVED || clause->roles & ROLE_HANDLE;
-    place(memory, &made, call, is_handle);
+    bool is_handle = made.kind == MEMORY_ARRAY || clause->roles & ROLE_HANDLE;
+    add(memory, &made, call, is_handle);
     account(memory, &made, 1);
-    note_pattern(made.holder, &made, activity);
+    note_pattern(made.holder, &made, streams);
     if (memory->total_bytes > memory->peak_bytes) {
         memory->peak_bytes = memory->total_bytes;
         memory->peak = made.made;
@@ -195,27 +206,28 @@ void memory_allocate(struct memory *memory, const struct objects *objects, const
     }
 }
 
-void memory_free(struct memory *memory, const struct objects *objects, const struct call *call,
-                 const struct clause *clause) {
-    enum memory_kind kind = (enum memory_kind)operand_word(objects, call, clause, 0);
-    uint64_t address = operand_word(objects, call, clause, 1);
-    uint64_t size = operand_word(objects, call, clause, 2);
-    if (kind == MEMORY_ARRAY || kind == MEMORY_RESERVED || kind == MEMORY_PHYSICAL) {
+static void release(struct memory *memory, const struct call *call, const struct clause *clause) {
+    enum memory_kind kind = (enum memory_kind)operand_word(NULL, call, clause, 0);
+    uint64_t address = operand_word(NULL, call, clause, 1);
+    uint64_t size = operand_word(NULL, call, clause, 2);
+    if (kind == MEMORY_ARRAY || kind == MEMORY_PHYSICAL) {
         release_handle(memory, address, false);
         return;
     }
     if (address)
-        release_range(memory, address, size, call);
+        release_range(memory, kind == MEMORY_RESERVED ? LEVEL_RESERVATION : LEVEL_ALLOCATION,
+                      address, size, call);
 }
 
-void memory_reset(struct memory *memory, const struct call *call, int device) {
+static void reset(struct memory *memory, const struct call *call, int device) {
     struct allocation *allocation;
-    for (uint64_t last = UINT64_MAX; (allocation = ranges_last(memory->ranges, 1, last));) {
+    for (uint64_t last = UINT64_MAX;
+         (allocation = ranges_last(memory->ranges[LEVEL_ALLOCATION], 1, last));) {
         last = allocation->address - 1;
         // Pools and virtual memory belong to no context.
         if (!allocation->freed.stream && allocation->holder->device == device &&
             allocation->kind != MEMORY_POOLED && !allocation->backing)
-            release(memory, allocation, call);
+            release_range(memory, LEVEL_ALLOCATION, allocation->address, 1, call);
     }
 }
 
@@ -248,3 +260,81 @@ GArray *memory_holders(const struct memory *memory) {
 GArray *memory_holders_at_peak(const struct memory *memory) {
     return list_holders(memory, true);
 }
+
+static void follow(struct step *step, const struct call *call) {
+    struct memory *memory = &step->state->memory;
+    if (!call_succeeded(call))
+        return;
+    FOR_PART (clause, call, PART_EFFECTS) {
+        if (clause->kind == CLAUSE_ALLOCATES && !is_repeated_outside(call, clause->kind))
+            allocate(memory, call, clause, &step->state->streams);
+        else if (clause->kind == CLAUSE_FREES && !is_repeated_outside(call, clause->kind))
+            release(memory, call, clause);
+        else if (clause->kind == CLAUSE_RESETS && device_reset_by(step, call) >= 0)
+            reset(memory, call, device_reset_by(step, call));
+    }
+}
+
+void keys_add_allocation(GHashTable *keys, const struct allocation *allocation) {
+    if (allocation) {
+        keys_add_mark(keys, &allocation->made);
+        keys_add_mark(keys, &allocation->freed);
+    }
+}
+
+static void keep(const struct state *state, GHashTable *keys) {
+    const struct memory *memory = &state->memory;
+    const struct allocation *allocation;
+    for (int level = 0; level < LEVEL_COUNT; level++)
+        for (uint64_t last = UINT64_MAX; (allocation = ranges_last(memory->ranges[level], 1, last));
+             last = allocation->address - 1)
+            keys_add_allocation(keys, allocation);
+    FOR_EACH_VALUE (const struct allocation, by_handle, memory->by_handle)
+        keys_add_allocation(keys, by_handle);
+    FOR_EACH_VALUE (const struct holder, holder, memory->holders.all)
+        keys_add_mark(keys, &holder->site);
+    keys_add_mark(keys, &memory->peak);
+}
+
+static bool is_undone_by(const struct state *state, const struct call *call) {
+    const struct clause *clause =
+        call_clause(call, call_has_clause(call, CLAUSE_FREES) ? CLAUSE_FREES : CLAUSE_ALLOCATES);
+    if (!clause || !call_succeeded(call))
+        return false;
+    bool is_reserved = operand(NULL, call, clause, 0) == MEMORY_RESERVED;
+    uint64_t address = operand_word(NULL, call, clause, 1);
+    return holds_any(state->memory.ranges[is_reserved ? LEVEL_RESERVATION : LEVEL_ALLOCATION],
+                     address, operand_word(NULL, call, clause, 2)) ||
+           g_hash_table_contains(state->memory.by_handle, KEY(address));
+}
+
+// One call can begin a holder of each kind on each device.
+uint64_t key_of_holder(const void *data) {
+    const struct holder *holder = data;
+    return key_of_mark(&holder->site) * 1021 + (uint64_t)holder->device * 8 + holder->kind;
+}
+
+static void save(const struct state *state, json_t *saved) {
+    FOR_EACH_VALUE (const struct holder, holder, state->memory.holders.all)
+        save_row(saved, "holders", row_save(key_of_holder(holder), holder, SAVED(holder)));
+}
+
+static void load(struct state *state, const json_t *saved) {
+    g_autoptr(GPtrArray) holders = g_ptr_array_new();
+    FOR_EACH_VALUE (struct holder, holder, state->memory.holders.all)
+        g_ptr_array_add(holders, holder);
+    load_rows(saved, "holders", holders, key_of_holder, SAVED(holder));
+    state->memory.peak = state->memory.kept_peak;
+}
+
+const struct tracker memory_tracker = {
+    .init = init,
+    .clear = clear,
+    .clauses = CLAUSES(ALLOCATES) | CLAUSES(FREES) | CLAUSES(RESETS),
+    .follow = follow,
+    .forget = forget,
+    .keep = keep,
+    .is_undone_by = is_undone_by,
+    .save = save,
+    .load = load,
+};

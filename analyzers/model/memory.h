@@ -36,36 +36,19 @@ struct allocation {
     bool is_released;
 };
 
-// How much work the process has done, for telling a pile from a set made at start-up.
-struct activity {
-    uint64_t launches, waits;
-};
+// A range of one level lies within one of the level before it, if that has any there.
+enum range_level { LEVEL_RESERVATION, LEVEL_ALLOCATION, LEVEL_BLOCK, LEVEL_COUNT };
 
 struct memory {
-    struct ranges *ranges;
-    GHashTable *by_handle; // those that are not addresses that calls can use
+    struct ranges *ranges[LEVEL_COUNT];
+    GHashTable *by_handle; // those that have no addresses
     struct index holders;
     uint64_t device_bytes[MAX_DEVICES], total_bytes, peak_bytes;
-    struct call_mark peak;
+    struct call_mark peak, kept_peak; // the second is among the calls that --max-size kept
     uint64_t peaks, frees;
 };
 
-void memory_init(struct memory *memory);
-void memory_clear(struct memory *memory);
-
-// Follow a call that succeeded.
-void memory_allocate(struct memory *memory, const struct objects *objects, const struct call *call,
-                     const struct clause *clause, struct activity activity);
-void memory_free(struct memory *memory, const struct objects *objects, const struct call *call,
-                 const struct clause *clause);
-void memory_reset(struct memory *memory, const struct call *call, int device);
-
-// No allocation is known any more; their holders stay, empty.
-void memory_forget(struct memory *memory);
-
-// Whether any of these addresses, or a handle of this value, is held.
-bool memory_holds_any(const struct memory *memory, uint64_t address, uint64_t size);
-// The allocation that holds the address, or that held it until lately; or NULL.
+// The innermost allocation that holds the address, or that held it until lately; or NULL.
 const struct allocation *memory_find(const struct memory *memory, uint64_t address);
 // The bytes from the address to the end of its allocation, and of the mappings that adjoin it.
 uint64_t memory_room(const struct memory *memory, const struct allocation *allocation,
@@ -78,3 +61,6 @@ GArray *memory_holders_at_peak(const struct memory *memory);
 static inline bool is_on_device(enum memory_kind kind) {
     return kind != MEMORY_MAPPED && kind != MEMORY_RESERVED && kind != MEMORY_PINNED;
 }
+
+void keys_add_allocation(GHashTable *keys, const struct allocation *allocation);
+uint64_t key_of_holder(const void *data);

@@ -1,4 +1,5 @@
-#include "analyzers/model/numerics.h"
+#include "analyzers/model/tensors.h"
+#include "analyzers/model/tracker.h"
 
 // What each operand's scans found, as offsets that are past its end if there was nothing.
 static bool read_scans(const struct call *call, const struct operand *operand, uint64_t *before,
@@ -33,8 +34,8 @@ static bool may_come_from_elsewhere(const struct call *call, const struct operan
     return false;
 }
 
-bool call_made_non_finite(const struct objects *objects, const struct call *call,
-                          struct non_finite *found) {
+static bool made_non_finite(const struct objects *objects, const struct call *call,
+                            struct non_finite *found) {
     struct operand operands[MAX_OPERANDS];
     unsigned count = call_operands(objects, call, operands);
     const struct operand *made = NULL;
@@ -59,3 +60,70 @@ bool call_made_non_finite(const struct objects *objects, const struct call *call
     }
     return made && !may_come_from_elsewhere(call, operands, count, made);
 }
+
+static void review(struct step *step) {
+    const struct call *call = step->root;
+    struct non_finite *first = &step->state->numerics.non_finite;
+    if (!call_is_work(call) || call_is_core(call) || !step->state->is_checked || first->call ||
+        !call_note(call, NOTE_NON_FINITE, &(struct event){0}) ||
+        !made_non_finite(step->state->objects, call, first))
+        return;
+    first->call = call_keep(call);
+    first->descriptors = descriptors_of(step->state, call);
+}
+
+static void follow(struct step *step, const struct call *call) {
+    struct state *state = step->state;
+    if (call->parent || !state->is_checked || !call_succeeded(call) ||
+        !call_allows_tf32(state->objects, call))
+        return;
+    FOR_EACH (struct reduced_precision, known, state->numerics.reduced_precision) {
+        if (known->first->index == call->index) {
+            known->count++;
+            return;
+        }
+    }
+    struct reduced_precision found = {call_keep(call), descriptors_of(state, call), 1};
+    g_ptr_array_add(state->numerics.reduced_precision, g_memdup2(&found, sizeof found));
+}
+
+static void free_reduced_precision(void *data) {
+    struct reduced_precision *reduced = data;
+    call_release(reduced->first);
+    g_ptr_array_unref(reduced->descriptors);
+    g_free(reduced);
+}
+
+static void init(struct state *state) {
+    state->numerics.reduced_precision = g_ptr_array_new_with_free_func(free_reduced_precision);
+}
+
+static void clear(struct state *state) {
+    g_ptr_array_unref(state->numerics.reduced_precision);
+    call_release(state->numerics.non_finite.call);
+    g_clear_pointer(&state->numerics.non_finite.descriptors, g_ptr_array_unref);
+}
+
+static uint64_t key_of(const void *reduced) {
+    return key_of_call(((const struct reduced_precision *)reduced)->first);
+}
+
+static void save(const struct state *state, json_t *saved) {
+    FOR_EACH (const struct reduced_precision, each, state->numerics.reduced_precision)
+        save_row(saved, "precision", row_save(key_of(each), each, SAVED(reduced_precision)));
+}
+
+static void load(struct state *state, const json_t *saved) {
+    load_rows(saved, "precision", state->numerics.reduced_precision, key_of,
+              SAVED(reduced_precision));
+}
+
+const struct tracker numerics_tracker = {
+    .init = init,
+    .clear = clear,
+    .clauses = CLAUSES(TF32) | CLAUSES(BACKEND),
+    .follow = follow,
+    .review = review,
+    .save = save,
+    .load = load,
+};

@@ -1,23 +1,17 @@
-#include "analyzers/model/objects.h"
-
-#include "analyzers/model/index.h"
 #include "analyzers/model/tensors.h"
+#include "analyzers/model/tracker.h"
+
+enum { MOST_DESTROYED_KEPT = 4096 };
 
 struct objects {
     struct index by_handle;
+    GPtrArray *changed;
 };
 
 struct well_known well_known;
 
-__attribute__((constructor)) static void find_well_known(void) {
-    well_known =
-        (struct well_known){object_kind_named("CUstream_st"), object_kind_named("CUevent_st"),
-                            object_kind_named("CUctx_st"),    object_kind_named("CUgraph_st"),
-                            property_named("device"),         property_named("factor_bytes")};
-}
-
-GHashTable *objects_all(const struct objects *objects) {
-    return objects->by_handle.all;
+static inline uint64_t object_key(int64_t kind, uint64_t handle) {
+    return handle ^ (uint64_t)kind << 55;
 }
 
 static inline void hold(const struct call **place, const struct call *kept) {
@@ -30,27 +24,29 @@ void object_forget_properties(struct object *object) {
     hold(&object->deferred, NULL);
 }
 
-static inline void clear(struct object *object) {
+static inline void empty(struct object *object) {
     object_forget_properties(object);
     hold(&object->setter, NULL);
     hold(&object->failed_setter, NULL);
     g_clear_pointer(&object->tensors, tensors_release);
+    g_clear_pointer(&object->history, history_release);
 }
 
 static void free_object(void *object) {
-    clear(object);
+    empty(object);
     g_free(((struct object *)object)->properties);
     g_free(object);
 }
 
 struct objects *objects_new(void) {
-    struct objects *objects = g_new(struct objects, 1);
+    struct objects *objects = g_new0(struct objects, 1);
     index_init(&objects->by_handle, free_object);
     return objects;
 }
 
 void objects_free(struct objects *objects) {
     g_hash_table_unref(objects->by_handle.all);
+    g_clear_pointer(&objects->changed, g_ptr_array_unref);
     g_free(objects);
 }
 
@@ -68,10 +64,28 @@ struct object *objects_of_clause(const struct objects *objects, const struct cal
     return objects_find(objects, clause->object_kind, operand_word(objects, call, clause, 0));
 }
 
-struct object *objects_create(struct objects *objects, int64_t kind, uint64_t handle) {
+GPtrArray *objects_changed(const struct objects *objects) {
+    return objects->changed;
+}
+
+static inline struct object *note_change(struct objects *objects, struct object *object) {
+    if (G_UNLIKELY(objects->changed) && object && !object->has_changed) {
+        object->has_changed = true;
+        g_ptr_array_add(objects->changed, object);
+    }
+    return object;
+}
+
+void objects_note_change(struct objects *objects, int64_t kind, uint64_t handle) {
+    if (objects->changed)
+        note_change(objects, objects_find(objects, kind, handle));
+}
+
+// In place of any that had this handle.
+static struct object *create(struct objects *objects, int64_t kind, uint64_t handle) {
     struct object *object = objects_find(objects, kind, handle);
     if (object) {
-        clear(object);
+        empty(object);
         object->created.stream = object->destroyed.stream = NULL;
         return object;
     }
@@ -130,9 +144,9 @@ static struct object *object_to_set(struct objects *objects, const struct call *
                                     const struct clause *clause) {
     uint64_t handle = operand_word(objects, call, clause, 0);
     struct object *object = objects_find(objects, clause->object_kind, handle);
-    return !object && handle && call_succeeded(call)
-               ? objects_create(objects, clause->object_kind, handle)
-               : object;
+    if (!object && handle && call_succeeded(call))
+        object = create(objects, clause->object_kind, handle);
+    return note_change(objects, object);
 }
 
 static void apply_setting(struct objects *objects, struct object *object, const struct call *call,
@@ -170,51 +184,65 @@ static void apply_settings(struct objects *objects, const struct call *call) {
         hold(&object->setter, defers ? call_acquire(object->deferred) : call_keep(call));
 }
 
-void objects_apply(struct objects *objects, const struct call *call, uint64_t place) {
+static void destroy(struct object *object, const struct call *call) {
+    empty(object);
+    object->destroyed = call_mark(call);
+}
+
+// A reset destroys the device's streams and events, and the handles that had any.
+static void reset(struct objects *objects, const struct call *call, uint64_t context) {
+    FOR_EACH_VALUE (struct object, object, objects->by_handle.all)
+        if (contract_object_kinds[object->kind].ends_at_reset && object->context == context &&
+            !object->destroyed.stream)
+            destroy(object, call);
+}
+
+static void follow(struct step *step, const struct call *call) {
+    struct objects *objects = step->state->objects;
+    if (is_repeated_outside(call, CLAUSE_CREATES) || is_repeated_outside(call, CLAUSE_DESTROYS))
+        return;
     FOR_PART (clause, call, PART_EFFECTS) {
+        if (clause->kind == CLAUSE_RESETS && device_reset_by(step, call) >= 0)
+            reset(objects, call, step->thread->context);
         if ((clause->kind != CLAUSE_CREATES && clause->kind != CLAUSE_DESTROYS) ||
             !call_succeeded(call))
             continue;
         uint64_t handle = operand_word(objects, call, clause, 0);
         struct object *object;
         if (clause->kind == CLAUSE_CREATES && handle) {
-            object = objects_create(objects, clause->object_kind, handle);
+            object = note_change(objects, create(objects, clause->object_kind, handle));
             object->created = call_mark(call);
-            object->place = place;
+            object->context = step->thread->context;
         } else if ((object = objects_find(objects, clause->object_kind, handle))) {
-            clear(object);
-            object->destroyed = call_mark(call);
+            destroy(object, call);
         }
     }
     if (call_has_clause(call, CLAUSE_SET))
         apply_settings(objects, call);
+    if (G_UNLIKELY(objects->changed) && call_has_clause(call, CLAUSE_CONFIGURES))
+        note_change(objects,
+                    objects_of_clause(objects, call, call_clause(call, CLAUSE_CONFIGURES)));
 }
 
-void objects_reset(struct objects *objects, const struct call *call, uint64_t place) {
-    static const char *const kinds[] = {"CUstream_st", "CUevent_st",    "CUgraphExec_st",
-                                        "CUmod_st",    "cublasContext", "cudnnContext"};
-    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
-        int64_t kind = object_kind_named(kinds[i]);
-        FOR_EACH_VALUE (struct object, object, objects->by_handle.all)
-            if (object->kind == kind && object->place == place && !object->destroyed.stream)
-                object->destroyed = call_mark(call);
-    }
-}
-
-static int64_t index_of(const char *const *names, const char *name) {
-    int64_t index = 0;
-    while (names[index] && strcmp(names[index], name) != 0)
-        index++;
-    g_assert(names[index]);
-    return index;
-}
-
-int64_t object_kind_named(const char *name) {
-    return index_of(contract_object_kinds, name);
+static int64_t object_kind_named(const char *name) {
+    int64_t kind = 0;
+    while (strcmp(contract_object_kinds[kind].name, name) != 0)
+        kind++;
+    return kind;
 }
 
 int64_t property_named(const char *name) {
-    return -1 - index_of(contract_properties, name);
+    int64_t index = 0;
+    while (strcmp(contract_properties[index], name) != 0)
+        index++;
+    return -1 - index;
+}
+
+__attribute__((constructor)) static void find_well_known(void) {
+    well_known =
+        (struct well_known){object_kind_named("CUstream_st"), object_kind_named("CUevent_st"),
+                            object_kind_named("CUctx_st"),    object_kind_named("CUgraph_st"),
+                            property_named("device"),         property_named("factor_bytes")};
 }
 
 void objects_size_factors(const struct objects *objects, const struct call *call) {
@@ -237,3 +265,70 @@ void objects_follow_factors(struct objects *objects, const struct call *call) {
         if (constant_key(clause) == well_known.factor_bytes)
             apply_setting(objects, object_to_set(objects, call, clause), call, clause);
 }
+
+static void init(struct state *state) {
+    state->objects = objects_new();
+    state->objects->changed = state->histories.use ? g_ptr_array_new() : NULL;
+}
+
+static void clear(struct state *state) {
+    objects_free(state->objects);
+}
+
+static void begin(struct step *step) {
+    objects_size_factors(step->state->objects, step->root);
+}
+
+// A descriptor that cannot be finalised is described all the same.
+static void review(struct step *step) {
+    if (call_has_clause(step->root, CLAUSE_BACKEND))
+        backend_apply(step->state->objects, step->root, call_clause(step->root, CLAUSE_BACKEND));
+}
+
+static void forget(struct state *state, const struct call *call) {
+    (void)call;
+    objects_forget_all(state->objects);
+}
+
+static int compare_ends(const void *a, const void *b) {
+    return COMPARE((*(struct object **)b)->destroyed.time_ns,
+                   (*(struct object **)a)->destroyed.time_ns);
+}
+
+static void keep(const struct state *state, GHashTable *keys) {
+    g_autoptr(GPtrArray) destroyed = g_ptr_array_new();
+    g_autoptr(GPtrArray) histories = g_ptr_array_new();
+    FOR_EACH_VALUE (struct object, object, state->objects->by_handle.all) {
+        if (object->destroyed.stream)
+            g_ptr_array_add(destroyed, object);
+        else if (object->history)
+            g_ptr_array_add(histories, object->history);
+    }
+    histories_keep(histories, keys);
+    g_ptr_array_sort(destroyed, compare_ends);
+    for (unsigned i = 0; i < MIN(destroyed->len, MOST_DESTROYED_KEPT); i++) {
+        keys_add_mark(keys, &((struct object *)destroyed->pdata[i])->created);
+        keys_add_mark(keys, &((struct object *)destroyed->pdata[i])->destroyed);
+    }
+}
+
+static bool is_undone_by(const struct state *state, const struct call *call) {
+    const struct clause *clause =
+        call_clause(call, call_has_clause(call, CLAUSE_CREATES) ? CLAUSE_CREATES : CLAUSE_DESTROYS);
+    const struct object *object =
+        clause && call_succeeded(call) ? objects_of_clause(state->objects, call, clause) : NULL;
+    return object && object->created.stream && !object->destroyed.stream;
+}
+
+const struct tracker object_tracker = {
+    .init = init,
+    .clear = clear,
+    .begin = begin,
+    .clauses =
+        CLAUSES(CREATES) | CLAUSES(DESTROYS) | CLAUSES(SET) | CLAUSES(CONFIGURES) | CLAUSES(RESETS),
+    .follow = follow,
+    .review = review,
+    .forget = forget,
+    .keep = keep,
+    .is_undone_by = is_undone_by,
+};

@@ -12,36 +12,30 @@ struct object {
     int64_t kind;
     uint64_t handle;
     struct call_mark created, destroyed; // `destroyed` is empty while it exists
-    uint64_t place;                      // the device or context that was current at its creation
+    uint64_t context;                    // the device or context that was current at its creation
     struct property *properties;
     unsigned property_count, property_capacity;
     const struct call *deferred;      // has the properties that are not among those; or NULL
     const struct call *setter;        // the last call that gave it several properties, or NULL
     const struct call *failed_setter; // if the last attempt to set it failed
     struct tensors *tensors;          // of a cuDNN backend descriptor, or NULL
+    struct history *history;          // or NULL
+    bool has_changed;                 // in the call being followed
 };
 
 struct objects *objects_new(void);
 void objects_free(struct objects *objects);
 void objects_forget_all(struct objects *objects);
 
-static inline uint64_t object_key(int64_t kind, uint64_t handle) {
-    return handle ^ (uint64_t)kind << 55;
-}
-
-// By object_key.
-GHashTable *objects_all(const struct objects *objects);
 struct object *objects_find(const struct objects *objects, int64_t kind, uint64_t handle);
 // The one that the clause's first operand names, or NULL.
 struct object *objects_of_clause(const struct objects *objects, const struct call *call,
                                  const struct clause *clause);
-// A new object, in place of any that had this handle.
-struct object *objects_create(struct objects *objects, int64_t kind, uint64_t handle);
 
-// Follows the clauses that create, destroy and set objects.
-void objects_apply(struct objects *objects, const struct call *call, uint64_t place);
-// The device was reset, which destroys its streams and events and the handles that had any.
-void objects_reset(struct objects *objects, const struct call *call, uint64_t place);
+// Those that the call being followed has made or changed, if the state keeps histories; or NULL.
+GPtrArray *objects_changed(const struct objects *objects);
+// For a change that another tracker follows.
+void objects_note_change(struct objects *objects, int64_t kind, uint64_t handle);
 
 // UNKNOWN unless the object exists and has the property.
 __attribute__((pure)) value_t objects_property(const struct objects *objects, int64_t kind,
@@ -57,8 +51,7 @@ extern struct well_known {
     int64_t device, factor_bytes;
 } well_known;
 
-// The kind of handle that points at this struct, and the key of an annotations' property.
-int64_t object_kind_named(const char *name);
+// The key of an annotations' property.
 int64_t property_named(const char *name);
 
 // Fills in the call's `factor_bytes`, if one of its descriptors decides that.

@@ -42,6 +42,8 @@ static uint64_t last_address(const struct allocation *allocation) {
 }
 
 struct allocation *ranges_last(struct ranges *ranges, uint64_t first, uint64_t last) {
+    if (!ranges->slabs->len)
+        return NULL;
     struct index_entry *recent = &ranges->recent[hash_number(KEY(first)) % RECENT];
     struct allocation *found = recent->key == first ? recent->value : NULL;
     if (found && found->address && found->address <= last && last <= last_address(found))

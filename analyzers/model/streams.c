@@ -1,12 +1,18 @@
-#include "analyzers/model/streams.h"
-
-#include "analyzers/model/objects.h"
+#include "analyzers/model/tracker.h"
 
 enum { LEGACY_STREAM = 1, PER_THREAD_STREAM = 2 };
 
 #define PER_THREAD_KEY (UINT64_C(1) << 63)
 #define DEFAULT_KEY (UINT64_C(1) << 62)
-#define PLACE_KEY (UINT64_C(1) << 61)
+#define CONTEXT_KEY (UINT64_C(1) << 61)
+
+// One clause of a call that is being followed.
+struct stream_call {
+    struct objects *objects;
+    const struct call *call;
+    const struct clause *clause;
+    uint64_t context;
+};
 
 // Where and when an event was recorded.
 struct mark {
@@ -21,14 +27,17 @@ static void free_launch(void *data) {
 }
 
 static void free_capture(void *data) {
-    struct capture *capture = data;
+    struct graph_capture *capture = data;
     g_ptr_array_unref(capture->nodes);
     call_release(capture->offender);
     g_free(capture);
 }
 
-void streams_init(struct streams *streams) {
+static void init(struct state *state) {
+    struct streams *streams = &state->streams;
     *streams = (struct streams){
+        .launch_count = streams->launch_count,
+        .wait_count = streams->wait_count,
         .finished_until = g_hash_table_new(hash_number, NULL),
         .capturing = g_hash_table_new(hash_number, NULL),
         .graphs = g_hash_table_new_full(hash_number, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
@@ -38,7 +47,8 @@ void streams_init(struct streams *streams) {
     index_init(&streams->events, g_free);
 }
 
-void streams_clear(struct streams *streams) {
+static void clear(struct state *state) {
+    struct streams *streams = &state->streams;
     GHashTable *tables[] = {streams->launches.all, streams->finished_until, streams->events.all,
                             streams->capturing, streams->graphs};
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
@@ -57,8 +67,8 @@ static uint64_t stream_key(const struct stream_call *at, unsigned index) {
         return stream;
     bool is_per_thread = stream == PER_THREAD_STREAM ||
                          (stream != LEGACY_STREAM && call_layout(at->call)->has_own_null_stream);
-    return is_per_thread ? PER_THREAD_KEY | (at->call->tid + (at->place << 22))
-                         : DEFAULT_KEY | at->place;
+    return is_per_thread ? PER_THREAD_KEY | (at->call->tid + (at->context << 22))
+                         : DEFAULT_KEY | at->context;
 }
 
 static int64_t finished_until(const struct streams *streams, uint64_t key) {
@@ -67,14 +77,14 @@ static int64_t finished_until(const struct streams *streams, uint64_t key) {
 
 static bool has_finished(const struct streams *streams, const struct launch *launch) {
     return launch->call.time_ns < finished_until(streams, launch->stream) ||
-           launch->call.time_ns < finished_until(streams, PLACE_KEY | launch->place);
+           launch->call.time_ns < finished_until(streams, CONTEXT_KEY | launch->context);
 }
 
 static void fill_launch(struct streams *streams, struct launch *launch,
                         const struct stream_call *at) {
     struct event note;
     launch->call = call_mark(call_root(at->call));
-    launch->place = at->place;
+    launch->context = at->context;
     launch->count++;
     if (!launch->kernel) {
         g_clear_pointer(&launch->nodes, g_ptr_array_unref);
@@ -94,10 +104,11 @@ static void fill_launch(struct streams *streams, struct launch *launch,
     }
 }
 
-const struct launch *streams_launch(struct streams *streams, const struct stream_call *at,
-                                    const struct kernel *kernel) {
+// Returns NULL if it was only captured.
+static const struct launch *add_launch(struct streams *streams, const struct stream_call *at,
+                                       const struct kernel *kernel) {
     uint64_t stream = stream_key(at, kernel ? 8 : 1);
-    struct capture *capture =
+    struct graph_capture *capture =
         streams->captures->len ? g_hash_table_lookup(streams->capturing, KEY(stream)) : NULL;
     uint64_t key = call_stack(at->call) + (kernel ? (uintptr_t)kernel : word(at, 0)) * 31 + stream;
     struct launch *launch = capture ? NULL : index_find(&streams->launches, key);
@@ -118,8 +129,9 @@ const struct launch *streams_launch(struct streams *streams, const struct stream
     return capture ? NULL : launch;
 }
 
-void streams_add_node(struct streams *streams, const struct stream_call *at,
-                      const struct kernel *kernel) {
+// `kernel` is NULL if what it runs is not known.
+static void add_node(struct streams *streams, const struct stream_call *at,
+                     const struct kernel *kernel) {
     GPtrArray *nodes = g_hash_table_lookup(streams->graphs, KEY(word(at, 8)));
     struct launch *node = g_new0(struct launch, 1);
     if (!nodes)
@@ -128,10 +140,11 @@ void streams_add_node(struct streams *streams, const struct stream_call *at,
     node->kernel = kernel;
     fill_launch(streams, node, at);
     g_ptr_array_add(nodes, node);
+    objects_note_change(at->objects, well_known.graph, word(at, 8));
 }
 
 static void apply_wait(struct streams *streams, const struct stream_call *at) {
-    struct mark until = {PLACE_KEY | at->place, call_time_ns(at->call)};
+    struct mark until = {CONTEXT_KEY | at->context, call_time_ns(at->call)};
     if (at->clause->object_kind == well_known.event) {
         const struct mark *mark = index_find(&streams->events, word(at, 0));
         if (!mark)
@@ -158,14 +171,14 @@ static void apply_mark(struct streams *streams, const struct stream_call *at) {
 // A stream that waits for a captured event joins the capture.
 static void apply_join(struct streams *streams, const struct stream_call *at) {
     const struct mark *mark = index_find(&streams->events, word(at, 1));
-    struct capture *capture =
+    struct graph_capture *capture =
         mark ? g_hash_table_lookup(streams->capturing, KEY(mark->stream)) : NULL;
     if (capture && mark->time_ns > capture->begun.time_ns)
         g_hash_table_insert(streams->capturing, KEY(stream_key(at, 0)), capture);
 }
 
 static void begin_capture(struct streams *streams, const struct stream_call *at) {
-    struct capture *capture = g_new0(struct capture, 1);
+    struct graph_capture *capture = g_new0(struct graph_capture, 1);
     capture->begun = call_mark(at->call);
     capture->origin = stream_key(at, 0);
     capture->nodes = g_ptr_array_new_with_free_func(free_launch);
@@ -179,7 +192,7 @@ static gboolean is_same(void *key, void *value, void *wanted) {
 }
 
 static void end_capture(struct streams *streams, const struct stream_call *at) {
-    struct capture *capture = g_hash_table_lookup(streams->capturing, KEY(stream_key(at, 0)));
+    struct graph_capture *capture = g_hash_table_lookup(streams->capturing, KEY(stream_key(at, 0)));
     if (!capture || capture->origin != stream_key(at, 0))
         return;
     // The graph may have got other nodes before or during the capture.
@@ -194,6 +207,7 @@ static void end_capture(struct streams *streams, const struct stream_call *at) {
 }
 
 static void instantiate(struct streams *streams, const struct stream_call *at) {
+    objects_note_change(at->objects, at->clause->object_kind, word(at, 0));
     GPtrArray *nodes = g_hash_table_lookup(streams->graphs, KEY(word(at, 1)));
     if (nodes)
         g_hash_table_insert(streams->graphs, KEY(word(at, 0)), g_ptr_array_ref(nodes));
@@ -201,7 +215,7 @@ static void instantiate(struct streams *streams, const struct stream_call *at) {
         g_hash_table_remove(streams->graphs, KEY(word(at, 0)));
 }
 
-void streams_apply(struct streams *streams, const struct stream_call *at) {
+static void apply_order(struct streams *streams, const struct stream_call *at) {
     enum clause_kind kind = at->clause->kind;
     if (kind == CLAUSE_CAPTURED)
         end_capture(streams, at); // A capture that failed is over too.
@@ -220,6 +234,63 @@ void streams_apply(struct streams *streams, const struct stream_call *at) {
     else if (kind == CLAUSE_DESTROYS && g_hash_table_size(streams->graphs))
         g_hash_table_remove(streams->graphs, KEY(word(at, 0)));
 }
+
+// The runtime's call and the driver's inside it are one launch, and the driver's has the notes.
+static bool is_repeated_inside(const struct call *call, enum clause_kind kind) {
+    FOR_EACH_CALL (inner, call)
+        if (inner != call && call_has_clause(inner, kind))
+            return true;
+    return false;
+}
+
+static void follow(struct step *step, const struct call *call) {
+    struct state *state = step->state;
+    struct streams *streams = &state->streams;
+    // With one GPU, all work is known to be on it.
+    uint64_t context = state->process->devices->len > 1 ? step->thread->context : 0;
+    FOR_PART (clause, call, PART_EFFECTS) {
+        struct stream_call at = {state->objects, call, clause, context};
+        bool launches = clause->kind == CLAUSE_LAUNCHES || clause->kind == CLAUSE_REPLAYS;
+        if (!call->parent && !launches)
+            apply_order(streams, &at);
+        if (!call_succeeded(call) || (launches && is_repeated_inside(call, clause->kind)))
+            continue;
+        bool has_kernel =
+            clause->kind == CLAUSE_LAUNCHES || (clause->kind == CLAUSE_NODE && clause->operands[0]);
+        const struct kernel *kernel =
+            has_kernel ? kernels_of_launch(&state->kernels, call, word(&at, 0)) : NULL;
+        streams->wait_count += clause->kind == CLAUSE_WAITS;
+        if (clause->kind == CLAUSE_NODE)
+            add_node(streams, &at, kernel);
+        if (launches) {
+            streams->latest = add_launch(streams, &at, kernel);
+            streams->launch_count++;
+            step->launched = kernel;
+        }
+    }
+}
+
+// Accepted calls from before cannot be blamed for a fault that comes now.
+static void forget(struct state *state, const struct call *call) {
+    clear(state);
+    init(state);
+    state->streams.last_wait_ns = call_time_ns(call);
+}
+
+static bool is_undone_by(const struct state *state, const struct call *call) {
+    return call_has_clause(call, CLAUSE_CAPTURED) && state->streams.captures->len;
+}
+
+const struct tracker stream_tracker = {
+    .init = init,
+    .clear = clear,
+    .clauses = CLAUSES(LAUNCHES) | CLAUSES(REPLAYS) | CLAUSES(NODE) | CLAUSES(CAPTURES) |
+               CLAUSES(CAPTURED) | CLAUSES(WAITS) | CLAUSES(MARKS) | CLAUSES(JOINS) |
+               CLAUSES(INSTANTIATES) | CLAUSES(DESTROYS),
+    .follow = follow,
+    .forget = forget,
+    .is_undone_by = is_undone_by,
+};
 
 static int compare_launches(const void *a, const void *b) {
     return COMPARE((*(struct launch **)a)->call.time_ns, (*(struct launch **)b)->call.time_ns);

@@ -133,8 +133,10 @@ static void note_tensor_cores(struct objects *objects, struct object *engine) {
     struct object *configuration =
         objects_find(objects, engine->kind, (uint64_t)object_get(engine, CONFIGURATION_OF_ENGINE));
     object_set(engine, USES_TENSOR_CORES, true);
-    if (configuration)
-        object_set(configuration, USES_TENSOR_CORES, true);
+    if (!configuration)
+        return;
+    object_set(configuration, USES_TENSOR_CORES, true);
+    objects_note_change(objects, configuration->kind, configuration->handle);
 }
 
 static void apply_attribute(struct objects *objects, struct object *object, const struct call *call,
@@ -150,6 +152,8 @@ static void apply_attribute(struct objects *objects, struct object *object, cons
             api_read_integer(values.bytes + i * values.type->size, values.type->size, true);
         struct object *part =
             are_descriptors ? objects_find(objects, object->kind, (uint64_t)value) : NULL;
+        if (part && values.capture->is_output)
+            objects_note_change(objects, part->kind, part->handle);
         if (part && part != object)
             relate(object, part, call, attribute, values.capture->is_output);
         else if (!are_descriptors && i < MAX_ELEMENTS)
@@ -168,6 +172,7 @@ void backend_apply(struct objects *objects, const struct call *call, const struc
     struct object *object = objects_of_clause(objects, call, clause);
     if (!object || clause->operands[2])
         return;
+    objects_note_change(objects, object->kind, object->handle);
     if (clause->operands[1] && call_succeeded(call))
         apply_attribute(objects, object, call, (int32_t)operand(objects, call, clause, 1));
     else if (!clause->operands[1] && count_of(object, TENSOR_DIMENSIONS))
@@ -213,9 +218,11 @@ static bool backend_uses_tf32(const struct objects *objects, const struct call *
     return true;
 }
 
-bool clause_allows_tf32(const struct objects *objects, const struct call *call,
-                        const struct clause *clause) {
-    return clause->kind == CLAUSE_TF32
-               ? clause_applies(objects, call, clause)
-               : clause->kind == CLAUSE_BACKEND && backend_uses_tf32(objects, call, clause);
+bool call_allows_tf32(const struct objects *objects, const struct call *call) {
+    FOR_PART (clause, call, PART_EFFECTS)
+        if (clause->kind == CLAUSE_TF32
+                ? clause_applies(objects, call, clause)
+                : clause->kind == CLAUSE_BACKEND && backend_uses_tf32(objects, call, clause))
+            return true;
+    return false;
 }

@@ -37,6 +37,5 @@ void backend_apply(struct objects *objects, const struct call *call, const struc
 unsigned backend_buffers(const struct objects *objects, const struct call *call,
                          const struct clause *clause, struct backend_buffer *buffers,
                          unsigned most);
-// Whether this clause, of a backend graph or of a legacy call, lets float32 work run in TF32.
-bool clause_allows_tf32(const struct objects *objects, const struct call *call,
-                        const struct clause *clause);
+// Whether it lets float32 work run in TF32.
+bool call_allows_tf32(const struct objects *objects, const struct call *call);

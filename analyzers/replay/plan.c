@@ -2,7 +2,7 @@
 
 #include "analyzers/model/tensors.h"
 #include "analyzers/replay/data.h"
-#include "analyzers/replay/history.h"
+
 #include "analyzers/rules/rules.h"
 #include "tracer/read/cursor.h"
 
@@ -17,7 +17,7 @@ struct planner {
     GHashTable *on_host;       // the addresses that a contract allows to be ordinary host memory
     GHashTable *buffer_of;     // one more than the index, by the allocation's address
     GHashTable *handle_of;     // likewise, by life
-    const struct step *step;
+    const struct act *step;
     const char *refusal;
 };
 
@@ -79,7 +79,7 @@ static struct value map_handle(struct planner *planner, uint64_t handle,
     const struct api *api = planner->plan->api;
     const char *name = api_string(api, argument->param->name);
     bool is_made = argument->is_output && call_has_clause(planner->step->call, CLAUSE_CREATES);
-    unsigned life = step_life(planner->step, handle);
+    unsigned life = act_life(planner->step, handle);
     if (is_stream_type(api, argument->type) ? !is_made : !handle && !is_made)
         return (struct value){0};
     if (!life && !is_made) {
@@ -295,8 +295,7 @@ static void note_precision(struct plan *plan, const struct objects *objects,
                            const struct call *call) {
     plan->was_without_tf32 =
         g_strcmp0(process_variable(call_process(call), "NVIDIA_TF32_OVERRIDE"), "0") == 0;
-    FOR_EACH_CLAUSE (clause, call)
-        plan->may_use_tf32 |= clause_allows_tf32(objects, call, clause);
+    plan->may_use_tf32 = call_allows_tf32(objects, call);
 }
 
 static void note_shortage(struct plan *plan, const struct call *call) {
@@ -317,13 +316,13 @@ static void clear_planned_call(void *planned) {
     g_array_unref(((struct planned_call *)planned)->arguments);
 }
 
-static struct plan *plan_call(struct state *state, const struct histories *histories,
-                              const GArray *images, const struct call *call, const char **refusal) {
+static struct plan *plan_call(struct state *state, const GArray *images, const struct call *call,
+                              const char **refusal) {
     struct plan *plan = g_new0(struct plan, 1);
     *plan = (struct plan){call_api(call), g_array_new(FALSE, FALSE, sizeof(struct planned_call)),
                           g_array_new(FALSE, FALSE, sizeof(struct buffer)),
                           g_array_new(FALSE, FALSE, sizeof(struct planned_handle)),
-                          .steps = histories_slice(histories, call)};
+                          .steps = history_slice(state, call)};
     plan->ranges = g_array_new(FALSE, FALSE, sizeof(struct range));
     plan->contents = g_array_new(FALSE, FALSE, sizeof(struct content));
     plan->launch = (struct planned_launch){
@@ -343,7 +342,7 @@ static struct plan *plan_call(struct state *state, const struct histories *histo
         NULL,      why_not(call) ? text_format("%s: %s", call_name(call), why_not(call)) : NULL};
     if (plan->steps->len > MAX_STEPS)
         planner.refusal = text_format("it depends on more than %s calls", text_count(MAX_STEPS));
-    FOR_EACH (const struct step, step, plan->steps)
+    FOR_EACH (const struct act, step, plan->steps)
         collect_needs(&planner, step->call);
     for (unsigned i = 0; !planner.refusal && i < plan->steps->len; i++) {
         planner.step = plan->steps->pdata[i];
@@ -384,14 +383,14 @@ struct plan *plan_make(struct trace *trace, unsigned stream, uint64_t number,
     if (stream > trace->streams->len)
         return NULL;
     const struct process *process = ((struct stream *)trace->streams->pdata[stream - 1])->process;
-    struct state *state = state_new(process);
-    struct histories *histories = histories_new();
+    struct state *state = state_new(process, HISTORY_OF_CALLS);
+
     struct cursor *cursor = cursor_new(process->call_streams, ORDER_OF_EFFECT);
     g_autoptr(GArray) images = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     const struct call *call;
     while ((call = cursor_next(cursor)) && !call_contains(call, stream, number)) {
         state_follow(state, call);
-        histories_follow(histories, call);
+
         collect_images(images, call);
     }
     // The runtime loads a kernel inside its first launch.
@@ -399,9 +398,9 @@ struct plan *plan_make(struct trace *trace, unsigned stream, uint64_t number,
         collect_images(images, call);
         objects_size_factors(state->objects, call);
     }
-    struct plan *plan = call ? plan_call(state, histories, images, call, refusal) : NULL;
+    struct plan *plan = call ? plan_call(state, images, call, refusal) : NULL;
     cursor_free(cursor);
-    histories_free(histories);
+
     state_free(state);
     return plan;
 }

@@ -1,8 +1,8 @@
 #include "analyzers/replay/reference.h"
 
+#include "analyzers/model/history.h"
 #include "analyzers/model/operands.h"
 #include "analyzers/model/tensors.h"
-#include "analyzers/replay/history.h"
 
 struct source {
     const struct objects *objects;
@@ -171,7 +171,7 @@ static struct reference of_legacy(struct source *source, enum reference_kind kin
 // The values of the slice's setting of an attribute.
 static const uint8_t *backend_setting(struct source *source, int attribute, size_t *size) {
     struct pointee values = {0};
-    FOR_EACH (const struct step, step, source->steps)
+    FOR_EACH (const struct act, step, source->steps)
         if (strcmp(call_name(step->call), "cudnnBackendSetAttribute") == 0 &&
             call_integer(step->call, 1) == attribute)
             call_pointee(step->call, 4, 0, &values);

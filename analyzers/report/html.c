@@ -50,9 +50,10 @@ static void write_finding(FILE *out, const struct finding *finding) {
     fprintf(out,
             "<article class=\"%s\"><h3><span class=\"rule\">%s: %s</span> %s</h3>\n<p "
             "class=\"where\">%s%s%s%s</p>\n",
-            severity_name(finding->severity), severity_name(finding->severity), finding->rule,
-            html_text(finding->summary, MOST_LETTERS), html_text(place ? place : "", NAME_LETTERS),
-            place ? " · " : "", html_text(text_process(finding->process), NAME_LETTERS),
+            severity_name(finding->severity), severity_name(finding->severity),
+            rules[finding->rule].id, html_text(finding->summary, MOST_LETTERS),
+            html_text(place ? place : "", NAME_LETTERS), place ? " · " : "",
+            html_text(text_process(finding->process), NAME_LETTERS),
             finding->count > 1 ? text_format(" · %s", text_plural(finding->count, "time")) : "");
     if (finding->call) {
         g_autoptr(GPtrArray) inner = inner_failures(finding->call);

@@ -131,7 +131,7 @@ void plot_write(FILE *out, const struct timeline *timeline, const struct finding
             "<path class=\"failure\" d=\"M%.1f 4V%d\"/><text class=\"failure\" x=\"%.1f\" y=\"15\" "
             "text-anchor=\"%s\">%s</text>\n",
             x, HEIGHT - BOTTOM, x + (2 * x > WIDTH ? -6 : 6), 2 * x > WIDTH ? "end" : "start",
-            failure->rule);
+            rules[failure->rule].id);
     fputs("</svg>\n<ul class=\"legend\">\n", out);
     for (guint i = 0; i < layers->len; i++) {
         const struct layer *layer = layers->pdata[i];

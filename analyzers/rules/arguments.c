@@ -33,25 +33,26 @@ static struct finding *broken_requirement(const struct violation *violation) {
         text_format("%s%s", relation_text(violation->clause), text_count(violation->bound));
     struct finding *finding;
     if (violation->clause->words.reason) {
-        finding = finding_of_call("bad-argument", call, "%s: %s", called_as(call),
+        finding = finding_of_call(RULE_BAD_ARGUMENT, call, "%s: %s", called_as(call),
                                   violation->clause->words.reason);
         finding->fix = "Correct the calls that set up these arguments; `cutrace show` lists them.";
     } else if (left->operation == OP_REMAINDER) {
         value_t unit = evaluate(NULL, call, left->b);
         finding = finding_of_call(
-            "bad-argument", call, "%s: %s must be a multiple of %s, and is off by %s",
+            RULE_BAD_ARGUMENT, call, "%s: %s must be a multiple of %s, and is off by %s",
             called_as(call), subject, text_count(unit), text_count(violation->value));
         finding->fix =
             text_format(violation->clause->roles & ROLE_ALIGNED ? "Align %s to %s."
                                                                 : "Make %s a multiple of %s.",
                         subject, text_count(unit));
     } else if (violation->kind == VIOLATION_LIMIT) {
-        finding = finding_of_call("size-overflow", call, "%s: %s is %s, and the API can express %s",
-                                  called_as(call), subject, text_count(violation->value), bound);
+        finding =
+            finding_of_call(RULE_SIZE_OVERFLOW, call, "%s: %s is %s, and the API can express %s",
+                            called_as(call), subject, text_count(violation->value), bound);
         finding->fix =
             "Split the tensor, for example by batch, so that each part is within the limit.";
     } else {
-        finding = finding_of_call("bad-argument", call, "%s: %s is %s, and must be %s",
+        finding = finding_of_call(RULE_BAD_ARGUMENT, call, "%s: %s is %s, and must be %s",
                                   called_as(call), subject, text_count(violation->value), bound);
         if (!g_ascii_isdigit(*basis))
             finding_add(finding, "%s is %s", text_count(violation->bound), basis);
@@ -73,7 +74,7 @@ static struct finding *out_of_bounds(const struct violation *violation) {
     bool has_wrapped =
         violation->value > UINT32_MAX && (uint32_t)(violation->value + offset) == allocation->size;
     struct finding *finding =
-        finding_of_call(has_wrapped ? "size-overflow" : "out-of-bounds", call,
+        finding_of_call(has_wrapped ? RULE_SIZE_OVERFLOW : RULE_OUT_OF_BOUNDS, call,
                         "%s: %s needs %s bytes, and has %s", called_as(call), violation->subject,
                         text_count(violation->value), text_count(violation->bound));
     finding_add(finding, "%s %s an allocation of %s bytes, made by %s", violation->subject,
@@ -108,7 +109,7 @@ static struct finding *used_after_free(const struct violation *violation) {
     bool is_again = call_clause(call, CLAUSE_FREES) || call_clause(call, CLAUSE_DESTROYS);
     const char *subject = subject_text(violation);
     struct finding *finding =
-        finding_of_call("use-after-free", call, "%s: %s %s", called_as(call), subject,
+        finding_of_call(RULE_USE_AFTER_FREE, call, "%s: %s %s", called_as(call), subject,
                         violation->kind == VIOLATION_DESTROYED ? "had already been destroyed"
                         : is_again                             ? "had already been freed"
                                    : "points into memory that had been freed");
@@ -131,7 +132,7 @@ static struct finding *wrong_side(const struct violation *violation) {
     const struct call *call = violation->call;
     bool is_pinned = violation->allocation.kind == MEMORY_PINNED;
     struct finding *finding = finding_of_call(
-        "wrong-memory", call, "%s: %s points at %s memory, where %s memory is needed",
+        RULE_WRONG_MEMORY, call, "%s: %s points at %s memory, where %s memory is needed",
         called_as(call), violation->subject, is_pinned ? "pinned host" : "device",
         is_pinned ? "device" : "host");
     finding_add(finding, "0x%" PRIx64 " came from %s", violation->address,
@@ -157,7 +158,7 @@ struct finding *finding_of_violation(const struct violation *violation) {
         finding = used_after_free(violation);
         break;
     case VIOLATION_WRAPPED:
-        finding = finding_of_call("size-overflow", call,
+        finding = finding_of_call(RULE_SIZE_OVERFLOW, call,
                                   "%s: the size for %s is %s bytes, which is %s as a signed number",
                                   called_as(call), violation->subject, text_count(violation->value),
                                   text_count((int64_t)violation->value));
@@ -172,14 +173,14 @@ struct finding *finding_of_violation(const struct violation *violation) {
         break;
     case VIOLATION_INTERIOR:
         finding = finding_of_call(
-            "bad-argument", call,
+            RULE_BAD_ARGUMENT, call,
             "%s: %s points %s bytes into an allocation, and must be its start", called_as(call),
             violation->subject, text_count(violation->address - violation->allocation.address));
         finding_add(finding, "the allocation came from %s", mark_text(&violation->made));
         finding->fix = "Free the pointer that the allocation returned.";
         break;
     case VIOLATION_OTHER_DEVICE:
-        finding = finding_of_call("wrong-memory", call,
+        finding = finding_of_call(RULE_WRONG_MEMORY, call,
                                   "%s: %s points at memory of GPU %d, and the work is on GPU %d",
                                   called_as(call), subject_text(violation),
                                   violation->allocation.holder->device, (int)violation->value);
@@ -190,7 +191,7 @@ struct finding *finding_of_violation(const struct violation *violation) {
                        "cudaDeviceEnablePeerAccess.";
         break;
     case VIOLATION_UNKNOWN:
-        finding = finding_of_call("bad-argument", call, "%s: %s is NULL", called_as(call),
+        finding = finding_of_call(RULE_BAD_ARGUMENT, call, "%s: %s is NULL", called_as(call),
                                   violation->subject);
         finding->fix = text_format("Allocate %s before this call.", violation->subject);
         break;
@@ -222,7 +223,7 @@ struct finding *finding_of_host_pointer(const struct violation *violation,
     const struct call *call = violation->call;
     bool is_free = violation->clause->kind == CLAUSE_FREES;
     struct finding *finding = finding_of_call(
-        "wrong-memory", call, "%s: %s points at ordinary host memory, where %s is needed",
+        RULE_WRONG_MEMORY, call, "%s: %s points at ordinary host memory, where %s is needed",
         called_as(call), violation->subject, is_free ? "an allocation of CUDA's" : "device memory");
     finding_add(finding,
                 "0x%" PRIx64 " is on the host's heap or stack, and in no allocation of CUDA's",
@@ -256,7 +257,10 @@ struct finding *explain_arguments(const struct model *model, const struct failur
             weightiest = violation;
     }
     if (!weightiest)
-        return NULL;
+        return decline(
+            failure->violations->len
+                ? "what is odd about its arguments is unproven, or does not fit its status"
+                : "its arguments kept to the contract");
     struct finding *finding = weightiest->kind == VIOLATION_UNKNOWN && weightiest->address
                                   ? finding_of_host_pointer(weightiest, failure->call)
                                   : finding_of_violation(weightiest);
@@ -278,9 +282,9 @@ struct finding *explain_rejection(const struct model *model, const struct failur
     else if (find_status(call, STATUS_INVALID_VALUE) == call && messages->len)
         reason = messages->pdata[0];
     if (!reason)
-        return NULL;
+        return decline("the library named no condition on the arguments");
     struct finding *finding =
-        finding_of_call("bad-argument", call, "%s rejected its arguments, because: %s",
+        finding_of_call(RULE_BAD_ARGUMENT, call, "%s rejected its arguments, because: %s",
                         called_as(call), text_shortened(reason, MOST_LETTERS));
     finding->fix = "Change the arguments or descriptors so that this condition does not hold.";
     return finding;
@@ -326,4 +330,5 @@ void examine_accepted_calls(const struct model *model, const struct state *state
         finding_add(finding, "the call reported no error");
         g_ptr_array_add(findings, finding);
     }
+    decline("no call that succeeded broke its contract in a way that matters");
 }

@@ -22,7 +22,7 @@ static bool has_carried_on(const struct process *process, const struct call *cal
 // The threads that ended inside a call which was more than clean-up, as a set.
 static GHashTable *threads_at_work(const struct state *state) {
     GHashTable *threads = g_hash_table_new(hash_number, NULL);
-    FOR_EACH (const struct failure, unfinished, state->unfinished)
+    FOR_EACH (const struct failure, unfinished, state->failures.unfinished)
         if (is_last_call(state, unfinished->call) && !is_clean_up(unfinished->call))
             g_hash_table_add(threads, KEY(unfinished->call->tid));
     return threads;
@@ -45,7 +45,7 @@ static enum weight weight_of(const struct state *state, const struct failure *fa
     // An exception about the GPU from somewhere else, such as tensors on two devices, is about
     // this failure only if the GPU never worked or the failure was in a thread without Python.
 
-    if (agreement == EXCEPTION_ON_TOPIC && state->initialised.stream &&
+    if (agreement == EXCEPTION_ON_TOPIC && state->contexts.initialised.stream &&
         process_stack(process, call_stack(call)).python_count)
         return WEIGHT_NONE;
     if (failure->was_overtaken || (agreement == NO_EXCEPTION && has_carried_on(process, call)))
@@ -61,11 +61,11 @@ static bool is_later(const struct failure *a, const struct failure *b) {
 static struct blame own_blame(const struct state *state) {
     const struct failure *fatal = NULL;
     enum weight heaviest = WEIGHT_NONE;
-    if (!ended_badly(state->process) || state->fault.call ||
+    if (!ended_badly(state->process) || state->failures.fault.call ||
         was_stopped_from_outside(state->process))
         return (struct blame){0};
     g_autoptr(GHashTable) at_work = threads_at_work(state);
-    FOR_EACH (const struct failure, failure, state->failures) {
+    FOR_EACH (const struct failure, failure, state->failures.all) {
         enum weight weight = weight_of(state, failure);
         if (weight == WEIGHT_NONE || weight < heaviest ||
             g_hash_table_contains(at_work, KEY(failure->call->tid)))
@@ -88,7 +88,7 @@ const struct failure *fatal_failure(const struct state *state) {
 static struct blame handed_on(const struct state *state, const struct process *raiser) {
     const struct failure *reported = NULL;
     enum report best = REPORT_NONE;
-    FOR_EACH (const struct failure, failure, state->failures) {
+    FOR_EACH (const struct failure, failure, state->failures.all) {
         enum report report = exception_reports(raiser, failure);
         if (report > best ||
             (report != REPORT_NONE && report == best && is_later(failure, reported)))
@@ -101,7 +101,7 @@ static struct blame handed_on(const struct state *state, const struct process *r
 struct blame blame_of(const struct model *model, const struct state *state) {
     const struct process *process = state->process;
     struct blame own = own_blame(state);
-    if (!state->failures->len || state->fault.call || process->exceptions->len ||
+    if (!state->failures.all->len || state->failures.fault.call || process->exceptions->len ||
         !run_failed(model->trace))
         return own;
     FOR_EACH (const struct process, raiser, model->trace->processes) {

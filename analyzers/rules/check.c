@@ -33,7 +33,7 @@ static void check_driver(const struct process *process, const struct library *li
         library->major <= gpus->driver_version / 1000)
         return;
     struct finding *finding =
-        finding_new("driver-too-old", process, 0,
+        finding_new(RULE_DRIVER_TOO_OLD, process, 0,
                     "%s is of CUDA %u, and the driver supports CUDA %u.%u", library->path,
                     library->major, gpus->driver_version / 1000, gpus->driver_version % 1000 / 10);
     finding->fix = "Use a build for the driver's major version of CUDA, or update the driver.";

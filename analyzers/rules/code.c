@@ -56,7 +56,7 @@ static struct finding *no_image(const struct process *process, const struct libr
                                 const struct code_targets *code, unsigned architecture) {
     const char *name = file ? base_name(file->path) : "code that was loaded at run time";
     struct finding *finding =
-        finding_new("no-kernel-image", process, 0, "%s has %s, and the GPU needs sm_%u", name,
+        finding_new(RULE_NO_KERNEL_IMAGE, process, 0, "%s has %s, and the GPU needs sm_%u", name,
                     targets_text(code), architecture);
     if (file)
         finding_add(finding, "the file is %s", file->path);
@@ -112,7 +112,7 @@ static struct finding *explain_new_ptx(const struct call *call, const struct cod
                                        const struct library *file, unsigned architecture) {
     const struct library *driver = process_library_named(call_process(call), "libcuda.so");
     struct finding *finding = finding_of_call(
-        "driver-too-old", call,
+        RULE_DRIVER_TOO_OLD, call,
         "%s failed because the PTX in %s is newer than the driver can compile", called_as(call),
         file ? base_name(file->path) : "code that was loaded at run time");
     for (const struct code_target *each = code->targets; each < code->targets + code->count; each++)
@@ -139,7 +139,7 @@ static uint64_t host_address(const struct failure *failure) {
 }
 
 static bool is_registered(const struct model *model, const struct failure *failure) {
-    return g_hash_table_contains(model_state(model, call_process(failure->call))->symbols,
+    return g_hash_table_contains(model_state(model, call_process(failure->call))->kernels.symbols,
                                  KEY(host_address(failure)));
 }
 
@@ -168,13 +168,13 @@ struct finding *explain_device_code(const struct model *model, const struct fail
     const struct library *file =
         process_library_at(process, host_address(failure), call_time_ns(call));
     if (!device.major)
-        return NULL;
+        return decline("the GPU is not known");
     unsigned architecture = (unsigned)(device.major * 10 + device.minor);
     read_load(failure->load, &code, &file);
     if (find_status(call, STATUS_UNSUPPORTED_PTX))
         return explain_new_ptx(call, &code, file, architecture);
     if (!says_no_code(model, failure))
-        return NULL;
+        return decline("its status is not one that missing code gives");
     if (!file && !code.count && find_status(call, STATUS_NO_BINARY))
         file = stack_caller(process, call_stack(call));
     struct finding *finding =
@@ -183,12 +183,12 @@ struct finding *explain_device_code(const struct model *model, const struct fail
         : file ? finding_of_file_code(process, file, architecture)
                : NULL;
     if (!finding && find_status(call, STATUS_NO_BINARY) == call) {
-        finding = finding_of_call("no-kernel-image", call, "%s found no code for sm_%u",
+        finding = finding_of_call(RULE_NO_KERNEL_IMAGE, call, "%s found no code for sm_%u",
                                   called_as(call), architecture);
         finding->fix = rebuild_advice(NULL, architecture);
     }
     if (!finding)
-        return NULL;
+        return decline("the code suits the GPU, or was not found");
     finding->call = call;
     finding->stack = call_stack(call);
     finding->time_ns = call_time_ns(call);
@@ -205,14 +205,14 @@ static struct finding *explain_unregistered(const struct model *model,
     struct event text;
     struct finding *finding;
     if (call_note(call, NOTE_TEXT, &text)) {
-        finding = finding_of_call("invalid-symbol", call,
+        finding = finding_of_call(RULE_INVALID_SYMBOL, call,
                                   "%s was given the string \"%s\", and needs the variable itself",
                                   called_as(call), read_note_text(&text).text);
         finding->fix =
             text_format("Pass %s without quotes. Names have not been accepted since CUDA 5.",
                         read_note_text(&text).text);
     } else {
-        finding = finding_of_call("invalid-symbol", call,
+        finding = finding_of_call(RULE_INVALID_SYMBOL, call,
                                   "%s was given 0x%" PRIx64 ", which is no device variable",
                                   called_as(call), host_address(failure));
         finding->fix =
@@ -222,7 +222,7 @@ static struct finding *explain_unregistered(const struct model *model,
     if (allocation)
         finding_add(finding, "that address came from %s", mark_text(&allocation->made));
     finding_add(finding, "the program registered %s, and none at that address",
-                text_plural(g_hash_table_size(state->symbols), "device variable"));
+                text_plural(g_hash_table_size(state->kernels.symbols), "device variable"));
     return finding;
 }
 
@@ -230,21 +230,23 @@ struct finding *explain_symbol(const struct model *model, const struct failure *
     const struct call *call = failure->call;
     const struct state *state = model_state(model, call_process(call));
     const struct clause *clause = call_clause(call, CLAUSE_SYMBOL);
-    uint64_t size = (uintptr_t)g_hash_table_lookup(state->symbols, KEY(host_address(failure)));
+    uint64_t size =
+        (uintptr_t)g_hash_table_lookup(state->kernels.symbols, KEY(host_address(failure)));
     struct finding *finding = NULL;
     if (clause && call->status == STATUS_INVALID_SYMBOL && !is_registered(model, failure)) {
         finding = explain_unregistered(model, failure);
     } else if (clause && size && operand(NULL, call, clause, 1) > size) {
         finding = finding_of_call(
-            "out-of-bounds", call, "%s: the copy needs %s bytes, and the variable has %s",
+            RULE_OUT_OF_BOUNDS, call, "%s: the copy needs %s bytes, and the variable has %s",
             called_as(call), text_count(operand(NULL, call, clause, 1)), text_count(size));
         finding->fix = "Copy no more than the variable's size, or make it larger.";
     } else if (call->function->library == API_DRIVER && call->status == STATUS_NOT_FOUND &&
                call_text(call, "name")) {
-        finding = finding_of_call("invalid-symbol", call, "%s: the module has nothing named \"%s\"",
-                                  called_as(call), call_text(call, "name"));
+        finding =
+            finding_of_call(RULE_INVALID_SYMBOL, call, "%s: the module has nothing named \"%s\"",
+                            called_as(call), call_text(call, "name"));
         finding->fix = "Check the spelling. C++ names are mangled: declare it extern \"C\", or use "
                        "the name that `cuobjdump -symbols` shows.";
     }
-    return finding;
+    return finding ? finding : decline("it was not about an unknown variable or name");
 }

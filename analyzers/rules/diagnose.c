@@ -1,8 +1,7 @@
 #include "analyzers/rules/rules.h"
 
 static bool names_no_cause(const struct finding *finding) {
-    return finding->severity != SEVERITY_NOTE && (strcmp(finding->rule, "unfinished-call") == 0 ||
-                                                  strcmp(finding->rule, "unexplained") == 0);
+    return finding->severity != SEVERITY_NOTE && finding_has(finding, NAMES_NO_CAUSE);
 }
 
 static int compare_findings(const void *first, const void *second) {
@@ -22,18 +21,13 @@ static int compare_findings(const void *first, const void *second) {
                                         : COMPARE(a->time_ns, b->time_ns);
 }
 
-static bool is_about_memory(const char *rule) {
-    return g_str_has_prefix(rule, "oom") || strcmp(rule, "leak") == 0;
-}
-
 // Returns whether an earlier finding, which is at least as severe, took it in. A note adds nothing
 // to one of its rule, and any other finding nothing to one that says the same.
 static bool fold(GHashTable *kept, struct finding *finding) {
-    const char *family = is_about_memory(finding->rule) ? "oom" : finding->rule;
-    const char *statement = text_format("%s: %s", finding->rule, finding->summary);
+    const char *family = rules[finding_has(finding, ABOUT_MEMORY) ? RULE_OOM : finding->rule].id;
+    const char *statement = text_format("%s: %s", rules[finding->rule].id, finding->summary);
     // Each thread of a running program is shown.
-    bool is_by_family =
-        finding->severity == SEVERITY_NOTE && strcmp(finding->rule, "unfinished-call") != 0;
+    bool is_by_family = finding->severity == SEVERITY_NOTE && finding->rule != RULE_UNFINISHED_CALL;
     struct finding *earlier = g_hash_table_lookup(kept, is_by_family ? family : statement);
     if (!earlier) {
         g_hash_table_insert(kept, (void *)statement, finding);
@@ -48,16 +42,8 @@ static bool fold(GHashTable *kept, struct finding *finding) {
 }
 
 GPtrArray *diagnose(const struct model *model) {
-    static examiner *const examiners[] = {
-        examine_loader,    examine_driver,     examine_fault,          examine_failures,
-        examine_pools,     examine_unfinished, examine_accepted_calls, examine_library_parts,
-        examine_precision, examine_numerics,
-    };
     g_autoptr(GPtrArray) found = g_ptr_array_new();
-    FOR_EACH (const struct process, process, model->trace->processes)
-        for (size_t i = 0; i < G_N_ELEMENTS(examiners); i++)
-            examiners[i](model, model_state(model, process), found);
-    examine_groups(model, found);
+    rules_examine(model, found);
     g_ptr_array_sort(found, compare_findings);
     fold_followers(found);
     GPtrArray *findings = g_ptr_array_new_with_free_func(finding_free);

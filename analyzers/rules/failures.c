@@ -1,6 +1,5 @@
 // Finds a cause for each call that failed, and weighs it by what the program did next.
 
-#include "analyzers/model/failures.h"
 #include "analyzers/rules/blame.h"
 #include "analyzers/rules/exception.h"
 #include "analyzers/rules/outcome.h"
@@ -11,7 +10,7 @@ struct finding *explain_upstream(const struct model *model, const struct call *e
     const struct failure *failure =
         failure_like(model_state(model, call_process(earlier)), earlier);
     if (!failure || failure->upstream)
-        return NULL;
+        return decline("the earlier failure had an earlier one itself");
     struct finding *finding = explain_failure(model, failure);
     finding_add(finding, "the program carried on without its result");
     if (later) {
@@ -23,19 +22,21 @@ struct finding *explain_upstream(const struct model *model, const struct call *e
     return finding;
 }
 
-static struct finding *explain_earlier(const struct model *model, const struct failure *failure) {
-    return failure->upstream ? explain_upstream(model, failure->upstream, failure->call) : NULL;
+struct finding *explain_earlier(const struct model *model, const struct failure *failure) {
+    if (!failure->upstream)
+        return decline("it used nothing that an earlier call had failed to make");
+    return explain_upstream(model, failure->upstream, failure->call);
 }
 
 // Whatever the status says, its cause is known.
-static struct finding *explain_injection(const struct model *model, const struct failure *failure) {
+struct finding *explain_injection(const struct model *model, const struct failure *failure) {
     (void)model;
     struct event note;
     FOR_EACH_CALL (call, failure->call) {
         if (!call_note(call, NOTE_INJECTED, &note))
             continue;
         struct finding *finding =
-            finding_of_call("injected", failure->call, "%s returned %s because of --inject",
+            finding_of_call(RULE_INJECTED, failure->call, "%s returned %s because of --inject",
                             call_name(call), text_status(call));
         if (call != failure->call)
             finding_add(finding, "so %s returned %s", called_as(failure->call),
@@ -44,14 +45,14 @@ static struct finding *explain_injection(const struct model *model, const struct
             "Run without --inject. What the program did next is how it handles this failure.";
         return finding;
     }
-    return NULL;
+    return decline("--inject chose no status inside it");
 }
 
-static struct finding *unexplained(const struct model *model, const struct failure *failure) {
+struct finding *unexplained(const struct model *model, const struct failure *failure) {
     (void)model;
     const struct call *call = failure->call;
     struct finding *finding =
-        finding_of_call("unexplained", call, "%s returned %s, and no rule explains it",
+        finding_of_call(RULE_UNEXPLAINED, call, "%s returned %s, and no rule explains it",
                         called_as(call), text_status(call));
     if (failure->memory.total)
         finding_add(finding, "free on GPU %d: %s of %s", failure->memory.device,
@@ -64,16 +65,7 @@ static struct finding *unexplained(const struct model *model, const struct failu
 }
 
 struct finding *explain_failure(const struct model *model, const struct failure *failure) {
-    // Earlier causes come first, and those that rest on less come last.
-    static explainer *const explainers[] = {
-        explain_injection,   explain_fork,      explain_capture,       explain_stale,
-        explain_earlier,     explain_arguments, explain_no_gpu,        explain_launch,
-        explain_device_code, explain_symbol,    explain_out_of_memory, explain_context,
-        explain_libraries,   explain_rejection, unexplained,
-    };
-    struct finding *finding = NULL;
-    for (size_t i = 0; !finding; i++)
-        finding = explainers[i](model, failure);
+    struct finding *finding = rules_explain(model, failure);
     if (finding->call == failure->call) {
         finding->kernel = failure->kernel ? failure->kernel->name : NULL;
         finding->count = failure->count;
@@ -106,10 +98,6 @@ static bool was_out_of_sight(const struct failure *failure) {
     return has_stub;
 }
 
-static bool is_setup_rule(const char *rule) {
-    return strstr(rule, "driver") || strcmp(rule, "no-visible-device") == 0;
-}
-
 static const char *last_act(const struct process *process) {
     return exception_text(process) ? exception_text(process) : ending_text(process);
 }
@@ -124,7 +112,7 @@ static struct finding *judge_fatal(const struct model *model, struct blame blame
                     blame.raiser->pid, last_act(blame.raiser));
     } else if (!failure_mattered(model, process)) {
         // Programs probe for a GPU in a child, so as not to initialise CUDA themselves.
-        finding->severity = is_setup_rule(finding->rule) ? SEVERITY_NOTE : SEVERITY_WARNING;
+        finding->severity = finding_has(finding, ABOUT_SETUP) ? SEVERITY_NOTE : SEVERITY_WARNING;
         finding_add(finding, "process %d then %s, and the run went on%s", process->pid,
                     ending_text(process),
                     run_failed(model->trace) ? "; whether this is why it failed later is not known"
@@ -138,8 +126,8 @@ static struct finding *judge_fatal(const struct model *model, struct blame blame
 
 static struct finding *judge_lost_work(const struct model *model, const struct failure *failure) {
     struct finding *finding = explain_failure(model, failure);
-    if (strcmp(finding->rule, "unexplained") == 0) {
-        finding->rule = "ignored-error";
+    if (finding->rule == RULE_UNEXPLAINED) {
+        finding->rule = RULE_IGNORED_ERROR;
         finding->summary =
             text_format("%s returned %s, and the program carried on without its work",
                         called_as(failure->call), text_status(failure->call));
@@ -164,7 +152,7 @@ static struct finding *judge_survived(const struct model *model, const struct fa
     // A program that gets the status itself may look at it after any number of other calls.
     bool may_matter =
         is_open || (ended_badly(call_process(call)) && !statuses_are_checked(failure));
-    if (strcmp(finding->rule, "unexplained") == 0 && (!may_matter || is_clean_up(call))) {
+    if (finding->rule == RULE_UNEXPLAINED && (!may_matter || is_clean_up(call))) {
         finding_free(finding);
         return NULL;
     }
@@ -173,7 +161,7 @@ static struct finding *judge_survived(const struct model *model, const struct fa
     bool is_misuse = releases && failure->violations->len && !statuses_are_checked(failure);
     finding->severity = is_misuse ? SEVERITY_WARNING : SEVERITY_NOTE;
     finding->is_minor =
-        failure->was_overtaken || failure->was_retried || is_setup_rule(finding->rule);
+        failure->was_overtaken || failure->was_retried || finding_has(finding, ABOUT_SETUP);
     finding_add(finding, "%s",
                 failure->was_retried       ? "a later attempt succeeded"
                 : failure->outcome_is_lost ? "what the program did next is missing from the trace"
@@ -190,8 +178,8 @@ void examine_failures(const struct model *model, const struct state *state, GPtr
     enum { MOST_SURVIVED = 64 };
     struct blame blame = blame_of(model, state);
     const struct failure *fatal = blame.failure;
-    unsigned left = state->failures->len;
-    FOR_EACH (const struct failure, failure, state->failures) {
+    unsigned left = state->failures.all->len;
+    FOR_EACH (const struct failure, failure, state->failures.all) {
         struct finding *finding = NULL;
         bool follows_fatal = fatal && failure->first_ns > call_time_ns(fatal->call);
         left--;
@@ -208,4 +196,5 @@ void examine_failures(const struct model *model, const struct state *state, GPtr
         if (finding)
             g_ptr_array_add(findings, finding);
     }
+    decline(state->failures.all->len ? "the program got past every failure" : "no call failed");
 }

@@ -175,7 +175,7 @@ static struct finding *find_earlier_cause(const struct model *model, const struc
     if (!top || top->suspicion != HOST_POINTER)
         return NULL;
     struct finding *finding =
-        finding_new("wrong-memory", call_process(fault->call), top->launch->call.time_ns,
+        finding_new(RULE_WRONG_MEMORY, call_process(fault->call), top->launch->call.time_ns,
                     "parameter %u of %s points at ordinary host memory, which the GPU cannot reach",
                     top->parameter + 1, kernel_title(top->launch->kernel));
     finding->stack = top->launch->call.stack;
@@ -211,7 +211,7 @@ static struct finding *name_suspects(const struct fault *fault, const GArray *su
         has_one = g_array_index(suspects, struct suspect, i).launch->kernel == top->launch->kernel;
     bool stands_out = top && top->suspicion > NO_REASON;
     struct finding *finding =
-        finding_of_call("device-fault", fault->call, "%s %s, and %s only reported it%s",
+        finding_of_call(RULE_DEVICE_FAULT, fault->call, "%s %s, and %s only reported it%s",
                         has_one ? kernel_title(top->launch->kernel) : "an earlier kernel",
                         fault_text(inner->status), called_as(fault->call),
                         !has_one && stands_out ? text_format("; the best suspect is %s",
@@ -239,7 +239,7 @@ static struct finding *name_culprit(const struct process *process, const struct 
     const char *line =
         dump->file ? text_format(" at %s:%d", base_name(dump->file), dump->line) : "";
     struct finding *finding = finding_new(
-        "device-fault", process, top ? top->launch->call.time_ns : process->end_ns, "%s %s%s",
+        RULE_DEVICE_FAULT, process, top ? top->launch->call.time_ns : process->end_ns, "%s %s%s",
         kernel_title(&(struct kernel){.name = dump->kernel}), dump->what, line);
     if (!dump->threads)
         finding_add(finding, "from the GPU's core dump; the thread had exited by the time that the "
@@ -265,7 +265,7 @@ static struct finding *name_culprit(const struct process *process, const struct 
 }
 
 void examine_fault(const struct model *model, const struct state *state, GPtrArray *findings) {
-    const struct fault *fault = &state->fault;
+    const struct fault *fault = &state->failures.fault;
     struct core_dump dump;
     bool has_dump = core_dump_read(state->process, &dump);
     if (!fault->call) {
@@ -275,6 +275,8 @@ void examine_fault(const struct model *model, const struct state *state, GPtrArr
             has_dump ? find_suspects(&(struct fault){.launches = launches}, &dump) : NULL;
         if (has_dump)
             g_ptr_array_add(findings, name_culprit(state->process, &dump, named));
+        else
+            decline("no call reported a fault, and there is no core dump");
         return;
     }
     g_autoptr(GArray) suspects = find_suspects(fault, has_dump ? &dump : NULL);

@@ -8,7 +8,7 @@
 enum { MOST_LOG_LINES = 3, MOST_LOG_LETTERS = 300, MOST_TENSORS = 8 };
 
 G_GNUC_PRINTF(4, 0)
-static struct finding *create(const char *rule, const struct process *process, int64_t time_ns,
+static struct finding *create(enum rule_id rule, const struct process *process, int64_t time_ns,
                               const char *format, va_list arguments) {
     struct finding finding = {.rule = rule,
                               .summary = text_take(g_strdup_vprintf(format, arguments)),
@@ -20,7 +20,7 @@ static struct finding *create(const char *rule, const struct process *process, i
     return g_memdup2(&finding, sizeof finding);
 }
 
-struct finding *finding_new(const char *rule, const struct process *process, int64_t time_ns,
+struct finding *finding_new(enum rule_id rule, const struct process *process, int64_t time_ns,
                             const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
@@ -29,7 +29,7 @@ struct finding *finding_new(const char *rule, const struct process *process, int
     return finding;
 }
 
-struct finding *finding_of_call(const char *rule, const struct call *call, const char *format,
+struct finding *finding_of_call(enum rule_id rule, const struct call *call, const char *format,
                                 ...) {
     va_list arguments;
     va_start(arguments, format);

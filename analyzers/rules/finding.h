@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyzers/machine/stack.h"
-#include "analyzers/model/model.h"
+#include "analyzers/rules/table.h"
 #include "analyzers/text/call_text.h"
 #include "analyzers/text/text.h"
 
@@ -10,7 +10,8 @@ enum severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE };
 
 // Its texts last until text_release, and its call as long as the model.
 struct finding {
-    const char *rule, *summary, *fix;
+    enum rule_id rule;
+    const char *summary, *fix;
     enum severity severity;
     GPtrArray *evidence;
     uint64_t count;
@@ -25,12 +26,16 @@ struct finding {
     const char *kernel; // whose stub is not the place to point at; or NULL
 };
 
-struct finding *finding_new(const char *rule, const struct process *process, int64_t time_ns,
+struct finding *finding_new(enum rule_id rule, const struct process *process, int64_t time_ns,
                             const char *format, ...) G_GNUC_PRINTF(4, 5);
-struct finding *finding_of_call(const char *rule, const struct call *call, const char *format, ...)
+struct finding *finding_of_call(enum rule_id rule, const struct call *call, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
 void finding_add(struct finding *finding, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void finding_free(void *finding);
+
+static inline bool finding_has(const struct finding *finding, enum rule_trait trait) {
+    return rules[finding->rule].traits & trait;
+}
 
 // Evidence that many rules give: what the descriptors held; what the driver and cuDNN said.
 void finding_add_descriptors(struct finding *finding, const GPtrArray *descriptors);
@@ -48,5 +53,5 @@ const char *kernel_title(const struct kernel *kernel);
 bool inner_failure_matters(const struct call *call);
 // The first call of the driver or the runtime, from `call` inwards, that returned this status.
 const struct call *find_status(const struct call *call, int status);
-// The device that was current, or else the first; NULL if none is known.
+// The device that was current, or else the first; empty if none is known.
 struct event_device device_of(const struct call *call);

@@ -13,7 +13,7 @@ struct attempt {
 
 static struct finding *reject(const struct attempt *attempt, const char *why, const char *fix) {
     struct finding *finding =
-        finding_of_call("launch-config", attempt->failure->call, "%s was not launched: %s",
+        finding_of_call(RULE_LAUNCH_CONFIG, attempt->failure->call, "%s was not launched: %s",
                         kernel_title(attempt->failure->kernel), why);
     finding->fix = fix;
     return finding;
@@ -102,13 +102,13 @@ struct finding *explain_launch(const struct model *model, const struct failure *
         if (call_failed(call) && call_clause(call, CLAUSE_LAUNCHES))
             launch = call;
     if (!launch || !attempt.device.max_threads)
-        return NULL;
+        return decline(launch ? "the GPU's limits are not known" : "no launch failed");
     struct event note;
     if (call_note(launch, NOTE_KERNEL_LIMITS, &note))
         attempt.limits = read_note_kernel_limits(&note);
     for (unsigned i = GRID; i <= SHARED; i++) {
         if (operand(NULL, launch, call_clause(launch, CLAUSE_LAUNCHES), i) == UNKNOWN)
-            return NULL;
+            return decline("its configuration was not recorded");
         attempt.shape[i] = operand_word(NULL, launch, call_clause(launch, CLAUSE_LAUNCHES), i);
     }
     struct finding *finding = check_sides(&attempt);
@@ -123,5 +123,5 @@ struct finding *explain_launch(const struct model *model, const struct failure *
                            attempt.shape[GRID + 2])),
             "Launch at most cudaOccupancyMaxActiveBlocksPerMultiprocessor times the number of "
             "multiprocessors.");
-    return finding;
+    return finding ? finding : decline("its configuration is within every limit");
 }

@@ -113,8 +113,9 @@ struct finding *finding_of_broken_file(const struct process *process, const stru
     const char *problem = problem_of_path(process, path);
     if (!problem)
         return NULL;
-    struct finding *finding = finding_new("library-broken", process, search ? search->time_ns : 0,
-                                          "%s %s", absolute_path(process, path), problem);
+    struct finding *finding =
+        finding_new(RULE_LIBRARY_BROKEN, process, search ? search->time_ns : 0, "%s %s",
+                    absolute_path(process, path), problem);
     add_askers(finding, search);
     finding->fix = strstr(problem, "truncated") || strstr(problem, "empty")
                        ? "Install it again, and check that the disk or quota is not full."
@@ -185,7 +186,7 @@ struct finding *finding_of_failed_search(const struct process *process,
         return finding;
     if (g_str_has_prefix(search->name, "libcuda.so"))
         return finding_of_no_driver(process, search);
-    finding = finding_new("library-missing", process, search->time_ns, "%s was not found%s%s",
+    finding = finding_new(RULE_LIBRARY_MISSING, process, search->time_ns, "%s was not found%s%s",
                           search->name, search->asker ? ", and is needed by " : "",
                           search->asker ? base_name(search->asker->path) : "");
     add_askers(finding, search);
@@ -261,10 +262,10 @@ struct finding *finding_of_missing_symbol(const struct process *process,
     if (finding)
         finding_add(finding, "%s lacks %s, which %s needs", provider->path, what, needer);
     else if (provider)
-        finding = finding_new("symbol-missing", process, missing.time_ns,
+        finding = finding_new(RULE_SYMBOL_MISSING, process, missing.time_ns,
                               "%s lacks %s, which %s needs", provider->path, what, needer);
     else
-        finding = finding_new("symbol-missing", process, missing.time_ns,
+        finding = finding_new(RULE_SYMBOL_MISSING, process, missing.time_ns,
                               "%s needs %s, and no loaded library has it", needer, what);
     finding->severity = SEVERITY_ERROR;
     if (missing.needer)

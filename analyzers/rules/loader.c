@@ -54,9 +54,9 @@ static struct finding *explain_error(const struct process *process, const struct
     } else {
         struct finding *finding = finding_of_failed_search(process, search);
         // The loader has other complaints, and the file may be gone by now.
-        if (strcmp(finding->rule, "library-broken") != 0 && !strstr(text, "No such file")) {
+        if (finding->rule != RULE_LIBRARY_BROKEN && !strstr(text, "No such file")) {
             finding_free(finding);
-            finding = finding_new("library-broken", process, search->time_ns,
+            finding = finding_new(RULE_LIBRARY_BROKEN, process, search->time_ns,
                                   "%s could not be loaded", search->name);
             finding->fix = "Replace it with a sound library for this machine.";
         }
@@ -79,7 +79,8 @@ static bool carried_on(const struct state *state, const char *name, int64_t time
             return true;
     }
     return state->last_attempt_ns > time_ns || was_stopped_from_outside(state->process) ||
-           state->fault.call || fatal_failure(state) || !ended_soon_after(state->process, time_ns);
+           state->failures.fault.call || fatal_failure(state) ||
+           !ended_soon_after(state->process, time_ns);
 }
 
 // dlsym is how programs ask what a library has; of a GPU library they mostly need it.
@@ -198,13 +199,17 @@ static struct finding *examine_last_search(const struct state *state) {
 void examine_loader(const struct model *model, const struct state *state, GPtrArray *findings) {
     const struct process *process = state->process;
     // The last of the recorded searches and errors would not be the last that there was.
-    if (process->lacks_newest_events || !failure_mattered(model, process))
+    if (process->lacks_newest_events || !failure_mattered(model, process)) {
+        decline("it did not fail the run, or its last events are missing");
         return;
+    }
     struct finding *finding = process->called_exit ? examine_last_error(state) : NULL;
     finding = finding ? finding : examine_last_search(state);
-    if (!finding && was_stopped_by_loader(process) && !state->unfinished->len)
+    if (!finding && was_stopped_by_loader(process) && !state->failures.unfinished->len)
         finding = examine_symbols(process);
     finding = finding || process->called_exit ? finding : examine_last_error(state);
     if (finding)
         g_ptr_array_add(findings, finding);
+    else
+        decline("no failure of the loader was the last thing that happened");
 }

@@ -198,7 +198,7 @@ static struct finding *explain_host_side(const struct shortage *shortage) {
     bool has_sanitizer = !process->devices->len && process_library_named(process, "libasan");
     struct finding *finding = NULL;
     if (hit_limit || has_sanitizer || shortage->kind == MEMORY_RESERVED) {
-        finding = finding_of_call("address-space", call,
+        finding = finding_of_call(RULE_ADDRESS_SPACE, call,
                                   "%s ran out of virtual address space, not of GPU memory",
                                   called_as(call));
         finding_add(finding, "addresses in use: %s%s", text_bytes(host.addresses_in_use),
@@ -213,7 +213,7 @@ static struct finding *explain_host_side(const struct shortage *shortage) {
                            : "Reserve less, or release reservations with cuMemAddressFree.";
     } else if (shortage->kind == MEMORY_PINNED) {
         finding = finding_of_call(
-            "host-memory", call,
+            RULE_HOST_MEMORY, call,
             "%s could not get pinned host memory; the GPU's memory is not the problem",
             called_as(call));
         if (host.available)
@@ -230,8 +230,8 @@ static struct finding *explain_device_side(const struct shortage *shortage) {
     const char *name = called_as(call);
     if (shortage->others > shortage->total / 2 && shortage->asked < shortage->total) {
         struct finding *finding = finding_of_call(
-            "oom-other-process", call, "%s failed because other processes hold %s of GPU %d", name,
-            text_bytes(shortage->others), shortage->device);
+            RULE_OOM_OTHER_PROCESS, call, "%s failed because other processes hold %s of GPU %d",
+            name, text_bytes(shortage->others), shortage->device);
         finding->fix = "Choose a free GPU with CUDA_VISIBLE_DEVICES, or wait for those processes "
                        "or stop them; nvidia-smi lists them.";
         return finding;
@@ -239,7 +239,7 @@ static struct finding *explain_device_side(const struct shortage *shortage) {
     if (pile) {
         const struct framework *pool = framework_of_stack(call_process(call), pile->site.stack);
         struct finding *finding = finding_of_call(
-            "leak", call, "%s failed because GPU %d was full, after memory had piled up from %s",
+            RULE_LEAK, call, "%s failed because GPU %d was full, after memory had piled up from %s",
             name, shortage->device, mark_text(&pile->site));
         finding_add(finding, "%s there made %s that are still held: %s",
                     text_plural(pile->calls, "call"), text_plural(pile->count, "allocation"),
@@ -252,13 +252,13 @@ static struct finding *explain_device_side(const struct shortage *shortage) {
     }
     if (!call_is_core(call) || call->status != STATUS_OUT_OF_MEMORY)
         return finding_of_call(
-            "oom-disguised", call,
+            RULE_OOM_DISGUISED, call,
             "%s failed because GPU %d was out of memory, not because of a bug in %s", name,
             shortage->device, call_library(call)->title);
     if (!shortage->asked || !shortage->total)
-        return finding_of_call("oom", call, "%s ran out of memory on GPU %d", name,
+        return finding_of_call(RULE_OOM, call, "%s ran out of memory on GPU %d", name,
                                shortage->device);
-    return finding_of_call("oom", call, "%s asked for %s, and GPU %d had %s free", name,
+    return finding_of_call(RULE_OOM, call, "%s asked for %s, and GPU %d had %s free", name,
                            text_bytes(shortage->asked), shortage->device,
                            text_bytes(shortage->free));
 }
@@ -290,18 +290,18 @@ struct finding *explain_out_of_memory(const struct model *model, const struct fa
     find_request(&shortage);
     if ((!shortage.refusal && !suggests_shortage(failure)) ||
         call_clause(failure->call, CLAUSE_LAST_ERROR))
-        return NULL;
+        return decline("no memory was refused, and the status does not fit a full card");
     measure(&shortage);
     struct finding *finding = shortage.refusal ? explain_host_side(&shortage) : NULL;
     // Before the driver has started, no GPU's memory has been asked for.
     if (!finding && !call_process(failure->call)->devices->len)
-        return NULL;
+        return decline("the driver had not started");
     if (!finding)
         finding = explain_device_side(&shortage);
     if (!shortage.refusal)
         finding_add(finding,
                     "inferred from the full card: no allocation inside the call was seen to fail");
-    if (shortage.asked && strcmp(finding->rule, "oom") != 0)
+    if (shortage.asked && finding->rule != RULE_OOM)
         finding_add(finding, "asked for: %s (%s bytes)", text_bytes(shortage.asked),
                     text_count(shortage.asked));
     if (shortage.total)
@@ -329,15 +329,20 @@ void examine_pools(const struct model *model, const struct state *state, GPtrArr
             read_event_exception(event).topics & TOPIC_OUT_OF_MEMORY)
             exception = event;
     if (!exception || state->streams_in_gap->len || !failure_mattered(model, process) ||
-        fatal_failure(state) || state->fault.call)
+        fatal_failure(state) || state->failures.fault.call) {
+        decline(exception ? "something else explains the exception"
+                          : "no exception said that memory ran out");
         return;
+    }
     // The pool may have given its memory back on the way out.
     const struct framework *pool = NULL;
     FOR_EACH_VALUE (const struct holder, holder, state->memory.holders.all)
         pool = pool ? pool : framework_of_stack(process, holder->site.stack);
-    if (!pool)
+    if (!pool) {
+        decline("no known pool had allocated");
         return;
-    struct finding *finding = finding_new("oom", process, exception->time_ns,
+    }
+    struct finding *finding = finding_new(RULE_OOM, process, exception->time_ns,
                                           "%s ran out of memory within its own limit", pool->pool);
     finding->stack = read_event_exception(exception).stack;
     finding_add(finding,

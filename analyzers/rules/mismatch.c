@@ -45,7 +45,7 @@ struct finding *finding_of_mixed_parts(const struct process *process, const stru
     const struct library *whole = whole_of(process, part);
     if (!whole || !is_mixed(process, whole, part))
         return NULL;
-    struct finding *finding = finding_new("library-mismatch", process, part->loaded_ns,
+    struct finding *finding = finding_new(RULE_LIBRARY_MISMATCH, process, part->loaded_ns,
                                           "%s and %s come from different releases",
                                           base_name(whole->path), base_name(part->path));
     const struct library *both[] = {whole, part};
@@ -97,7 +97,7 @@ struct finding *explain_libraries(const struct model *model, const struct failur
             finding_add(finding, "inferred to be why %s failed, since nothing else explains it",
                         called_as(call));
     if (!finding && says_mismatch) {
-        finding = finding_of_call("library-mismatch", call,
+        finding = finding_of_call(RULE_LIBRARY_MISMATCH, call,
                                   "%s found that the parts of %s come from different releases",
                                   called_as(call), call_library(call)->title);
         FOR_EACH (const struct library, library, process->libraries)
@@ -109,7 +109,7 @@ struct finding *explain_libraries(const struct model *model, const struct failur
         finding->call = call;
         finding->stack = call_stack(call);
     }
-    return finding;
+    return finding ? finding : decline("no part of its library is missing or of another release");
 }
 
 void examine_library_parts(const struct model *model, const struct state *state,
@@ -117,6 +117,7 @@ void examine_library_parts(const struct model *model, const struct state *state,
     (void)model;
     const struct process *process = state->process;
     const struct library *runtime = NULL;
+    decline(process->was_forked ? "its libraries are its parent's" : "the libraries' parts match");
     if (process->was_forked)
         return;
     FOR_EACH (const struct library, library, process->libraries) {
@@ -125,7 +126,7 @@ void examine_library_parts(const struct model *model, const struct state *state,
             finding->severity = SEVERITY_WARNING;
         if (library->is_gpu_library && library->kind == API_RUNTIME && runtime &&
             runtime->major != library->major) {
-            finding = finding_new("library-mismatch", process, library->loaded_ns,
+            finding = finding_new(RULE_LIBRARY_MISMATCH, process, library->loaded_ns,
                                   "the runtimes of CUDA %u and CUDA %u are both loaded",
                                   runtime->major, library->major);
             finding_add(finding, "%s and %s", runtime->path, library->path);

@@ -8,23 +8,27 @@ enum { FIRST_WITH_TF32 = 8, MOST_NAMES = 3 };
 void examine_precision(const struct model *model, const struct state *state, GPtrArray *findings) {
     (void)model;
     const struct process *process = state->process;
-    if (!state->reduced_precision->len ||
-        g_strcmp0(process_variable(process, "NVIDIA_TF32_OVERRIDE"), "0") == 0)
+    if (!state->numerics.reduced_precision->len ||
+        g_strcmp0(process_variable(process, "NVIDIA_TF32_OVERRIDE"), "0") == 0) {
+        decline("no call was allowed TF32");
         return;
-    const struct reduced_precision *first = state->reduced_precision->pdata[0];
-    if (device_of(first->first).major < FIRST_WITH_TF32)
+    }
+    const struct reduced_precision *first = state->numerics.reduced_precision->pdata[0];
+    if (device_of(first->first).major < FIRST_WITH_TF32) {
+        decline("the GPU has no TF32");
         return;
+    }
     g_autoptr(GPtrArray) names = g_ptr_array_new();
-    FOR_EACH (const struct reduced_precision, each, state->reduced_precision)
+    FOR_EACH (const struct reduced_precision, each, state->numerics.reduced_precision)
         g_ptr_array_add(names, (void *)call_name(each->first));
     struct finding *finding = finding_of_call(
-        "reduced-precision", first->first, "%s %s allowed to compute float32 in TF32",
+        RULE_REDUCED_PRECISION, first->first, "%s %s allowed to compute float32 in TF32",
         text_list(names, MOST_NAMES), names->len > 1 ? "were" : "was");
     finding->severity = SEVERITY_NOTE;
     finding->count = 0;
     finding_add(finding, "TF32 keeps 10 of float32's 23 fraction bits, so results can differ from "
                          "the CPU's by 1e-4 to 1e-3, with no error");
-    FOR_EACH (const struct reduced_precision, each, state->reduced_precision) {
+    FOR_EACH (const struct reduced_precision, each, state->numerics.reduced_precision) {
         struct call_mark mark = call_mark(each->first);
         finding->count += each->count;
         finding_add(finding, "%s, first %s", text_plural(each->count, "call"), mark_text(&mark));
@@ -41,11 +45,13 @@ void examine_precision(const struct model *model, const struct state *state, GPt
 
 void examine_numerics(const struct model *model, const struct state *state, GPtrArray *findings) {
     (void)model;
-    const struct non_finite *made = &state->non_finite;
-    if (!made->call)
+    const struct non_finite *made = &state->numerics.non_finite;
+    if (!made->call) {
+        decline("no scan found a call that made a NaN or Inf");
         return;
+    }
     struct finding *finding = finding_of_call(
-        "non-finite", made->call, "%s wrote a NaN or Inf to %s, and its inputs had none",
+        RULE_NON_FINITE, made->call, "%s wrote a NaN or Inf to %s, and its inputs had none",
         call_name(made->call), made->operand);
     finding->severity = SEVERITY_WARNING;
     finding_add(finding, "the first is element %s of %s, which holds %s", text_count(made->element),

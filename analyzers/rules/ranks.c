@@ -11,11 +11,6 @@
 
 enum { MOST_LISTED = 8 };
 
-struct member {
-    const struct state *state;
-    const struct communicator *communicator;
-};
-
 static int compare_ranks(const void *a, const void *b) {
     return strverscmp(*(const char *const *)a, *(const char *const *)b);
 }
@@ -33,7 +28,7 @@ static const char *rank_of(const struct process *process, int otherwise) {
 
 static const struct call *last_open_call(const struct state *state) {
     const struct call *found = NULL;
-    FOR_EACH (const struct failure, unfinished, state->unfinished)
+    FOR_EACH (const struct failure, unfinished, state->failures.unfinished)
         if (is_last_call(state, unfinished->call))
             found = unfinished->call;
     return found;
@@ -119,13 +114,13 @@ static struct finding *examine_group(const GArray *members) {
     if (!stuck || !behind->len || waited_ns(longest, stuck) < (has_casualty ? 1 : WAITED_NS))
         return NULL;
     const struct process *process = longest->state->process;
-    struct finding *finding =
-        finding_new("unfinished-call", process, stuck->call.time_ns, "%s %s the %s that %s %s in",
-                    ranks_text(behind), process->is_running ? "has not reached" : "never reached",
-                    mark_name(&stuck->call), ranks_text(waiting),
-                    !process->is_running ? "waited"
-                    : waiting->len > 1   ? "wait"
-                                         : "waits");
+    struct finding *finding = finding_new(RULE_UNFINISHED_CALL, process, stuck->call.time_ns,
+                                          "%s %s the %s that %s %s in", ranks_text(behind),
+                                          process->is_running ? "has not reached" : "never reached",
+                                          mark_name(&stuck->call), ranks_text(waiting),
+                                          !process->is_running ? "waited"
+                                          : waiting->len > 1   ? "wait"
+                                                               : "waits");
     finding->stack = stuck->call.stack;
     finding->is_about_a_group = true;
     finding_add(finding,
@@ -154,22 +149,11 @@ static struct finding *examine_group(const GArray *members) {
 }
 
 void examine_groups(const struct model *model, GPtrArray *findings) {
-    g_autoptr(GHashTable) groups =
-        g_hash_table_new_full(hash_number, NULL, NULL, (GDestroyNotify)g_array_unref);
-    FOR_EACH (const struct process, process, model->trace->processes) {
-        const struct state *state = model_state(model, process);
-        // A rank whose calls are missing would seem to be behind.
-        if (state->has_gap || process_breaks_off(process))
-            return;
-        FOR_EACH (const struct communicator, communicator, state->communicators.all) {
-            if (!g_hash_table_contains(groups, KEY(communicator->group)))
-                g_hash_table_insert(groups, KEY(communicator->group),
-                                    g_array_new(FALSE, FALSE, sizeof(struct member)));
-            g_array_append_vals(g_hash_table_lookup(groups, KEY(communicator->group)),
-                                &(struct member){state, communicator}, 1);
-        }
-    }
-    FOR_EACH_VALUE (const GArray, members, groups) {
+    // A rank whose calls are missing would seem to be behind.
+    decline(model->job.has_gaps ? "calls of some rank are missing" : "no rank waited for another");
+    if (model->job.has_gaps)
+        return;
+    FOR_EACH_VALUE (const GArray, members, model->job.groups) {
         struct finding *finding = examine_group(members);
         if (finding)
             g_ptr_array_add(findings, finding);
@@ -183,16 +167,14 @@ static bool is_other_rank(const struct finding *a, const struct finding *b) {
 // It hung, was killed in a call, or had NCCL fail, and no cause of its own is known.
 static bool only_followed(const struct finding *later, const struct finding *first) {
     bool has_waited =
-        strcmp(later->rule, "unfinished-call") == 0 && !signal_is_crash(later->process->signal);
-    bool lost_a_peer =
-        later->call && call_library(later->call)->traits & LIBRARY_COMMUNICATES &&
-        (strcmp(later->rule, "unexplained") == 0 || strcmp(later->rule, "ignored-error") == 0);
+        later->rule == RULE_UNFINISHED_CALL && !signal_is_crash(later->process->signal);
+    bool lost_a_peer = later->call && call_library(later->call)->traits & LIBRARY_COMMUNICATES &&
+                       (later->rule == RULE_UNEXPLAINED || later->rule == RULE_IGNORED_ERROR);
     if (first->is_about_a_group)
         return (has_waited || lost_a_peer) && !later->is_about_a_group && later->call &&
                call_time_ns(later->call) >= first->time_ns - WAITED_NS;
     return first->severity == SEVERITY_ERROR && is_other_rank(later, first) &&
-           (strcmp(first->rule, "unfinished-call") != 0 ||
-            signal_is_crash(first->process->signal)) &&
+           (first->rule != RULE_UNFINISHED_CALL || signal_is_crash(first->process->signal)) &&
            (has_waited || (lost_a_peer && later->time_ns > first->time_ns));
 }
 
@@ -202,7 +184,7 @@ static void put_awaited_first(GPtrArray *findings) {
     for (guint i = 1; first->awaited && i < findings->len; i++) {
         const struct finding *later = findings->pdata[i];
         if (later->process == first->awaited && later->severity == SEVERITY_ERROR &&
-            strcmp(later->rule, "unexplained") == 0 &&
+            later->rule == RULE_UNEXPLAINED &&
             !(call_library(later->call)->traits & LIBRARY_COMMUNICATES)) {
             g_ptr_array_insert(findings, 0, g_ptr_array_remove_index(findings, i));
             return;
@@ -221,8 +203,8 @@ void fold_followers(GPtrArray *findings) {
         const struct finding *later = findings->pdata[i];
         const char *rank = rank_of(later->process, -1);
         bool is_same = first->severity == SEVERITY_ERROR && later->severity == SEVERITY_ERROR &&
-                       is_other_rank(later, first) && strcmp(later->rule, first->rule) == 0 &&
-                       strcmp(first->rule, "unfinished-call") != 0 && later->call && first->call &&
+                       is_other_rank(later, first) && later->rule == first->rule &&
+                       first->rule != RULE_UNFINISHED_CALL && later->call && first->call &&
                        strcmp(call_name(later->call), call_name(first->call)) == 0;
         if (!is_same && !only_followed(later, first)) {
             i++;

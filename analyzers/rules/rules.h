@@ -4,34 +4,7 @@
 #include "analyzers/machine/gpus.h"
 #include "analyzers/rules/finding.h"
 
-// An explainer says why a call failed, or returns NULL. How much that mattered is not its concern.
-typedef struct finding *explainer(const struct model *model, const struct failure *failure);
-
-explainer explain_no_gpu;                               // setup.c
-explainer explain_fork, explain_capture, explain_stale; // state.c
-explainer explain_context;                              // state.c
-explainer explain_arguments, explain_rejection;         // arguments.c
-explainer explain_out_of_memory;                        // memory.c
-explainer explain_device_code, explain_symbol;          // code.c
-explainer explain_launch;                               // launch.c
-explainer explain_libraries;                            // mismatch.c
-
-// The others add their findings about one process to the list.
-typedef void examiner(const struct model *model, const struct state *state, GPtrArray *findings);
-
-examiner examine_failures;                    // failures.c
-examiner examine_accepted_calls;              // arguments.c
-examiner examine_driver;                      // setup.c
-examiner examine_pools;                       // memory.c
-examiner examine_fault;                       // fault.c
-examiner examine_unfinished;                  // unfinished.c
-examiner examine_loader;                      // loader.c
-examiner examine_library_parts;               // mismatch.c
-examiner examine_precision, examine_numerics; // precision.c
-
-// ranks.c: findings about all processes together; and what, among sorted findings, only followed
-// from the first.
-void examine_groups(const struct model *model, GPtrArray *findings);
+// Among sorted findings, leaves out what only followed from the first, in other ranks.
 void fold_followers(GPtrArray *findings);
 
 // All findings, root cause first.

@@ -40,7 +40,7 @@ static const char *how_to_get_a_driver(void) {
 
 struct finding *finding_of_no_driver(const struct process *process, const struct search *search) {
     struct finding *finding =
-        finding_new("no-driver", process, search->time_ns,
+        finding_new(RULE_NO_DRIVER, process, search->time_ns,
                     "there is no NVIDIA driver here: %s was not found", base_name(search->name));
     const char *copy = real_driver(process, NULL);
     if (search->asker)
@@ -61,7 +61,7 @@ static struct finding *explain_no_driver(const struct call *call) {
         if (!search->found && g_str_has_prefix(base_name(search->name), "libcuda.so"))
             failed = search;
     if (!failed)
-        return NULL;
+        return decline("the driver was never looked for");
     struct finding *finding = finding_of_no_driver(call_process(call), failed);
     finding->call = call;
     finding->stack = call_stack(call);
@@ -76,7 +76,7 @@ static struct finding *explain_stub(const struct call *call, const struct librar
     const char *directory = directory_of(driver->path);
     const char *other = real_driver(process, real);
     struct finding *finding =
-        finding_of_call("stub-driver", call,
+        finding_of_call(RULE_STUB_DRIVER, call,
                         "%s failed because %s is the toolkit's stub, which is only for linking",
                         called_as(call), driver->path);
     if (strcmp(real, driver->path) != 0)
@@ -104,7 +104,7 @@ static unsigned wanted_major(const struct process *process) {
 // Within a major version an older driver is enough, unless a call says that it is not.
 static bool is_behind(const struct state *state, const struct library *driver) {
     return driver && driver->version && wanted_major(state->process) > driver->major &&
-           !state->failed_init;
+           !state->failures.failed_init;
 }
 
 // `call` is NULL where a statically linked runtime turned the driver down by itself.
@@ -114,10 +114,10 @@ static struct finding *explain_old_driver(const struct process *process, const s
     const struct library *runtime = loaded(process, API_RUNTIME);
     unsigned wanted = wanted_major(process);
     struct finding *finding =
-        call ? finding_of_call("driver-too-old", call,
+        call ? finding_of_call(RULE_DRIVER_TOO_OLD, call,
                                "%s failed because the driver is too old for this program's CUDA",
                                called_as(call))
-             : finding_new("driver-too-old", process, driver->loaded_ns,
+             : finding_new(RULE_DRIVER_TOO_OLD, process, driver->loaded_ns,
                            "the driver is too old for this program's CUDA");
     if (driver->version)
         finding_add(finding, "the driver supports CUDA %s: %s", driver->version,
@@ -139,8 +139,8 @@ static struct finding *explain_old_driver(const struct process *process, const s
 static struct finding *explain_mixed_driver(const struct call *call, const struct library *driver) {
     const char *real = real_path(call_process(call), driver->path);
     struct finding *finding = finding_of_call(
-        "library-mismatch", call, "%s failed because %s does not match the kernel's NVIDIA module",
-        called_as(call), real);
+        RULE_LIBRARY_MISMATCH, call,
+        "%s failed because %s does not match the kernel's NVIDIA module", called_as(call), real);
     finding->fix = strstr(real, "/compat/")
                        ? "Take the compat directory off the library path: it does not suit this "
                          "driver or GPU."
@@ -153,7 +153,7 @@ static struct finding *explain_no_device(const struct call *call) {
     const struct process *process = call_process(call);
     const char *visible = process_variable(process, "CUDA_VISIBLE_DEVICES");
     if (visible) {
-        struct finding *finding = finding_of_call("no-visible-device", call,
+        struct finding *finding = finding_of_call(RULE_NO_VISIBLE_DEVICE, call,
                                                   "%s found no GPU with CUDA_VISIBLE_DEVICES=%s",
                                                   called_as(call), text_shell(visible));
         finding_add(finding, "%s",
@@ -168,7 +168,7 @@ static struct finding *explain_no_device(const struct call *call) {
     bool has_no_module =
         path_is_absent(process, "/proc/driver/nvidia") && path_is_absent(process, "/dev/dxg");
     struct finding *finding = finding_of_call(
-        has_no_module ? "no-driver" : "no-visible-device", call, "%s found no GPU%s",
+        has_no_module ? RULE_NO_DRIVER : RULE_NO_VISIBLE_DEVICE, call, "%s found no GPU%s",
         called_as(call),
         has_no_module ? ": the driver's library is here, and its kernel module is not loaded" : "");
     if (path_is_absent(process, "/dev/nvidiactl"))
@@ -185,11 +185,11 @@ static struct finding *explain_ordinal(const struct call *call) {
     const struct clause *clause = call_clause(call, CLAUSE_ORDINAL);
     value_t ordinal = clause ? operand(NULL, call, clause, 0) : UNKNOWN;
     if (!process->devices->len || ordinal < process->devices->len)
-        return NULL;
+        return decline("it asked for no GPU past the last");
     const char *visible = process_variable(process, "CUDA_VISIBLE_DEVICES");
     struct finding *finding = finding_of_call(
-        "no-visible-device", call, "%s asked for GPU %s, and this process sees %s", called_as(call),
-        text_count(ordinal), text_plural(process->devices->len, "GPU"));
+        RULE_NO_VISIBLE_DEVICE, call, "%s asked for GPU %s, and this process sees %s",
+        called_as(call), text_count(ordinal), text_plural(process->devices->len, "GPU"));
     if (visible)
         finding_add(finding, "CUDA_VISIBLE_DEVICES=%s; the GPUs in it are numbered from 0",
                     text_shell(visible));
@@ -203,10 +203,10 @@ static struct finding *explain_ordinal(const struct call *call) {
 static const struct call *find_setup_status(const struct state *state, const struct call *call,
                                             int status) {
     const struct call *found = find_status(call, status);
-    if (!found && !state->initialised.stream && state->failed_init &&
-        state->failed_init->status == status &&
+    if (!found && !state->contexts.initialised.stream && state->failures.failed_init &&
+        state->failures.failed_init->status == status &&
         call->function->flags & (FUNCTION_STACK | FUNCTION_CALL_SITE))
-        return state->failed_init;
+        return state->failures.failed_init;
     return found;
 }
 
@@ -218,9 +218,9 @@ struct finding *explain_no_gpu(const struct model *model, const struct failure *
                         (call->function->flags & (FUNCTION_STACK | FUNCTION_CALL_SITE) &&
                          !library_has(call->function->library, LIBRARY_NEEDS_NO_GPU));
     if (!driver)
-        return needs_driver ? explain_no_driver(call) : NULL;
+        return needs_driver ? explain_no_driver(call) : decline("it needs no driver");
     if (find_status(call, STATUS_STUB_LIBRARY) ||
-        (needs_driver && !state->initialised.stream &&
+        (needs_driver && !state->contexts.initialised.stream &&
          strstr(real_path(state->process, driver->path), "/stubs/")))
         return explain_stub(call, driver);
     if (find_setup_status(state, call, STATUS_DRIVER_MISMATCH) ||
@@ -228,21 +228,26 @@ struct finding *explain_no_gpu(const struct model *model, const struct failure *
         return explain_mixed_driver(call, driver);
     if (find_setup_status(state, call, STATUS_NO_DEVICE))
         return explain_no_device(call);
-    if ((needs_driver && !state->initialised.stream && is_behind(state, driver)) ||
+    if ((needs_driver && !state->contexts.initialised.stream && is_behind(state, driver)) ||
         find_status(call, STATUS_INSUFFICIENT_DRIVER) ||
         (call->function->library == API_RUNTIME && call->status == STATUS_NEEDS_NEWER_DRIVER))
         return explain_old_driver(state->process, call, driver);
-    return find_status(call, STATUS_INVALID_DEVICE) == call ? explain_ordinal(call) : NULL;
+    return find_status(call, STATUS_INVALID_DEVICE) == call
+               ? explain_ordinal(call)
+               : decline("no status said that the driver or GPU is unusable");
 }
 
 void examine_driver(const struct model *model, const struct state *state, GPtrArray *findings) {
     const struct process *process = state->process;
     const struct library *driver = loaded(process, API_DRIVER);
-    if (state->initialised.stream || !is_behind(state, driver) ||
+    if (state->contexts.initialised.stream || !is_behind(state, driver) ||
         !failure_mattered(model, process) || fatal_failure(state) ||
         was_stopped_from_outside(process) || !ended_soon_after(process, driver->loaded_ns) ||
-        exception_agreement(process, 0, TOPIC_GPU) == EXCEPTION_UNRELATED)
+        exception_agreement(process, 0, TOPIC_GPU) == EXCEPTION_UNRELATED) {
+        decline(is_behind(state, driver) ? "the process did not end for want of CUDA"
+                                         : "the driver is not known to be too old");
         return;
+    }
     struct finding *finding = explain_old_driver(process, NULL, driver);
     finding_add(finding, "inferred to be the cause: CUDA was never started, and the process %s",
                 ending_text(process));

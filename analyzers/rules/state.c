@@ -6,14 +6,15 @@
 struct finding *explain_fork(const struct model *model, const struct failure *failure) {
     const struct call *call = failure->call;
     if (!find_status(call, STATUS_NOT_INITIALIZED))
-        return NULL;
+        return decline("nothing said that CUDA is not initialised");
     for (const struct process *child = call_process(call); child->forked_from;
          child = child->forked_from) {
-        const struct call_mark *first = &model_state(model, child->forked_from)->initialised;
+        const struct call_mark *first =
+            &model_state(model, child->forked_from)->contexts.initialised;
         if (!first->stream || first->time_ns > child->start_ns)
             continue;
         struct finding *finding = finding_of_call(
-            "fork-after-init", call,
+            RULE_FORK_AFTER_INIT, call,
             "%s failed because this process was forked after its parent had initialised CUDA",
             called_as(call));
         finding_add(finding, "process %d initialised CUDA in %s", child->forked_from->pid,
@@ -28,20 +29,20 @@ struct finding *explain_fork(const struct model *model, const struct failure *fa
                   "child.";
         return finding;
     }
-    return NULL;
+    return decline("no parent had initialised CUDA before a fork");
 }
 
 struct finding *explain_capture(const struct model *model, const struct failure *failure) {
     (void)model;
     const struct call *offender = failure->capture_offender;
     if (!offender)
-        return NULL;
+        return decline("no call had offended against a graph capture");
     bool ends_capture = call_clause(offender, CLAUSE_CAPTURED);
     struct finding *finding =
         ends_capture
-            ? finding_of_call("capture-violation", offender,
+            ? finding_of_call(RULE_CAPTURE_VIOLATION, offender,
                               "a stream capture could not be ended: %s", text_status(offender))
-            : finding_of_call("capture-violation", offender,
+            : finding_of_call(RULE_CAPTURE_VIOLATION, offender,
                               "%s is not allowed while a stream is being captured",
                               called_as(offender));
     finding_add(finding, "the capture began with %s%s", mark_text(&failure->capture),
@@ -68,10 +69,10 @@ struct finding *explain_capture(const struct model *model, const struct failure 
 struct finding *explain_stale(const struct model *model, const struct failure *failure) {
     (void)model;
     if (!failure->origin)
-        return NULL;
+        return decline("it did not fetch an earlier call's error");
     struct call_mark origin = call_mark(failure->origin->call);
     struct finding *finding =
-        finding_of_call("stale-error", failure->call,
+        finding_of_call(RULE_STALE_ERROR, failure->call,
                         "%s reported an old error from %s, and not one of the calls just before it",
                         called_as(failure->call), called_as(failure->origin->call));
     finding_add(finding, "the error is from %s: %s", mark_text(&origin),
@@ -92,36 +93,37 @@ struct finding *explain_context(const struct model *model, const struct failure 
     bool is_driver = call_is_core(call);
     if (is_driver && call->status == STATUS_INVALID_CONTEXT &&
         call_note(call, NOTE_CONTEXT, &context) && !read_note_context(&context).context) {
-        finding = finding_of_call("wrong-context", call,
+        finding = finding_of_call(RULE_WRONG_CONTEXT, call,
                                   "%s was called in a thread that has no current context",
                                   called_as(call));
-        if (state->context_made.stream)
-            finding_add(finding, "a context was made by %s%s", mark_text(&state->context_made),
-                        state->context_made.tid != call->tid ? ", in another thread" : "");
+        if (state->contexts.made.stream)
+            finding_add(finding, "a context was made by %s%s", mark_text(&state->contexts.made),
+                        state->contexts.made.tid != call->tid ? ", in another thread" : "");
         finding->fix = "Each thread needs its own cuCtxSetCurrent, or cudaSetDevice, before it "
                        "calls the driver.";
     } else if (is_driver && call->status == STATUS_CONTEXT_DESTROYED) {
-        finding = finding_of_call("wrong-context", call,
+        finding = finding_of_call(RULE_WRONG_CONTEXT, call,
                                   "%s used a context that had been destroyed", called_as(call));
-        if (state->context_ended.stream)
+        if (state->contexts.ended.stream)
             finding_add(finding, "the last to destroy one was %s",
-                        mark_text(&state->context_ended));
+                        mark_text(&state->contexts.ended));
         finding->fix = "Keep the context until all that was made in it has been released.";
-    } else if (failure->other_place.stream &&
+    } else if (failure->other_context.stream &&
                (find_status(call, STATUS_INVALID_HANDLE) ||
                 (is_driver && call->status == STATUS_INVALID_CONTEXT))) {
-        finding =
-            finding_of_call("wrong-context", call, "%s was given a %s of another device or context",
-                            called_as(call), failure->other_place_subject);
+        finding = finding_of_call(RULE_WRONG_CONTEXT, call,
+                                  "%s was given a %s of another device or context", called_as(call),
+                                  failure->other_context_subject);
         finding_add(finding, "inferred: it was made by %s, and the thread has switched since",
-                    mark_text(&failure->other_place));
+                    mark_text(&failure->other_context));
         finding->fix =
             "Make the device or context that it belongs to current, or make one for each.";
     } else if (call->function->library == API_DRIVER && call->status == STATUS_NOT_INITIALIZED &&
-               !state->initialised.stream && !state->failed_init && !state->process->was_forked) {
-        finding =
-            finding_of_call("wrong-context", call, "%s was called before cuInit", called_as(call));
+               !state->contexts.initialised.stream && !state->failures.failed_init &&
+               !state->process->was_forked) {
+        finding = finding_of_call(RULE_WRONG_CONTEXT, call, "%s was called before cuInit",
+                                  called_as(call));
         finding->fix = "Call cuInit(0) first, and make a context current.";
     }
-    return finding;
+    return finding ? finding : decline("its context and its handles' were in order");
 }

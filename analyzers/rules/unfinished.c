@@ -23,11 +23,11 @@ static void add_pending_work(struct finding *finding, const struct state *state)
                     launch->kernel ? kernel_title(launch->kernel) : "a graph",
                     place ? place : "an unknown place");
     }
-    if (state->last_work.stream &&
+    if (state->failures.last_work.stream &&
         (!launches->len || ((struct launch *)launches->pdata[launches->len - 1])->call.time_ns <
-                               state->last_work.time_ns) &&
-        state->last_work.time_ns >= state->streams.last_wait_ns)
-        finding_add(finding, "the last work queued was %s", mark_text(&state->last_work));
+                               state->failures.last_work.time_ns) &&
+        state->failures.last_work.time_ns >= state->streams.last_wait_ns)
+        finding_add(finding, "the last work queued was %s", mark_text(&state->failures.last_work));
 }
 
 static struct finding *describe(const struct state *state, const struct failure *unfinished,
@@ -39,9 +39,9 @@ static struct finding *describe(const struct state *state, const struct failure 
                            : "";
     struct finding *finding =
         process->is_running
-            ? finding_of_call("unfinished-call", call, "thread %u has been inside %s%s", call->tid,
-                              called_as(call), time)
-            : finding_of_call("unfinished-call", call,
+            ? finding_of_call(RULE_UNFINISHED_CALL, call, "thread %u has been inside %s%s",
+                              call->tid, called_as(call), time)
+            : finding_of_call(RULE_UNFINISHED_CALL, call,
                               "the process %s while it had been inside %s%s", ending_text(process),
                               called_as(call), time);
     finding_add_descriptors(finding, unfinished->descriptors);
@@ -66,34 +66,59 @@ static struct finding *describe(const struct state *state, const struct failure 
     return finding;
 }
 
+// NULL if the calls that did not return are worth a finding.
+static const char *why_not(const struct state *state) {
+    const struct process *process = state->process;
+    if (process->stop_errno)
+        return "recording stopped before the end";
+    if (state->failures.fault.call || fatal_failure(state))
+        return "a fault or a failed call explains the end";
+    if (!process->is_running && !ended_badly(process))
+        return "the process ended well";
+    if (!process->is_running && process->called_exit && !process->signal)
+        return "the process exited, which cuts its other threads short";
+    if (state->failures.unfinished->len && core_dump_read(process, &(struct core_dump){0}))
+        return "a core dump explains the end";
+    return NULL;
+}
+
+// NULL unless its arguments or its library show why.
+static struct finding *explain_crash(const struct model *model, const struct failure *unfinished) {
+    const struct call *upstream = unfinished->upstream;
+    struct finding *finding = NULL;
+    if (upstream && call_has_clause(upstream, CLAUSE_ALLOCATES))
+        finding = explain_upstream(model, upstream, unfinished->call);
+    if (!finding && (finding = explain_arguments(model, unfinished)))
+        finding_add(finding, "the process %s inside this call", ending_text(finding->process));
+    return finding ? finding : explain_libraries(model, unfinished);
+}
+
+static bool has_crashed(const struct process *process) {
+    return !process->is_running && (signal_is_crash(process->signal) || !process->was_seen_ending);
+}
+
+static enum severity severity_of(const struct process *process, int64_t waited_ns) {
+    if (process->is_running)
+        return waited_ns > SURELY_HUNG_NS ? SEVERITY_WARNING : SEVERITY_NOTE;
+    if (has_crashed(process) || process->signal == SIGKILL || waited_ns >= HUNG_NS)
+        return SEVERITY_ERROR;
+    return SEVERITY_NOTE;
+}
+
 void examine_unfinished(const struct model *model, const struct state *state, GPtrArray *findings) {
     const struct process *process = state->process;
-    // Threads are cut short by an exit, too; and after a fault, the fault is the news.
-    if (process->stop_errno || state->fault.call || fatal_failure(state) ||
-        (!process->is_running &&
-         (!ended_badly(process) || (process->called_exit && !process->signal))) ||
-        (state->unfinished->len && core_dump_read(process, &(struct core_dump){0})))
+    const char *reason = why_not(state);
+    decline(reason ? reason : "no thread is inside a call");
+    if (reason)
         return;
-    FOR_EACH (const struct failure, unfinished, state->unfinished) {
-        const struct call *call = unfinished->call;
-        if (!is_last_call(state, call))
+    FOR_EACH (const struct failure, unfinished, state->failures.unfinished) {
+        if (!is_last_call(state, unfinished->call))
             continue;
-        int64_t waited_ns = process->end_ns - call_time_ns(call);
-        bool has_crashed =
-            !process->is_running && (signal_is_crash(process->signal) || !process->was_seen_ending);
-        struct finding *finding = NULL;
-        if (has_crashed && unfinished->upstream &&
-            call_clause(unfinished->upstream, CLAUSE_ALLOCATES))
-            finding = explain_upstream(model, unfinished->upstream, call);
-        if (has_crashed && !finding && (finding = explain_arguments(model, unfinished)))
-            finding_add(finding, "the process %s inside this call", ending_text(process));
-        if (has_crashed && !finding)
-            finding = explain_libraries(model, unfinished);
-        finding = finding ? finding : describe(state, unfinished, waited_ns);
-        if (process->is_running)
-            finding->severity = waited_ns > SURELY_HUNG_NS ? SEVERITY_WARNING : SEVERITY_NOTE;
-        else if (!has_crashed && process->signal != SIGKILL && waited_ns < HUNG_NS)
-            finding->severity = SEVERITY_NOTE;
+        int64_t waited_ns = process->end_ns - call_time_ns(unfinished->call);
+        struct finding *finding = has_crashed(process) ? explain_crash(model, unfinished) : NULL;
+        if (!finding)
+            finding = describe(state, unfinished, waited_ns);
+        finding->severity = severity_of(process, waited_ns);
         g_ptr_array_add(findings, finding);
     }
 }

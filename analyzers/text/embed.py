@@ -1,11 +1,13 @@
-"""Writes a table of embedded.h. usage: embed.py OUTPUT TABLE FILE..."""
+"""Writes a table of embedded.h, and each text as TABLE_NAME. usage: embed.py OUTPUT TABLE FILE..."""
 
 import sys
 from pathlib import Path
 
-rows = [
-    f'{{"{file.stem}", (const char[]){{{",".join(map(str, file.read_bytes()))},0}}}},'
-    for file in map(Path, sorted(sys.argv[3:]))
-]
-head = f'#include "analyzers/text/embedded.h"\nconst struct embedded {sys.argv[2]}[] = {{'
-Path(sys.argv[1]).write_text("\n".join([head, *rows, "{0}};"]))
+table, texts, rows = sys.argv[2], [], []
+for file in map(Path, sorted(sys.argv[3:])):
+    name = f"{table}_{file.stem.upper().replace('-', '_')}"
+    texts.append(f"const char {name}[] = {{{','.join(map(str, file.read_bytes()))},0}};")
+    rows.append(f'{{"{file.stem}", {name}}},')
+head = '#include "analyzers/text/embedded.h"'
+start = f"const struct embedded {table}[] = {{"
+Path(sys.argv[1]).write_text("\n".join([head, *texts, start, *rows, "{0}};"]))

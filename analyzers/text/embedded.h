@@ -9,7 +9,6 @@ struct embedded {
     const char *text;
 };
 
-extern const struct embedded embedded_pages[];   // docs/rules
 extern const struct embedded embedded_helpers[]; // analyzers/replay/helpers
 
 extern const struct embedded embedded_report[]; // analyzers/report/page

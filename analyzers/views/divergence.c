@@ -46,12 +46,11 @@ bool is_partly_hidden(const char *text) {
 static const struct kernel *follow_kernels(struct kernels *kernels, const struct call *root) {
     const struct kernel *launched = NULL;
     FOR_EACH_CALL (call, root) {
-        FOR_PART (clause, call, PART_EFFECTS) {
-            if (clause->kind == CLAUSE_NAMES && call_succeeded(call))
-                kernels_name(kernels, NULL, call, clause);
-            if (clause->kind == CLAUSE_LAUNCHES && call->function->library == API_DRIVER)
-                launched = kernels_of_launch(kernels, call, operand_word(NULL, call, clause, 0));
-        }
+        const struct clause *clause = call_clause(call, CLAUSE_LAUNCHES);
+        if (call_has_clause(call, CLAUSE_NAMES))
+            kernels_follow(kernels, call);
+        if (clause && call->function->library == API_DRIVER)
+            launched = kernels_of_launch(kernels, call, operand_word(NULL, call, clause, 0));
     }
     return call_is_core(root) && launched && launched->name ? launched : NULL;
 }

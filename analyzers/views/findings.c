@@ -46,10 +46,11 @@ static const char *painted(bool has_colour, const char *colour, const char *text
 static void print_finding(FILE *out, const struct finding *finding, bool has_colour) {
     static const char *const colours[] = {"1;31", "1;33", "1;36"};
     const char *bar = painted(has_colour, "34", "|");
-    fprintf(out, "%s: %s\n",
-            painted(has_colour, colours[finding->severity],
-                    text_format("%s[%s]", severity_name(finding->severity), finding->rule)),
-            painted(has_colour, "1", text_safe(finding->summary)));
+    fprintf(
+        out, "%s: %s\n",
+        painted(has_colour, colours[finding->severity],
+                text_format("%s[%s]", severity_name(finding->severity), rules[finding->rule].id)),
+        painted(has_colour, "1", text_safe(finding->summary)));
     print_place(out, finding, painted(has_colour, "34", "-->"));
     if (finding->call) {
         g_autoptr(GPtrArray) calls = inner_failures(finding->call);
@@ -70,7 +71,7 @@ static void print_finding(FILE *out, const struct finding *finding, bool has_col
     bool suggests_repro = finding->call && !call_is_core(finding->call) &&
                           call_library(finding->call)->traits & LIBRARY_REPEATABLE &&
                           !call_succeeded(finding->call);
-    fprintf(out, "  more: cutrace explain %s%s\n", finding->rule,
+    fprintf(out, "  more: cutrace explain %s%s\n", rules[finding->rule].id,
             suggests_repro ? text_format(" · cutrace repro --call %s -o bug.c",
                                          text_call_id(finding->call->stream, finding->call->number))
                            : "");
@@ -125,7 +126,7 @@ static void append_finding(GString *out, const struct finding *finding) {
     struct call_style style = {.is_json = true};
     const char *place = stack_place(finding->process, finding->stack, finding->kernel);
     g_string_append_c(out, '{');
-    append_member(out, "rule", finding->rule);
+    append_member(out, "rule", rules[finding->rule].id);
     append_member(out, "severity", severity_name(finding->severity));
     append_member(out, "summary", finding->summary);
     append_list(out, "evidence", finding->evidence);

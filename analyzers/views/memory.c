@@ -71,7 +71,7 @@ json_t *memory_at_call(const struct model *model, unsigned stream, uint64_t numb
         return NULL;
     const struct process *process =
         ((struct stream *)model->trace->streams->pdata[stream - 1])->process;
-    struct state *state = state_new(process);
+    struct state *state = state_new(process, HISTORY_NONE);
     struct cursor *cursor = cursor_new(process->call_streams, ORDER_OF_EFFECT);
     json_t *memory = NULL;
     for (const struct call *call; !memory && (call = cursor_next(cursor));) {

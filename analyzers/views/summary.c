@@ -40,9 +40,9 @@ static void count(struct tally *tally, const struct call *call) {
 
 // Every launch reaches the driver once, so only the driver's calls are counted as launches.
 static void count_driver_call(struct process_tally *tally, const struct call *call) {
+    if (call_has_clause(call, CLAUSE_NAMES))
+        kernels_follow(&tally->kernels, call);
     FOR_PART (clause, call, PART_EFFECTS) {
-        if (clause->kind == CLAUSE_NAMES && call_succeeded(call))
-            kernels_name(&tally->kernels, NULL, call, clause);
         tally->graph_launches += clause->kind == CLAUSE_REPLAYS && call_succeeded(call);
         if (clause->kind != CLAUSE_LAUNCHES)
             continue;

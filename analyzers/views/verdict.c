@@ -22,7 +22,7 @@ static bool has_blind_spots(const struct trace *trace) {
 const char *verdict_text(const struct model *model) {
     bool has_failures = false;
     FOR_EACH_VALUE (const struct state, state, model->states)
-        has_failures |= state->failures->len > 0;
+        has_failures |= state->failures.all->len > 0;
     if (!model->calls)
         return "no GPU call was seen";
     if (has_failures)

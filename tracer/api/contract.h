@@ -85,12 +85,13 @@ enum clause_kind {
     CLAUSE_ORDINAL,
     CLAUSE_POINTERS,
     CLAUSE_POLLS,
+    CLAUSE_INITIALISES,
     CLAUSE_COOPERATES,
     CLAUSE_MULTIPLIES,
     CLAUSE_UNREPEATABLE,
 };
 
-#define KIND_BIT(kind) (UINT64_C(1) << (kind))
+#define CLAUSES(kind) (UINT64_C(1) << CLAUSE_##kind)
 
 enum memory_kind {
     MEMORY_DEVICE,
@@ -152,6 +153,9 @@ struct contract {
 
 extern const struct expression contract_expressions[];
 extern const struct clause contract_clauses[];
-extern const struct contract contracts[];         // one for each function of api_built_in
-extern const char *const contract_object_kinds[]; // the struct that each kind of handle points at
-extern const char *const contract_properties[];   // the one at N has the key -1 - N; NULL ends it
+extern const struct contract contracts[]; // one for each function of api_built_in
+extern const struct object_kind {
+    const char *name; // of the struct that such a handle points at
+    bool ends_at_reset;
+} contract_object_kinds[];
+extern const char *const contract_properties[]; // the one at N has the key -1 - N; NULL ends it

@@ -3,12 +3,17 @@
 #include "tracer/format/disk.h"
 #include "tracer/read/block.h"
 #include "tracer/read/process.h"
+#include "tracer/read/saved.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+struct cut_stream {
+    uint64_t cut, first_sequence, removed_calls;
+};
 
 struct kept_stream {
     struct chunk *chunk;
@@ -142,9 +147,8 @@ int kept_commit(struct kept_file *kept, int64_t until_ns, const uint64_t *cuts, 
             write_chunk(kept, stream, false);
         write_block(kept, BLOCK_KEPT, stream->index, own->chunk);
         g_free(own->chunk);
-        json_array_append_new(streams, json_pack("[iIII]", stream->index, (json_int_t)cut,
-                                                 (json_int_t)own->first_sequence,
-                                                 (json_int_t)(cut - own->calls)));
+        struct cut_stream row = {cut, own->first_sequence, cut - own->calls};
+        json_array_append_new(streams, row_save(stream->index, &row, SAVED(cut_stream)));
     }
     const struct stream *work = kept->process->work_stream;
     if (work && work->chunks->len) {
@@ -155,8 +159,8 @@ int kept_commit(struct kept_file *kept, int64_t until_ns, const uint64_t *cuts, 
             first++;
         uint64_t sequence = stream_chunk(work, first)->block.chunk.sequence;
         kept->streams[work->index].first_sequence = sequence;
-        json_array_append_new(streams,
-                              json_pack("[iiIi]", work->index, 0, (json_int_t)sequence, 0));
+        struct cut_stream row = {.first_sequence = sequence};
+        json_array_append_new(streams, row_save(work->index, &row, SAVED(cut_stream)));
     }
     json_auto_t *cut = json_pack("{so sI sO*}", "streams", streams, "kept", (json_int_t)kept->roots,
                                  "tallies", tallies);
@@ -180,18 +184,15 @@ void kept_read_cut(struct process *process, const GByteArray *text) {
     json_auto_t *cut = json_loadb((const char *)text->data, text->len, 0, NULL);
     const json_t *streams = json_object_get(cut, "streams");
     for (size_t i = 0; i < json_array_size(streams); i++) {
-        json_int_t index;
-        json_int_t last;
-        json_int_t first_sequence;
-        json_int_t removed;
-        if (json_unpack(json_array_get(streams, i), "[IIII]", &index, &last, &first_sequence,
-                        &removed) != 0 ||
-            index <= CATALOG_STREAM || index >= process->streams->len)
+        uint64_t index = row_key(json_array_get(streams, i));
+        struct cut_stream row = {0};
+        if (index == CATALOG_STREAM || index >= process->streams->len)
             continue;
+        row_load(json_array_get(streams, i), &row, SAVED(cut_stream));
         struct stream *stream = process->streams->pdata[index];
-        stream->cut = (uint64_t)last;
-        stream->first_sequence = (uint64_t)first_sequence;
-        process->removed_calls += (uint64_t)removed;
+        stream->cut = row.cut;
+        stream->first_sequence = row.first_sequence;
+        process->removed_calls += row.removed_calls;
     }
     process->kept_calls = (uint64_t)json_integer_value(json_object_get(cut, "kept"));
     json_decref(process->tallies);

@@ -13,6 +13,7 @@ enum {
     SPARE_DESCRIPTORS = 10, // for a directory, a library and its debug file, and a pipe or two
     MOST_HELD_FOR_SPEED = 256,
     ATTEMPTS = 200,
+    STACK_BYTES = 512 << 10,
 };
 
 static int most_held = MOST_HELD_FOR_SPEED, held;
@@ -44,12 +45,22 @@ static void *allocate(size_t size) {
     return memory;
 }
 
+// A stack that cannot grow later is a crash, and libdw takes much of it.
+__attribute__((noinline)) static void grow_stack(void) {
+    volatile char room[STACK_BYTES];
+    room[0] = 0;
+    (void)room[0];
+}
+
 void resources_prepare(void) {
     struct rlimit files = {0};
     int spare[SPARE_DESCRIPTORS];
     g_log_set_handler("GLib", G_LOG_LEVEL_ERROR | G_LOG_FLAG_FATAL | G_LOG_FLAG_RECURSION, on_error,
                       NULL);
     json_set_alloc_funcs(allocate, free);
+    void *volatile trial = allocate(STACK_BYTES);
+    free(trial);
+    grow_stack();
     getrlimit(RLIMIT_NOFILE, &files);
     if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) == 0)
         files.rlim_cur = files.rlim_max;

@@ -87,7 +87,7 @@ struct process {
     int stop_errno;
     enum packer_trouble packer_trouble;
     uint64_t removed_calls, kept_calls;    // by --max-size; the kept are counted at the top level
-    json_t *tallies;                       // see analyzers/model/tallies.h; or NULL
+    json_t *tallies;                       // what the model saved at the cut; or NULL
     uint64_t lost_calls, first_lost_ticks; // those for which no stream was free
     bool has_partial_catalog, has_ring, has_remote_ring;
     bool lacks_newest_events; // its catalog filled up, and had no window

@@ -155,7 +155,7 @@ def text(words: str | None) -> str:
     return "0" if words is None else json.dumps(words)
 
 
-def contract_source(tables: Tables, all_contracts: list[contracts.Contract]) -> str:
+def contract_source(tables: Tables, all_contracts: list[contracts.Contract], ending: set[str]) -> str:
     lists = Runs()
     clauses: dict[contracts.Compiled, int] = {}
     rows = []
@@ -163,7 +163,7 @@ def contract_source(tables: Tables, all_contracts: list[contracts.Contract]) -> 
         own = [clause for part in contract.parts for clause in part]
         first = lists.add(f"contract_clauses+{clauses.setdefault(c, len(clauses))}" for c in own)
         bounds = accumulate(map(len, contract.parts), initial=first)
-        kinds = sorted({f"KIND_BIT(CLAUSE_{clause.kind.upper()})" for clause in own})
+        kinds = sorted({f"CLAUSES({clause.kind.upper()})" for clause in own})
         parts = row(*(f"clause_lists+{bound}" for bound in bounds))
         rows.append(row(parts, "|".join(kinds) or 0, contract.holds, int(contract.can_defer)))
     arrays: dict[str, Iterable[str]] = {
@@ -182,7 +182,9 @@ def contract_source(tables: Tables, all_contracts: list[contracts.Contract]) -> 
         ),
         "struct clause *const clause_lists": lists.rows,
         "struct contract contracts": rows,
-        "char *const contract_object_kinds": [*map(json.dumps, tables.object_kinds), "0"],
+        "struct object_kind contract_object_kinds": (
+            row(text(name), int(name in ending)) for name in tables.object_kinds
+        ),
         "char *const contract_properties": [*map(json.dumps, tables.properties), "0"],
     }
     texts = ("const " + name + "[] = {\n" + ",\n".join(v) + "};\n" for name, v in arrays.items())
@@ -222,7 +224,8 @@ def main() -> None:
     write_if_changed(output / "tracer/api/library_ids.h", libraries.header(manifests))
     (output / "libraries.c").write_text(libraries.source(manifests, releases))
     (output / "description.c").write_text(description_source(out, functions, lookups))
-    (output / "contracts.c").write_text(contract_source(tables, [key[2] for key in keys]))
+    ending = {r.type(name).identity for r in releases for name in r.manifest.ends_at_reset.split()}
+    (output / "contracts.c").write_text(contract_source(tables, [key[2] for key in keys], ending))
     (output / "evaluators.c").write_text(evaluators.source(tables))
 
 

@@ -42,6 +42,7 @@ class Manifest:
     opaque: str = ""
     addresses: str = ""
     handles: str = ""
+    ends_at_reset: str = ""
 
     major: str = ""
     headers: str = ""

@@ -21,6 +21,7 @@ SIGNATURES = {
     "ordinal": "number",
     "pointers": "address",
     "polls": "",
+    "initialises": "",
     "cooperates": "",
     "multiplies": "",
     "unrepeatable": "",

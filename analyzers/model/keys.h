@@ -1,7 +1,21 @@
 // Sets of calls, as GHashTables of their key_of_call.
 #pragma once
 
-#include "analyzers/model/tallies.h"
+#include "tracer/read/call.h"
+#include "tracer/read/saved.h"
+
+// Names a call within its process, whatever other processes the trace has.
+static inline uint64_t call_key(const struct stream *stream, uint64_t number) {
+    return (uint64_t)stream->index << 48 | (number & ((UINT64_C(1) << 48) - 1));
+}
+
+static inline uint64_t key_of_call(const struct call *call) {
+    return call_key(call->stream, call->number);
+}
+
+static inline uint64_t key_of_mark(const struct call_mark *mark) {
+    return mark->stream ? call_key(mark->stream, mark->number) : 0;
+}
 
 static inline GHashTable *keys_new(void) {
     return g_hash_table_new(hash_number, NULL);

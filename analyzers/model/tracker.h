@@ -1,0 +1,57 @@
+// A tracker follows one kind of state through a process's calls. model.c lists them, and calls
+// each member that is not NULL, in the order of that list.
+#pragma once
+
+#include "analyzers/model/keys.h"
+#include "analyzers/model/model.h"
+
+// What is known while one top-level call is followed.
+struct step {
+    struct state *state;
+    struct thread_state *thread;
+    const struct call *root;
+    bool is_flawless; // it returned success, and so did all inside it
+    const struct kernel *launched;
+};
+
+struct tracker {
+    void (*init)(struct state *state);
+    void (*clear)(struct state *state);
+
+    // For a top-level call: `begin`; `follow` for the calls inside it; `review`; `follow` for the
+    // call itself; `end`. Only a call that has one of `clauses` is followed.
+    void (*begin)(struct step *step);
+    uint64_t clauses;
+    void (*follow)(struct step *step, const struct call *call);
+    void (*review)(struct step *step);
+    void (*end)(struct step *step);
+
+    // Calls before this one are lost, so nothing that was known can be relied on.
+    void (*forget)(struct state *state, const struct call *call);
+
+    // --max-size keeps the calls that `keep` names, and then each that `is_undone_by` says ends
+    // what kept ones began. What those cannot tell, such as counts, is saved beside them, and is
+    // loaded after the last of them.
+    void (*keep)(const struct state *state, GHashTable *keys);
+    bool (*is_undone_by)(const struct state *state, const struct call *call);
+    void (*save)(const struct state *state, json_t *saved);
+    void (*load)(struct state *state, const json_t *saved);
+};
+
+extern const struct tracker context_tracker, memory_tracker, kernel_tracker, stream_tracker,
+    communicator_tracker, object_tracker, history_tracker, numerics_tracker, check_tracker,
+    failure_tracker;
+
+// The runtime's call and the driver's inside it are one act.
+static inline bool is_repeated_outside(const struct call *call, enum clause_kind kind) {
+    const struct call *parent = call - call->parent;
+    return call->parent && parent->function->library == API_RUNTIME &&
+           call_has_clause(parent, kind);
+}
+
+// Adds a row to the list of that name.
+void save_row(json_t *saved, const char *name, json_t *row);
+// Loads each row of that list into the object that has its key.
+typedef uint64_t key_function(const void *object);
+void load_rows(const json_t *saved, const char *name, const GPtrArray *objects,
+               key_function *key_of, const struct saved_field *fields);
