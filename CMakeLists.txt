@@ -68,6 +68,7 @@ add_subdirectory(kernels)
 add_subdirectory(tracer)
 add_subdirectory(shim)
 add_subdirectory(analyzers)
+add_subdirectory(cli)
 add_subdirectory(packaging)
 add_subdirectory(tests)
 

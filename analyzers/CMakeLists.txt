@@ -25,27 +25,21 @@ function(embed table pattern)
 endfunction()
 embed(embedded_pages ${PROJECT_SOURCE_DIR}/docs/rules/*.md)
 embed(embedded_helpers replay/helpers/*.inc)
-embed(embedded_report report/page/*)
+embed(embedded_report output/report/page/*)
 
 set(evaluators ${generated}/evaluators.c)
 set_source_files_properties(${evaluators} PROPERTIES GENERATED ON
   COMPILE_OPTIONS "-include;analyzers/model/operations.h;-fno-lto;-g1")
 
-file(GLOB sources CONFIGURE_DEPENDS text/*.c machine/*.c model/*.c rules/*.c replay/*.c compact/*.c views/*.c
-  report/*.c export/*.c)
+file(GLOB sources CONFIGURE_DEPENDS text/*.c machine/*.c model/*.c rules/*.c replay/*.c compact/*.c
+  output/*.c output/report/*.c output/export/*.c)
 add_library(analyzers STATIC ${sources} ${evaluators} embedded_pages.c embedded_helpers.c
   embedded_report.c)
 target_link_libraries(analyzers PUBLIC read kernels ${libdw} zlib ${static_iberty} m)
 
-file(GLOB commands CONFIGURE_DEPENDS cli/*.c)
-add_executable(cutrace ${commands} ${CUTRACE_MISSING_FROM_GLIBC})
-target_compile_definitions(cutrace PRIVATE CUTRACE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(cutrace PRIVATE analyzers ${CMAKE_DL_LIBS})
-install(TARGETS cutrace RUNTIME DESTINATION ${install_bin})
-
 pkg_check_modules(babeltrace IMPORTED_TARGET babeltrace2)
 if(babeltrace_FOUND)
-  file(GLOB exporter CONFIGURE_DEPENDS export/ctf/*.c)
+  file(GLOB exporter CONFIGURE_DEPENDS output/export/ctf/*.c)
   add_executable(export-ctf ${exporter} ${CUTRACE_MISSING_FROM_GLIBC})
   set_target_properties(export-ctf PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/cutrace)
   target_link_libraries(export-ctf PRIVATE analyzers PkgConfig::babeltrace)

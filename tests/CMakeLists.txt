@@ -2,7 +2,7 @@
 add_custom_target(test_programs)
 foreach(name cut_trace plain_blocks round_trip)
   add_executable(${name} EXCLUDE_FROM_ALL programs/${name}.c)
-  target_link_libraries(${name} PRIVATE analyzers record)
+  target_link_libraries(${name} PRIVATE analyzers write)
   add_dependencies(test_programs ${name})
 endforeach()
 

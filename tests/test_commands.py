@@ -174,9 +174,7 @@ def test_explain(cutrace, question, answer):
 
 
 def test_every_rule_has_its_page(cutrace):
-    sources = "".join(path.read_text() for path in (TESTS.parent / "analyzers").rglob("*.c"))
-    named = re.findall(r'(?:finding_new\(|finding_of_call\(|rule = )\s*"([a-z-]+)"', sources)
-    assert sorted(set(named)) == RULES
+    assert sorted(line.split()[0] for line in cutrace("explain").stdout.splitlines()) == RULES
     for rule in RULES:
         assert (
             cutrace("explain", rule).stdout == (TESTS.parent / f"docs/rules/{rule}.md").read_text()

@@ -215,8 +215,8 @@ def test_the_numbers_that_the_code_knows_are_those_of_the_headers(tmp_path, nvid
         *(f"#include <{header}.h>" for header in ("cuda", "driver_types", "cudnn")),
         *assertions("tracer/api/status.h", "STATUS_", DRIVER_NAMES, "CUDA_ERROR_"),
         *assertions("tracer/api/status.h", "STATUS_", RUNTIME_NAMES, "cudaError"),
-        *assertions("shim/driver.c", "DEVICE_", DEVICE_NAMES, "CU_DEVICE_ATTRIBUTE_"),
-        *assertions("shim/kernel.c", "KERNEL_", KERNEL_NAMES, "CU_FUNC_ATTRIBUTE_"),
+        *assertions("shim/evidence/driver.c", "DEVICE_", DEVICE_NAMES, "CU_DEVICE_ATTRIBUTE_"),
+        *assertions("shim/evidence/kernel.c", "KERNEL_", KERNEL_NAMES, "CU_FUNC_ATTRIBUTE_"),
         *assertions("analyzers/model/tensors.c", "", CUDNN_NAMES, "CUDNN_ATTR_"),
     ]
     homes = [
@@ -243,7 +243,7 @@ def test_the_numbers_that_the_code_knows_are_those_of_the_headers(tmp_path, nvid
 def test_cuptis_records_are_laid_out_as_the_shim_reads_them(
     tmp_path, nvidia, home, major, kernel, copy
 ):
-    source = (ROOT / "shim/cupti.c").read_text()
+    source = (ROOT / "shim/modes/cupti.c").read_text()
     structs = {
         "KERNEL": [f"Activity{kernel}"],
         "COPY": [f"Activity{copy}", "ActivityMemset4"],
@@ -254,10 +254,10 @@ def test_cuptis_records_are_laid_out_as_the_shim_reads_them(
     lines = [
         "#include <stddef.h>\n#include <cupti.h>",
         *assertions(
-            "shim/cupti.c", "KIND_", "MEMCPY MEMSET CONCURRENT_KERNEL", "CUPTI_ACTIVITY_KIND_"
+            "shim/modes/cupti.c", "KIND_", "MEMCPY MEMSET CONCURRENT_KERNEL", "CUPTI_ACTIVITY_KIND_"
         ),
-        *assertions("shim/cupti.c", "DOMAIN_", "DRIVER_API RUNTIME_API", "CUPTI_CB_DOMAIN_"),
-        *assertions("shim/cupti.c", "ERROR_", "MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED", "CUPTI_ERROR_"),
+        *assertions("shim/modes/cupti.c", "DOMAIN_", "DRIVER_API RUNTIME_API", "CUPTI_CB_DOMAIN_"),
+        *assertions("shim/modes/cupti.c", "ERROR_", "MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED", "CUPTI_ERROR_"),
     ]
     for group, member, offset in re.findall(
         r"\b(KERNEL|COPY|AT|CALLBACK)_([a-z]\w+) = (\d+)", source

@@ -23,11 +23,11 @@ add_dependencies(api generated)
 # The block is read through offsets from its header, which the optimiser would take for overruns.
 set_source_files_properties(${generated}/description.c PROPERTIES COMPILE_OPTIONS -fno-lto)
 
-file(GLOB record_sources CONFIGURE_DEPENDS record/*.c)
-add_library(record STATIC ${record_sources})
-target_link_libraries(record PUBLIC api)
+file(GLOB write_sources CONFIGURE_DEPENDS write/*.c)
+add_library(write  STATIC ${write_sources})
+target_link_libraries(write  PUBLIC api)
 
 find_static_libraries(reading glib-2.0 libzstd jansson)
-file(GLOB read_sources CONFIGURE_DEPENDS read/*.c)
+file(GLOB read_sources CONFIGURE_DEPENDS read/*.c pack/*.c)
 add_library(read STATIC ${read_sources})
 target_link_libraries(read PUBLIC api reading m)

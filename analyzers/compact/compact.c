@@ -5,8 +5,8 @@
 
 #include "analyzers/compact/retention.h"
 #include "analyzers/model/model.h"
+#include "tracer/pack/kept.h"
 #include "tracer/read/cursor.h"
-#include "tracer/read/kept.h"
 
 #include <errno.h>
 

@@ -11,7 +11,7 @@ struct embedded {
 
 extern const struct embedded embedded_helpers[]; // analyzers/replay/helpers
 
-extern const struct embedded embedded_report[]; // analyzers/report/page
+extern const struct embedded embedded_report[]; // analyzers/output/report/page
 
 // NULL if there is none of that name.
 static inline const char *embedded_text(const struct embedded *table, const char *name) {

@@ -2,13 +2,13 @@
 // JSON, the used parts of a ring, and changes to the API description.
 
 #include "analyzers/compact/compact.h"
-#include "analyzers/export/perfetto.h"
+#include "analyzers/output/calls.h"
+#include "analyzers/output/export/perfetto.h"
+#include "analyzers/output/findings.h"
+#include "analyzers/output/report/report.h"
+#include "analyzers/output/views.h"
 #include "analyzers/replay/source.h"
-#include "analyzers/report/report.h"
 #include "analyzers/rules/rules.h"
-#include "analyzers/views/calls.h"
-#include "analyzers/views/findings.h"
-#include "analyzers/views/views.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -7,9 +7,9 @@
 #include "tracer/read/block.h"
 #include "tracer/read/cursor.h"
 #include "tracer/read/files.h"
-#include "tracer/record/call.h"
-#include "tracer/record/clock.h"
-#include "tracer/record/event.h"
+#include "tracer/write/call.h"
+#include "tracer/write/clock.h"
+#include "tracer/write/event.h"
 
 #include <fcntl.h>
 #include <pthread.h>

@@ -3,7 +3,7 @@
 #include "tracer/format/liveness.h"
 #include "tracer/read/block.h"
 #include "tracer/read/files.h"
-#include "tracer/read/kept.h"
+#include "tracer/read/cut.h"
 #include "tracer/read/resources.h"
 
 #include <errno.h>
@@ -118,7 +118,7 @@ static void index_blocks(struct process *process, const char *path, int file) {
         place.offset += (off_t)sizeof place.block + place.block.stored;
     }
     if (cut->len)
-        kept_read_cut(process, cut);
+        cut_read(process, cut);
     // A block that a kill cut short is still in the ring; if not, a gap shows.
     if (result == BLOCK_DAMAGED)
         trace_add_problem(process->trace, "%s is damaged from byte %ld on", base_name(path),

@@ -1,0 +1,167 @@
+#include "analyzers/output/findings.h"
+
+#include "analyzers/output/verdict.h"
+
+#include <inttypes.h>
+
+enum { MOST_INNER_CALLS = 3, MOST_CALL_LETTERS = 400 };
+
+const char *severity_name(enum severity severity) {
+    return (const char *[]){"error", "warning", "note"}[severity];
+}
+
+unsigned findings_count(const GPtrArray *findings, enum severity severity) {
+    unsigned count = 0;
+    FOR_EACH (const struct finding, finding, findings)
+        count += finding->severity == severity;
+    return count;
+}
+
+// The runtime's call and the driver's inside it say the same thing.
+GPtrArray *inner_failures(const struct call *call) {
+    GPtrArray *inner = g_ptr_array_new();
+    FOR_EACH_CALL (each, call)
+        if (each != call && inner->len < MOST_INNER_CALLS && inner_failure_matters(each) &&
+            !(call->function->library == API_RUNTIME && each->status == call->status))
+            g_ptr_array_add(inner, (void *)each);
+    return inner;
+}
+
+static void print_place(FILE *out, const struct finding *finding, const char *margin) {
+    const char *place = stack_place(finding->process, finding->stack, finding->kernel);
+    if (!place && !finding->call)
+        return;
+    fprintf(out, "  %s %s%s(%s%s%s)\n", margin, text_safe(place ? place : ""), place ? " " : "",
+            text_process(finding->process),
+            finding->call ? text_format(", call %s",
+                                        text_call_id(finding->call->stream, finding->call->number))
+                          : "",
+            finding->count > 1 ? text_format(", %s", text_plural(finding->count, "time")) : "");
+}
+
+static const char *painted(bool has_colour, const char *colour, const char *text) {
+    return has_colour ? text_format("\033[%sm%s\033[0m", colour, text) : text;
+}
+
+static void print_finding(FILE *out, const struct finding *finding, bool has_colour) {
+    static const char *const colours[] = {"1;31", "1;33", "1;36"};
+    const char *bar = painted(has_colour, "34", "|");
+    fprintf(
+        out, "%s: %s\n",
+        painted(has_colour, colours[finding->severity],
+                text_format("%s[%s]", severity_name(finding->severity), rules[finding->rule].id)),
+        painted(has_colour, "1", text_safe(finding->summary)));
+    print_place(out, finding, painted(has_colour, "34", "-->"));
+    if (finding->call) {
+        g_autoptr(GPtrArray) calls = inner_failures(finding->call);
+        g_ptr_array_insert(calls, 0, (void *)finding->call);
+        FOR_EACH (const struct call, call, calls) {
+            const char *text = text_call(call);
+            const char *end = strrchr(text, ')');
+            end = call->status ? g_strrstr(text, ") = ") : end;
+            fprintf(out, "   %s %*s%s%s\n", bar, 2 * call->depth, "",
+                    text_shortened(text_format("%.*s", (int)(end - text), text), MOST_CALL_LETTERS),
+                    end);
+        }
+    }
+    FOR_EACH (const char, line, finding->evidence)
+        fprintf(out, "   %s %s\n", painted(has_colour, "34", "="), text_safe(line));
+    fprintf(out, "  %s %s\n", painted(has_colour, "1;32", "fix:"), text_safe(finding->fix));
+    // A failed call of a numeric library is what its maintainers ask for an example of.
+    bool suggests_repro = finding->call && !call_is_core(finding->call) &&
+                          call_library(finding->call)->traits & LIBRARY_REPEATABLE &&
+                          !call_succeeded(finding->call);
+    fprintf(out, "  more: cutrace explain %s%s\n", rules[finding->rule].id,
+            suggests_repro ? text_format(" · cutrace repro --call %s -o bug.c",
+                                         text_call_id(finding->call->stream, finding->call->number))
+                           : "");
+}
+
+void findings_print(FILE *out, const GPtrArray *findings, bool has_colour) {
+    FOR_EACH (const struct finding, finding, findings) {
+        if (finding != findings->pdata[0])
+            fputc('\n', out);
+        print_finding(out, finding, has_colour);
+    }
+}
+
+static void append_member(GString *out, const char *key, const char *text) {
+    g_string_append_printf(out, "%s\"%s\": ", out->str[out->len - 1] == '{' ? "" : ", ", key);
+    append_json_text(out, text);
+}
+
+static void append_list(GString *out, const char *key, const GPtrArray *texts) {
+    g_string_append_printf(out, ", \"%s\": [", key);
+    for (unsigned i = 0; i < texts->len; i++)
+        append_json_text(g_string_append(out, i ? ", " : ""), texts->pdata[i]);
+    g_string_append_c(out, ']');
+}
+
+void append_stack_json(GString *out, const struct process *process, uint64_t stack) {
+    g_autoptr(GArray) frames = stack_frames(process, stack);
+    g_string_append_c(out, '[');
+    for (unsigned i = 0; i < frames->len; i++) {
+        const struct frame *frame = &g_array_index(frames, struct frame, i);
+        g_string_append(out, i ? ", {" : "{");
+        append_member(out, "language", frame->address ? "native" : "python");
+        if (*frame->function)
+            append_member(out, "function", text_demangled(frame->function, true));
+        if (*frame->file) {
+            append_member(out, "file", frame->file);
+            g_string_append_printf(out, ", \"line\": %d", frame->line);
+        }
+        if (frame->library)
+            append_member(out, "library", frame->library->path);
+        if (frame->address)
+            append_member(
+                out, "address",
+                text_format("0x%" PRIx64,
+                            frame->address - (frame->library ? frame->library->bias : 0)));
+        g_string_append_c(out, '}');
+    }
+    g_string_append_c(out, ']');
+}
+
+static void append_finding(GString *out, const struct finding *finding) {
+    struct call_style style = {.is_json = true};
+    const char *place = stack_place(finding->process, finding->stack, finding->kernel);
+    g_string_append_c(out, '{');
+    append_member(out, "rule", rules[finding->rule].id);
+    append_member(out, "severity", severity_name(finding->severity));
+    append_member(out, "summary", finding->summary);
+    append_list(out, "evidence", finding->evidence);
+    append_member(out, "fix", finding->fix);
+    g_string_append_printf(out, ", \"count\": %" PRIu64 ", \"pid\": %d", finding->count,
+                           finding->process->pid);
+    append_member(out, "host", finding->process->host);
+    if (finding->process->rank >= 0)
+        g_string_append_printf(out, ", \"rank\": %d", finding->process->rank);
+    if (finding->call) {
+        g_autoptr(GPtrArray) inner = inner_failures(finding->call);
+        append_call(g_string_append(out, ", \"call\": "), finding->call, style);
+        g_string_append(out, "}, \"inner_calls\": [");
+        for (unsigned i = 0; i < inner->len; i++) {
+            append_call(g_string_append(out, i ? ", " : ""), inner->pdata[i], style);
+            g_string_append_c(out, '}');
+        }
+        g_string_append_c(out, ']');
+    }
+    if (place) {
+        append_member(out, "place", place);
+        append_stack_json(g_string_append(out, ", \"stack\": "), finding->process, finding->stack);
+    }
+    g_string_append_c(out, '}');
+}
+
+void findings_print_json(FILE *out, const GPtrArray *findings, const struct trace *trace) {
+    g_autoptr(GString) text = g_string_new("{\"findings\": [");
+    for (unsigned i = 0; i < findings->len; i++)
+        append_finding(g_string_append(text, i ? ",\n" : "\n"), findings->pdata[i]);
+    g_string_append_c(text, ']');
+    if (trace) {
+        g_autoptr(GPtrArray) notices = notices_of(trace);
+        append_list(text, "notices", notices);
+        append_list(text, "lost", trace->problems);
+    }
+    fprintf(out, "%s}\n", text->str);
+}

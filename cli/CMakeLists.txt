@@ -1,0 +1,5 @@
+file(GLOB commands CONFIGURE_DEPENDS */*.c)
+add_executable(cutrace ${commands} ${CUTRACE_MISSING_FROM_GLIBC})
+target_compile_definitions(cutrace PRIVATE CUTRACE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(cutrace PRIVATE analyzers ${CMAKE_DL_LIBS})
+install(TARGETS cutrace RUNTIME DESTINATION ${install_bin})

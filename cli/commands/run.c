@@ -1,0 +1,107 @@
+#include "analyzers/text/text.h"
+#include "cli/common/cli.h"
+#include "cli/launcher/program.h"
+#include "tracer/format/settings.h"
+
+static bool is_size(const char *option, const char *text) {
+    if (!text || !*text || setting_size(text))
+        return true;
+    complain("%s takes a size such as 6G, not %s", option, text);
+    return false;
+}
+
+int command_run(int argc, char **argv) {
+    char *output = g_strdup(g_getenv("CUTRACE_OUTPUT"));
+    gboolean is_quiet = setting_is_on(g_getenv("CUTRACE_QUIET"));
+    gboolean records_all = FALSE;
+    gboolean pinpoints = setting_is_on(g_getenv("CUTRACE_PINPOINT"));
+    char *limit = g_strdup(g_getenv("CUTRACE_LIMIT_MEMORY"));
+    char *inject = g_strdup(g_getenv("CUTRACE_INJECT"));
+    char *capture = g_strdup(g_getenv("CUTRACE_CAPTURE"));
+    char *budget = g_strdup(g_getenv("CUTRACE_CAPTURE_BUDGET"));
+    char *max_size = g_strdup(g_getenv("CUTRACE_MAX_SIZE"));
+    gboolean checks_numerics = FALSE;
+    gboolean is_live = setting_is_on(g_getenv("CUTRACE_LIVE")) && !g_getenv("CUTRACE_RUN");
+    gboolean times_kernels = FALSE;
+    gboolean emits_lttng = FALSE;
+    gboolean shows_version = FALSE;
+    const GOptionEntry options[] = {
+        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output,
+         "Where the trace goes (./cutrace-PROGRAM-DATE-TIME)", "DIR"},
+        {"quiet", 'q', 0, G_OPTION_ARG_NONE, &is_quiet, "Print nothing but cutrace's own failures",
+         NULL},
+        {"live", 0, 0, G_OPTION_ARG_NONE, &is_live, "Print the calls on stderr as they happen",
+         NULL},
+        {"all", 0, 0, G_OPTION_ARG_NONE, &records_all,
+         "Also record the calls that are only counted", NULL},
+        {"max-size", 0, 0, G_OPTION_ARG_STRING, &max_size,
+         "For each process (1G). Past it the oldest calls go, and the state that they left stays",
+         "SIZE"},
+        {"pinpoint", 0, 0, G_OPTION_ARG_NONE, &pinpoints,
+         "Name a faulting kernel, thread and line, from a GPU core dump. A fault then aborts the "
+         "program, and some faults change or vanish",
+         NULL},
+        {"kernels", 0, 0, G_OPTION_ARG_NONE, &times_kernels,
+         "Also record the GPU's times of kernels and copies, from CUPTI. The program's own "
+         "profiler then sees none",
+         NULL},
+        {"lttng", 0, 0, G_OPTION_ARG_NONE, &emits_lttng, "Also emit the calls as LTTng-UST events",
+         NULL},
+        {"capture", 0, 0, G_OPTION_ARG_STRING, &capture,
+         "Also save device memory before and after the calls or kernels of this name", "GLOB"},
+        {"capture-budget", 0, 0, G_OPTION_ARG_STRING, &budget,
+         "How much each process may save (1G)", "SIZE"},
+        {"check-numerics", 0, 0, G_OPTION_ARG_NONE, &checks_numerics,
+         "Find the first library call that makes a NaN or Inf", NULL},
+        {"limit-memory", 0, 0, G_OPTION_ARG_STRING, &limit,
+         "Behave like a smaller card, by taking the rest of this one", "SIZE"},
+        {"inject", 0, 0, G_OPTION_ARG_STRING, &inject,
+         "Make a function fail: every call, or only the NTH", "FUNCTION:STATUS[:NTH]"},
+        {"version", 0, 0, G_OPTION_ARG_NONE, &shows_version, "Print the version", NULL},
+        {0},
+    };
+    parse_options(&argc, argv, "[--] PROGRAM [ARGUMENT...]", options);
+    if (shows_version) {
+        puts("cutrace " CUTRACE_VERSION);
+        return finish_command(NULL, 0);
+    }
+    if (argc < 2) {
+        complain("no program to run; try: cutrace python train.py, or cutrace --help");
+        return EXIT_USAGE;
+    }
+    const char *problem =
+        inject && *inject ? setting_injection(inject, &(struct injection){0}) : NULL;
+    if (problem) {
+        complain("--inject %s: %s", inject, problem);
+        return EXIT_USAGE;
+    }
+    if (!is_size("--limit-memory", limit) || !is_size("--capture-budget", budget))
+        return EXIT_USAGE;
+    if (!setting_max_size(max_size)) {
+        complain("--max-size takes a size of 16M or more, such as 4G, not %s", max_size);
+        return EXIT_USAGE;
+    }
+    if (capture && (strlen(capture) >= MAX_GLOB_BYTES || strpbrk(capture, "[{,|"))) {
+        complain("--capture takes one name of under %d letters, in which * and ? are wild",
+                 MAX_GLOB_BYTES);
+        return EXIT_USAGE;
+    }
+    // Under another cutrace the variable names that one's trace, which is not this run's to use.
+    bool is_inherited =
+        g_getenv("CUTRACE_RUN") && g_strcmp0(output, g_getenv("CUTRACE_OUTPUT")) == 0;
+    struct program program = {.arguments = argv + 1,
+                              .output = output && *output && !is_inherited ? output : NULL,
+                              .records_all = records_all,
+                              .pinpoints = pinpoints,
+                              .is_live = is_live,
+                              .is_quiet = is_quiet,
+                              .times_kernels = times_kernels,
+                              .emits_lttng = emits_lttng,
+                              .max_size = max_size,
+                              .memory_limit = limit,
+                              .injection = inject,
+                              .capture = capture,
+                              .capture_budget = budget,
+                              .checks_numerics = checks_numerics};
+    return program_run(&program);
+}

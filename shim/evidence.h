@@ -1,7 +1,0 @@
-// What is gathered when a call fails, where time matters little.
-#pragma once
-
-#include "shim/thread.h"
-
-// Runs quietly, after the call's leave record.
-void evidence_gather(struct thread *thread, struct call_registers *call, int status);

@@ -1,0 +1,26 @@
+// Compilers for AArch64 keep the chain of frame records by default, so a walk only follows it.
+
+#include "shim/stacks/native_stack.h"
+
+void native_stack_forget(uintptr_t start, uintptr_t end) {
+    (void)start, (void)end;
+}
+
+size_t native_stack_walk(const uintptr_t *return_slot, uintptr_t *addresses, size_t limit) {
+    // A signed pointer has its signature above the address.
+    const uintptr_t address_bits = (UINT64_C(1) << 48) - 1;
+    struct live_range live = live_stack(return_slot - 1);
+    struct peek_window window;
+    window.start = window.size = 0;
+    size_t count = 0;
+    uintptr_t record = (uintptr_t)(return_slot - 1);
+    for (uintptr_t address = *return_slot; address;) {
+        uintptr_t next = stack_word(live, &window, record);
+        addresses[count++] = address & address_bits;
+        if (count == limit || next <= record || next % sizeof next)
+            break;
+        record = next;
+        address = stack_word(live, &window, record + sizeof record);
+    }
+    return count;
+}

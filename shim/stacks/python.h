@@ -1,0 +1,17 @@
+// Reads CPython's frames without its headers and without its lock.
+#pragma once
+
+#include "shim/base/object.h"
+#include "shim/stacks/frames.h"
+#include "shim/stacks/python_layout.h"
+
+void python_loaded(const struct object *object);
+void python_unloaded(const struct object *object);
+
+// Whether an interpreter of a known layout is running, and has not begun to shut down.
+bool python_is_running(void);
+// The address of one of the interpreter's functions or variables, or NULL.
+void *python_symbol(const char *name);
+
+// The calling thread's frames, innermost first; at most MAX_PYTHON_FRAMES.
+size_t python_frames(struct python_frame *frames);
