@@ -257,7 +257,9 @@ def test_cuptis_records_are_laid_out_as_the_shim_reads_them(
             "shim/modes/cupti.c", "KIND_", "MEMCPY MEMSET CONCURRENT_KERNEL", "CUPTI_ACTIVITY_KIND_"
         ),
         *assertions("shim/modes/cupti.c", "DOMAIN_", "DRIVER_API RUNTIME_API", "CUPTI_CB_DOMAIN_"),
-        *assertions("shim/modes/cupti.c", "ERROR_", "MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED", "CUPTI_ERROR_"),
+        *assertions(
+            "shim/modes/cupti.c", "ERROR_", "MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED", "CUPTI_ERROR_"
+        ),
     ]
     for group, member, offset in re.findall(
         r"\b(KERNEL|COPY|AT|CALLBACK)_([a-z]\w+) = (\d+)", source

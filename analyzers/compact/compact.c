@@ -15,22 +15,22 @@ static const struct call *next_before(struct cursor *cursor, int64_t until_ns) {
     const struct call *call;
     while ((call = cursor_next(cursor)) && !call->result)
         ;
-    bool is_kept = call && call->number <= call->stream->cut;
+    bool is_kept = call && call->number <= call->track->cut;
     return call && (is_kept || call_effect_ns(call) < until_ns) ? call : NULL;
 }
 
 static json_t *choose(const struct process *process, int64_t until_ns, GHashTable *keys,
                       uint64_t *cuts) {
     struct retention *retention = retention_new(process);
-    struct cursor *cursor = cursor_new(process->call_streams, ORDER_OF_EFFECT);
+    struct cursor *cursor = cursor_new(process->call_tracks, ORDER_OF_EFFECT);
     for (const struct call *call; (call = next_before(cursor, until_ns));) {
         retention_follow(retention, call);
-        cuts[call->stream->index] = call->number + call->size - 1;
+        cuts[call->track->index] = call->number + call->size - 1;
     }
-    json_t *tallies = retention_finish(retention, keys);
+    json_t *saved_state = retention_finish(retention, keys);
     cursor_free(cursor);
     retention_free(retention);
-    return tallies;
+    return saved_state;
 }
 
 static bool is_chosen(GHashTable *keys, const struct call *root) {
@@ -48,11 +48,11 @@ static void keep(struct kept_file *file, struct state *state, const struct call 
 static void write_calls(struct kept_file *file, const struct process *process, int64_t until_ns,
                         GHashTable *keys) {
     struct state *state = state_new(process, HISTORY_NONE);
-    struct cursor *cursor = cursor_new(process->call_streams, ORDER_OF_EFFECT);
-    // The call that chose each stream's device, until another of its calls is kept.
-    const struct call **selections = g_new0(const struct call *, process->streams->len);
+    struct cursor *cursor = cursor_new(process->call_tracks, ORDER_OF_EFFECT);
+    // The call that chose each track's device, until another of its calls is kept.
+    const struct call **selections = g_new0(const struct call *, process->tracks->len);
     for (const struct call *call; (call = next_before(cursor, until_ns));) {
-        const struct call **selection = &selections[call->stream->index];
+        const struct call **selection = &selections[call->track->index];
         bool selects = call_succeeded(call) && call_has_clause(call, CLAUSE_SELECTS);
         bool is_kept = is_chosen(keys, call) || state_is_undone_by(state, call);
         if (is_kept && *selection && !selects)
@@ -64,7 +64,7 @@ static void write_calls(struct kept_file *file, const struct process *process, i
         else if (selects)
             *selection = call_keep(call);
     }
-    for (unsigned i = 0; i < process->streams->len; i++)
+    for (unsigned i = 0; i < process->tracks->len; i++)
         call_release(selections[i]);
     g_free(selections);
     cursor_free(cursor);
@@ -74,11 +74,11 @@ static void write_calls(struct kept_file *file, const struct process *process, i
 int compact_process(const struct process *process, int64_t until_ns, const GPtrArray *packs,
                     uint64_t most_bytes) {
     g_autoptr(GHashTable) keys = keys_new();
-    uint64_t *cuts = g_new0(uint64_t, process->streams->len);
-    json_auto_t *tallies = choose(process, until_ns, keys, cuts);
+    uint64_t *cuts = g_new0(uint64_t, process->tracks->len);
+    json_auto_t *saved_state = choose(process, until_ns, keys, cuts);
     struct kept_file *file = kept_begin(process, most_bytes);
     write_calls(file, process, until_ns, keys);
-    int error = kept_commit(file, until_ns, cuts, tallies, packs);
+    int error = kept_commit(file, until_ns, cuts, saved_state, packs);
     // What is left then is the catalog, which the recorder bounds.
     if (error == EFBIG)
         error = kept_commit(kept_begin(process, UINT64_MAX), until_ns, cuts, NULL, packs);

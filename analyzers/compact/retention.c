@@ -6,7 +6,7 @@
 // What these do lasts as long as an object or allocation, whose tracker keeps it.
 #define OF_OBJECTS                                                                                 \
     (CLAUSES(CREATES) | CLAUSES(DESTROYS) | CLAUSES(ALLOCATES) | CLAUSES(FREES) |                  \
-     CLAUSES(BACKEND) | CLAUSES(INSTANTIATES) | CLAUSES(CAPTURED) | CLAUSES(NODE))
+     CLAUSES(BACKEND) | CLAUSES(INSTANTIATES) | CLAUSES(ENDS_GRAPH) | CLAUSES(NODE))
 
 // Of calls that are alike, such as the launches of one kernel from one line, the first and the
 // latest are kept.
@@ -53,7 +53,7 @@ void retention_free(struct retention *retention) {
 }
 
 static uint64_t site_key(const struct call *root) {
-    uint64_t hash = hash_mix(root->stream->index, call_stack(root));
+    uint64_t hash = hash_mix(root->track->index, call_stack(root));
     struct event note;
     FOR_EACH_CALL (call, root) {
         hash = hash_mix(hash, (uint64_t)call->index << 32 | (uint32_t)call->status);

@@ -16,7 +16,7 @@ enum { TIME_LIMIT_US = 2 * 1000 * 1000, MAX_COPIES = 32 };
 #define WHEELS "{/nvidia/*/lib,/torch/lib,/*.libs}"
 #define ENVIRONMENT "{/lib,/targets/*/lib,/lib/python3*/{site,dist}-packages" WHEELS "}"
 
-struct hunt {
+struct query {
     const char *name, *near;
     const char *stem; // up to and with ".so"
     GHashTable *places, *files;
@@ -41,38 +41,38 @@ static const char *escaped(const char *path) {
 }
 
 // Links to one file count once, under the wanted name if one of them has it.
-static void consider(struct hunt *hunt, const char *path) {
+static void consider(struct query *query, const char *path) {
     struct stat status;
-    if (stat(path, &status) != 0 || json_array_size(hunt->found) == MAX_COPIES)
+    if (stat(path, &status) != 0 || json_array_size(query->found) == MAX_COPIES)
         return;
     void *file = KEY(status.st_ino * 31 + status.st_dev);
-    size_t place = (size_t)g_hash_table_lookup(hunt->files, file);
+    size_t place = (size_t)g_hash_table_lookup(query->files, file);
     g_autofree char *problem = place ? NULL : elf_file_problem(path);
-    const char *known = json_string_value(json_array_get(hunt->found, place - 1));
-    if (known && strcmp(base_name(known), hunt->name) != 0 &&
-        (strcmp(base_name(path), hunt->name) == 0 || g_str_has_suffix(known, ".so"))) {
-        json_array_set_new(hunt->found, place - 1, json_text(path));
+    const char *known = json_string_value(json_array_get(query->found, place - 1));
+    if (known && strcmp(base_name(known), query->name) != 0 &&
+        (strcmp(base_name(path), query->name) == 0 || g_str_has_suffix(known, ".so"))) {
+        json_array_set_new(query->found, place - 1, json_text(path));
     } else if (!place && !problem) {
-        json_array_append_new(hunt->found, json_text(path));
-        g_hash_table_insert(hunt->files, file, KEY(json_array_size(hunt->found)));
+        json_array_append_new(query->found, json_text(path));
+        g_hash_table_insert(query->files, file, KEY(json_array_size(query->found)));
     }
 }
 
 // `base` is a path, and `below` a pattern.
-static void look(struct hunt *hunt, const char *base, const char *below) {
-    if (!base || g_get_monotonic_time() > hunt->deadline_us)
+static void look(struct query *query, const char *base, const char *below) {
+    if (!base || g_get_monotonic_time() > query->deadline_us)
         return;
-    const char *pattern = text_format("%s%s/%s*", escaped(base), below, escaped(hunt->stem));
+    const char *pattern = text_format("%s%s/%s*", escaped(base), below, escaped(query->stem));
     glob_t matches;
-    if (!g_hash_table_add(hunt->places, (void *)pattern) ||
+    if (!g_hash_table_add(query->places, (void *)pattern) ||
         glob(pattern, GLOB_BRACE, NULL, &matches))
         return;
     for (size_t i = 0; i < matches.gl_pathc; i++)
-        consider(hunt, text_take(g_canonicalize_filename(matches.gl_pathv[i], "/")));
+        consider(query, text_take(g_canonicalize_filename(matches.gl_pathv[i], "/")));
     globfree(&matches);
 }
 
-static void look_in_cache(struct hunt *hunt) {
+static void look_in_cache(struct query *query) {
     static char *listing;
     static bool was_listed;
     errno = 0;
@@ -82,8 +82,8 @@ static void look_in_cache(struct hunt *hunt) {
     g_auto(GStrv) lines = g_strsplit(listing ? listing : "", "\n", 0);
     for (char **line = lines; *line; line++) {
         const char *arrow = strstr(*line, " => ");
-        if (arrow && g_str_has_prefix(base_name(arrow), hunt->stem))
-            consider(hunt, arrow + strlen(" => "));
+        if (arrow && g_str_has_prefix(base_name(arrow), query->stem))
+            consider(query, arrow + strlen(" => "));
     }
 }
 
@@ -93,48 +93,49 @@ static const char *variable_path(const struct process *process, const char *name
 }
 
 static json_t *find_copies(const struct process *process, const void *question) {
-    struct hunt hunt = *(const struct hunt *)question;
-    const char *suffix = strstr(hunt.name, ".so");
-    g_autoptr(GHashTable) places = hunt.places = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autoptr(GHashTable) files = hunt.files = g_hash_table_new(hash_number, NULL);
-    hunt.stem = suffix ? text_format("%.*s.so", (int)(suffix - hunt.name), hunt.name) : hunt.name;
-    hunt.found = json_array();
-    hunt.deadline_us = g_get_monotonic_time() + TIME_LIMIT_US;
+    struct query query = *(const struct query *)question;
+    const char *suffix = strstr(query.name, ".so");
+    g_autoptr(GHashTable) places = query.places = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) files = query.files = g_hash_table_new(hash_number, NULL);
+    query.stem =
+        suffix ? text_format("%.*s.so", (int)(suffix - query.name), query.name) : query.name;
+    query.found = json_array();
+    query.deadline_us = g_get_monotonic_time() + TIME_LIMIT_US;
     const char *library_path = process_variable(process, "LD_LIBRARY_PATH");
     g_auto(GStrv) entries = g_strsplit_set(library_path ? library_path : "", ":;", 0);
     for (char **entry = entries; *entry; entry++)
-        look(&hunt, absolute_path(process, *entry), "");
-    look_in_cache(&hunt);
+        look(&query, absolute_path(process, *entry), "");
+    look_in_cache(&query);
     static const char *const toolkits[] = {"CUDA_HOME",  "CUDA_PATH",  "CUDA_ROOT", "CUDNN_HOME",
                                            "CUDNN_PATH", "CUDNN_ROOT", "NCCL_HOME"};
     for (size_t i = 0; i < G_N_ELEMENTS(toolkits); i++)
-        look(&hunt, variable_path(process, toolkits[i]), TOOLKIT);
-    look(&hunt, variable_path(process, "VIRTUAL_ENV"), ENVIRONMENT);
-    look(&hunt, variable_path(process, "CONDA_PREFIX"), "{,/envs/*,/../../envs/*}" ENVIRONMENT);
-    look(&hunt, directory_of(directory_of(process->program)), ENVIRONMENT);
+        look(&query, variable_path(process, toolkits[i]), TOOLKIT);
+    look(&query, variable_path(process, "VIRTUAL_ENV"), ENVIRONMENT);
+    look(&query, variable_path(process, "CONDA_PREFIX"), "{,/envs/*,/../../envs/*}" ENVIRONMENT);
+    look(&query, directory_of(directory_of(process->program)), ENVIRONMENT);
     FOR_EACH (const struct library, library, process->libraries) {
         const char *packages = strstr(library->path, "-packages/");
         if (packages)
-            look(&hunt,
+            look(&query,
                  text_format("%.*s-packages", (int)(packages - library->path), library->path),
                  WHEELS);
     }
-    if (hunt.near)
-        look(&hunt, directory_of(hunt.near), "{,/*,/../lib,/../lib64}");
-    look(&hunt, "",
+    if (query.near)
+        look(&query, directory_of(query.near), "{,/*,/../lib,/../lib64}");
+    look(&query, "",
          "{/usr/local/cuda*,/opt/cuda*,/usr/lib/cuda,/usr/local/nvidia,/usr/lib/wsl}" TOOLKIT);
-    look(&hunt, "/opt/nvidia/hpc_sdk", "/*/*/{cuda,math_libs}/*/lib64");
-    look(&hunt, "/usr", "{/lib64,/lib/" MULTIARCH ",/local/lib}");
-    look(&hunt, g_get_home_dir(),
+    look(&query, "/opt/nvidia/hpc_sdk", "/*/*/{cuda,math_libs}/*/lib64");
+    look(&query, "/usr", "{/lib64,/lib/" MULTIARCH ",/local/lib}");
+    look(&query, g_get_home_dir(),
          "/{.local,{*conda*,*forge*,.conda,*mamba*}{,/envs/*}}" ENVIRONMENT);
-    look(&hunt, "/opt/conda", "{,/envs/*}" ENVIRONMENT);
-    look(&hunt, process->directory, "{,/*,/*/lib,/*/lib64}");
-    return hunt.found;
+    look(&query, "/opt/conda", "{,/envs/*}" ENVIRONMENT);
+    look(&query, process->directory, "{,/*,/*/lib,/*/lib64}");
+    return query.found;
 }
 
 json_t *copies_of(const struct process *process, const char *name, const char *near) {
-    struct hunt hunt = {.name = base_name(name), .near = near};
-    return fact_of_host(process, text_format("copies %s", hunt.name), find_copies, &hunt);
+    struct query query = {.name = base_name(name), .near = near};
+    return fact_of_host(process, text_format("copies %s", query.name), find_copies, &query);
 }
 
 static json_t *examine_path(const struct process *process, const void *question) {

@@ -100,12 +100,12 @@ const char *stack_place(const struct process *process, uint64_t stack, const cha
 }
 
 const char *mark_text(const struct call_mark *mark) {
-    const char *place = stack_place(mark->stream->process, mark->stack, NULL);
+    const char *place = stack_place(mark->track->process, mark->stack, NULL);
     const char *name = mark->function->library == API_DRIVER
-                           ? stack_runtime_function(mark->stream->process, mark->stack)
+                           ? stack_runtime_function(mark->track->process, mark->stack)
                            : NULL;
     return text_format("%s%s%s (call %s)", name ? name : mark_name(mark), place ? " at " : "",
-                       place ? place : "", text_call_id(mark->stream, mark->number));
+                       place ? place : "", text_call_id(mark->track, mark->number));
 }
 
 const char *stack_runtime_function(const struct process *process, uint64_t stack) {

@@ -88,7 +88,7 @@ static void check_requirement(const struct check_context *context, const struct 
 static bool is_on_other_device(const struct check_context *context,
                                const struct allocation *allocation) {
     return context->device >= 0 && allocation && allocation->kind == MEMORY_DEVICE &&
-           !allocation->freed.stream && allocation->holder->device != context->device;
+           !allocation->freed.track && allocation->holder->device != context->device;
 }
 
 // `bytes` may be unknown.
@@ -106,7 +106,7 @@ __attribute__((noinline)) static void judge_buffer(const struct check_context *c
         kind = VIOLATION_UNKNOWN;
         if (side != CLAUSE_DEVICE && address)
             return;
-    } else if (allocation->freed.stream) {
+    } else if (allocation->freed.track) {
         kind = VIOLATION_FREED;
     } else if (side == CLAUSE_HOST && allocation->kind != MEMORY_PINNED &&
                allocation->kind != MEMORY_MANAGED) {
@@ -165,7 +165,7 @@ static void check_free(const struct check_context *context, const struct clause 
     const struct allocation *allocation = memory_find(context->memory, found.address);
     if (allocation) {
         found.allocation = *allocation;
-        if (allocation->freed.stream)
+        if (allocation->freed.track)
             found.kind = VIOLATION_FREED;
         else if ((allocation->kind == MEMORY_PINNED) != (kind == MEMORY_PINNED))
             found.kind = VIOLATION_WRONG_SIDE;
@@ -180,7 +180,7 @@ static void check_free(const struct check_context *context, const struct clause 
 static void check_handle(const struct check_context *context, const struct clause *clause) {
     uint64_t handle = operand_word(context->objects, context->call, clause, 0);
     const struct object *object = objects_find(context->objects, clause->object_kind, handle);
-    if (object && object->destroyed.stream)
+    if (object && object->destroyed.track)
         report(context, clause->subject,
                (struct violation){.kind = VIOLATION_DESTROYED,
                                   .clause = clause,
@@ -196,7 +196,7 @@ static void check_stream(const struct check_context *context, const struct claus
         return;
     uint64_t handle = operand_word(context->objects, context->call, clause, 0);
     const struct object *stream = objects_find(context->objects, well_known.stream, handle);
-    if (stream && stream->destroyed.stream)
+    if (stream && stream->destroyed.track)
         report(context, "the handle's stream",
                (struct violation){.kind = VIOLATION_DESTROYED,
                                   .clause = clause,
@@ -236,7 +236,7 @@ static void check_parameters(const struct check_context *context, const struct l
         const struct allocation *allocation =
             launch->kernel->is_pointer >> i & 1 ? memory_find(context->memory, address) : NULL;
         // A graph allocates and frees pooled memory anew each time that it runs.
-        bool is_freed = allocation && allocation->freed.stream &&
+        bool is_freed = allocation && allocation->freed.track &&
                         allocation->kind != MEMORY_PINNED &&
                         !(is_in_graph && allocation->kind == MEMORY_POOLED);
         if (!is_freed && (is_in_graph || !is_on_other_device(context, allocation)))
@@ -313,7 +313,7 @@ const struct tracker check_tracker = {
     .init = init,
     .clear = clear,
     .begin = begin,
-    .clauses = CLAUSES(LAUNCHES) | CLAUSES(REPLAYS),
+    .clauses = CLAUSES(LAUNCHES) | CLAUSES(LAUNCHES_GRAPH),
     .follow = follow,
     .forget = forget,
     .save = save,

@@ -82,7 +82,7 @@ const struct collective *communicator_from(const struct communicator *communicat
     const struct collective *found = NULL;
     for (const struct collective *each = communicator->recent;
          each < communicator->recent + RECENT_COLLECTIVES; each++)
-        if (each->call.stream && each->number >= number && (!found || each->number < found->number))
+        if (each->call.track && each->number >= number && (!found || each->number < found->number))
             found = each;
     return found;
 }

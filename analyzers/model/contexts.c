@@ -24,7 +24,7 @@ static void follow(struct step *step, const struct call *call) {
     if (!call_succeeded(call))
         return;
     FOR_PART (clause, call, PART_EFFECTS) {
-        if (clause->kind == CLAUSE_INITIALISES && !contexts->initialised.stream)
+        if (clause->kind == CLAUSE_INITIALISES && !contexts->initialised.track)
             contexts->initialised = call_mark(step->root);
         else if (clause->kind == CLAUSE_SELECTS && !call->parent)
             step->thread->context =

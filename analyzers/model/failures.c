@@ -131,7 +131,7 @@ static void find_earlier_calls(struct state *state, const struct thread_state *t
         const struct object *object = object_used(state, call, clause);
         if (object && object->failed_setter && !failure->upstream && !call_clause(call, CLAUSE_SET))
             failure->upstream = call_acquire(object->failed_setter);
-        if (object && object->created.stream && object->context != thread->context &&
+        if (object && object->created.track && object->context != thread->context &&
             object->created.tid == call->tid) {
             failure->other_context = object->created;
             failure->other_context_subject = clause->subject;

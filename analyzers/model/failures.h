@@ -38,7 +38,7 @@ struct failure {
 
     bool was_noticed;     // the program fetched the error at once
     bool was_retried;     // the same thing later succeeded
-    bool was_overtaken;   // its thread later did other work or got memory
+    bool thread_went_on;  // its thread later did other work or got memory
     bool outcome_is_lost; // the calls after it are missing
     uint64_t output;      // the buffer that it would have written, or zero
     uint64_t work_before;

@@ -78,7 +78,7 @@ static void add_handles(struct handles *handles, const struct call *call, bool a
         struct pointee values = {.type = api_type(api, param->type),
                                  .bytes = call->args + param->offset,
                                  .size = param->size};
-        bool is_output = call_pointee(call, i, 0, &values) && values.capture->is_output;
+        bool is_output = call_pointee(call, i, 0, &values) && values.form->is_output;
         if (values.type->kind != TYPE_HANDLE || !values.type->size || is_output != are_outputs)
             continue;
         for (size_t at = 0; at + values.type->size <= values.size && handles->count < MOST_HANDLES;
@@ -147,9 +147,9 @@ static void add_changes(struct state *state, const struct call *call, GPtrArray 
     find_handles(&handles, call);
     FOR_EACH (struct object, object, changed) {
         object->has_changed = false;
-        if (!object->history && !object->destroyed.stream) {
+        if (!object->history && !object->destroyed.track) {
             object->history =
-                history_new(may_repeat && object->created.stream ? ++histories->lives : 0);
+                history_new(may_repeat && object->created.track ? ++histories->lives : 0);
             g_hash_table_insert(histories->latest, KEY(object->handle), object);
         }
     }
@@ -188,7 +188,7 @@ static void add_captured(struct state *state, const struct call *call) {
         append(histories->captured, (struct entry){.act = act});
         release_act(act);
     }
-    const struct clause *ends = call_succeeded(call) ? call_clause(call, CLAUSE_CAPTURED) : NULL;
+    const struct clause *ends = call_succeeded(call) ? call_clause(call, CLAUSE_ENDS_GRAPH) : NULL;
     struct object *graph =
         ends ? objects_find(state->objects, well_known.graph, operand_word(NULL, call, ends, 1))
              : NULL;
@@ -243,8 +243,7 @@ static struct act *act_of(const struct state *state, const struct call *call) {
 static int compare_acts(const void *first, const void *second) {
     const struct call *a = (*(const struct act *const *)first)->call;
     const struct call *b = (*(const struct act *const *)second)->call;
-    return a->stream == b->stream ? COMPARE(a->number, b->number)
-                                  : COMPARE(a->start_ns, b->start_ns);
+    return a->track == b->track ? COMPARE(a->number, b->number) : COMPARE(a->start_ns, b->start_ns);
 }
 
 GPtrArray *history_slice(const struct state *state, const struct call *call) {

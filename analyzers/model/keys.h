@@ -5,16 +5,16 @@
 #include "tracer/read/saved.h"
 
 // Names a call within its process, whatever other processes the trace has.
-static inline uint64_t call_key(const struct stream *stream, uint64_t number) {
-    return (uint64_t)stream->index << 48 | (number & ((UINT64_C(1) << 48) - 1));
+static inline uint64_t call_key(const struct track *track, uint64_t number) {
+    return (uint64_t)track->index << 48 | (number & ((UINT64_C(1) << 48) - 1));
 }
 
 static inline uint64_t key_of_call(const struct call *call) {
-    return call_key(call->stream, call->number);
+    return call_key(call->track, call->number);
 }
 
 static inline uint64_t key_of_mark(const struct call_mark *mark) {
-    return mark->stream ? call_key(mark->stream, mark->number) : 0;
+    return mark->track ? call_key(mark->track, mark->number) : 0;
 }
 
 static inline GHashTable *keys_new(void) {
@@ -22,7 +22,7 @@ static inline GHashTable *keys_new(void) {
 }
 
 static inline void keys_add_mark(GHashTable *keys, const struct call_mark *mark) {
-    if (mark->stream)
+    if (mark->track)
         g_hash_table_add(keys, KEY(key_of_mark(mark)));
 }
 

@@ -28,13 +28,13 @@ static void note_peak(const struct memory *memory, struct holder *holder) {
 
 const struct allocation *memory_find(const struct memory *memory, uint64_t address) {
     const struct allocation *block = ranges_find(memory->ranges[LEVEL_BLOCK], address);
-    return block && !block->freed.stream ? block
-                                         : ranges_find(memory->ranges[LEVEL_ALLOCATION], address);
+    return block && !block->freed.track ? block
+                                        : ranges_find(memory->ranges[LEVEL_ALLOCATION], address);
 }
 
 static struct allocation *held_at(const struct memory *memory, uint64_t address) {
     struct allocation *found = ranges_find(memory->ranges[LEVEL_ALLOCATION], address);
-    return found && !found->freed.stream ? found : NULL;
+    return found && !found->freed.track ? found : NULL;
 }
 
 static bool holds_any(struct ranges *ranges, uint64_t address, uint64_t size) {
@@ -42,7 +42,7 @@ static bool holds_any(struct ranges *ranges, uint64_t address, uint64_t size) {
     for (uint64_t last = address + MAX(size, 1) - 1;
          address && last >= address && (found = ranges_last(ranges, address, last));
          last = found->address - 1)
-        if (!found->freed.stream)
+        if (!found->freed.track)
             return true;
     return false;
 }
@@ -112,7 +112,7 @@ static void release_range(struct memory *memory, enum range_level level, uint64_
     for (uint64_t last = address + MAX(size, 1) - 1;;) {
         struct allocation *old = ranges_last(memory->ranges[level], address, last);
         uint64_t start = old ? old->address : address;
-        if (old && !old->freed.stream) {
+        if (old && !old->freed.track) {
             if (level == LEVEL_ALLOCATION)
                 release_range(memory, LEVEL_BLOCK, old->address, old->size, call);
             account(memory, old, -1);
@@ -225,7 +225,7 @@ static void reset(struct memory *memory, const struct call *call, int device) {
          (allocation = ranges_last(memory->ranges[LEVEL_ALLOCATION], 1, last));) {
         last = allocation->address - 1;
         // Pools and virtual memory belong to no context.
-        if (!allocation->freed.stream && allocation->holder->device == device &&
+        if (!allocation->freed.track && allocation->holder->device == device &&
             allocation->kind != MEMORY_POOLED && !allocation->backing)
             release_range(memory, LEVEL_ALLOCATION, allocation->address, 1, call);
     }

@@ -22,10 +22,10 @@ struct state *state_new(const struct process *process, enum history_use history)
     state->process = process;
     state->histories.use = history;
     state->threads = g_hash_table_new_full(hash_number, NULL, NULL, free_thread);
-    state->streams_in_gap = g_ptr_array_new();
-    state->has_gap = (process->removed_calls && !process->tallies) || process->lost_calls;
+    state->tracks_in_gap = g_ptr_array_new();
+    state->has_gap = (process->removed_calls && !process->saved_state) || process->lost_calls;
     state->checkable = keys_new();
-    const json_t *keys = json_object_get(process->tallies, "judged");
+    const json_t *keys = json_object_get(process->saved_state, "judged");
     for (size_t i = 0; i < json_array_size(keys); i++)
         g_hash_table_add(state->checkable, KEY(json_integer_value(json_array_get(keys, i))));
     FOR_EACH_TRACKER (i, init)
@@ -36,7 +36,7 @@ struct state *state_new(const struct process *process, enum history_use history)
 void state_free(struct state *state) {
     FOR_EACH_TRACKER (i, clear)
         trackers[i]->clear(state);
-    g_ptr_array_unref(state->streams_in_gap);
+    g_ptr_array_unref(state->tracks_in_gap);
     g_hash_table_unref(state->threads);
     g_hash_table_unref(state->checkable);
     g_free(state);
@@ -132,7 +132,7 @@ json_t *state_save(const struct state *state, GHashTable *checkable) {
 
 // A kept call lacks the calls that set up its arguments, unless they were kept for its sake.
 static void follow_kept(struct state *state, const struct call *call) {
-    const json_t *saved = state->process->tallies;
+    const json_t *saved = state->process->saved_state;
     const json_t *totals = json_object_get(saved, "state");
     state->is_checked = g_hash_table_contains(state->checkable, KEY(key_of_call(call)));
     follow_tree(state, call);
@@ -149,21 +149,21 @@ static void follow_kept(struct state *state, const struct call *call) {
 void state_follow(struct state *state, const struct call *call) {
     const struct process *process = state->process;
     if (G_UNLIKELY(call->follows_gap)) {
-        g_ptr_array_remove_fast(state->streams_in_gap, (void *)call->stream);
+        g_ptr_array_remove_fast(state->tracks_in_gap, (void *)call->track);
         state->has_gap = true;
         FOR_EACH_TRACKER (i, forget)
             trackers[i]->forget(state, call);
     }
-    if (G_UNLIKELY(call->number <= call->stream->cut)) {
+    if (G_UNLIKELY(call->number <= call->track->cut)) {
         follow_kept(state, call);
     } else {
-        state->is_checked = !state->streams_in_gap->len &&
+        state->is_checked = !state->tracks_in_gap->len &&
                             (!process->lost_calls ||
                              call->end_ns < process_time_ns(process, process->first_lost_ticks));
         follow_tree(state, call);
     }
     if (G_UNLIKELY(call->precedes_gap)) {
-        g_ptr_array_add(state->streams_in_gap, (void *)call->stream);
+        g_ptr_array_add(state->tracks_in_gap, (void *)call->track);
         state->has_gap = true;
         failures_lose_outcomes(state);
     }
@@ -178,7 +178,7 @@ struct building {
 static void follow_process(void *process, void *data) {
     const struct building *building = data;
     struct state *state = model_state(building->model, process);
-    struct cursor *cursor = cursor_new(state->process->call_streams, ORDER_OF_EFFECT);
+    struct cursor *cursor = cursor_new(state->process->call_tracks, ORDER_OF_EFFECT);
     for (const struct call *call; (call = cursor_next(cursor));) {
         if (building->watch)
             building->watch(state, call, building->context);

@@ -33,11 +33,11 @@ struct state {
     uint64_t calls;
     int64_t last_attempt_ns; // when the last call began that was not a release
 
-    bool has_gap;              // calls are missing, so it knows only of what came after
-    GPtrArray *streams_in_gap; // whose calls of just this time are missing
-    GHashTable *checkable;     // the keys of the kept calls whose handles and buffers were kept too
-    uint64_t kept_calls;       // how many of those have been followed
-    bool is_checked;           // the call that is, or was last, being followed
+    bool has_gap;             // calls are missing, so it knows only of what came after
+    GPtrArray *tracks_in_gap; // whose calls of just this time are missing
+    GHashTable *checkable;    // the keys of the kept calls whose handles and buffers were kept too
+    uint64_t kept_calls;      // how many of those have been followed
+    bool is_checked;          // the call that is, or was last, being followed
 };
 
 struct model {

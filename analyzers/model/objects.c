@@ -86,7 +86,7 @@ static struct object *create(struct objects *objects, int64_t kind, uint64_t han
     struct object *object = objects_find(objects, kind, handle);
     if (object) {
         empty(object);
-        object->created.stream = object->destroyed.stream = NULL;
+        object->created.track = object->destroyed.track = NULL;
         return object;
     }
     object = g_new0(struct object, 1);
@@ -124,8 +124,8 @@ value_t object_get(const struct object *object, int64_t key) {
 value_t objects_property(const struct objects *objects, int64_t kind, uint64_t handle,
                          value_t key) {
     const struct object *object = objects_find(objects, kind, handle);
-    return object && !object->destroyed.stream && key != UNKNOWN ? object_get(object, (int64_t)key)
-                                                                 : UNKNOWN;
+    return object && !object->destroyed.track && key != UNKNOWN ? object_get(object, (int64_t)key)
+                                                                : UNKNOWN;
 }
 
 void object_set(struct object *object, int64_t key, value_t value) {
@@ -193,7 +193,7 @@ static void destroy(struct object *object, const struct call *call) {
 static void reset(struct objects *objects, const struct call *call, uint64_t context) {
     FOR_EACH_VALUE (struct object, object, objects->by_handle.all)
         if (contract_object_kinds[object->kind].ends_at_reset && object->context == context &&
-            !object->destroyed.stream)
+            !object->destroyed.track)
             destroy(object, call);
 }
 
@@ -246,7 +246,7 @@ __attribute__((constructor)) static void find_well_known(void) {
 }
 
 void objects_size_factors(const struct objects *objects, const struct call *call) {
-    if (!call->function->capture_count)
+    if (!call->function->pointee_count)
         return;
     FOR_PART (clause, call, PART_USES) {
         const struct object *object =
@@ -299,7 +299,7 @@ static void keep(const struct state *state, GHashTable *keys) {
     g_autoptr(GPtrArray) destroyed = g_ptr_array_new();
     g_autoptr(GPtrArray) histories = g_ptr_array_new();
     FOR_EACH_VALUE (struct object, object, state->objects->by_handle.all) {
-        if (object->destroyed.stream)
+        if (object->destroyed.track)
             g_ptr_array_add(destroyed, object);
         else if (object->history)
             g_ptr_array_add(histories, object->history);
@@ -317,7 +317,7 @@ static bool is_undone_by(const struct state *state, const struct call *call) {
         call_clause(call, call_has_clause(call, CLAUSE_CREATES) ? CLAUSE_CREATES : CLAUSE_DESTROYS);
     const struct object *object =
         clause && call_succeeded(call) ? objects_of_clause(state->objects, call, clause) : NULL;
-    return object && object->created.stream && !object->destroyed.stream;
+    return object && object->created.track && !object->destroyed.track;
 }
 
 const struct tracker object_tracker = {

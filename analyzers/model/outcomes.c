@@ -83,7 +83,7 @@ static void settle_open(struct thread_state *thread, const struct call *call) {
     FOR_EACH_VALUE (struct failure, failure, overtaken) {
         if (!overtakes_all && !g_hash_table_remove(open->all, failure))
             continue;
-        failure->was_overtaken = true;
+        failure->thread_went_on = true;
         failure->was_retried |= failure->call->index == call->index &&
                                 (allocates || (call->stack && call->stack == failure->call->stack));
     }
@@ -133,7 +133,7 @@ void outcomes_close_settled(struct state *state) {
             g_hash_table_iter_remove(&failure_at);
     FOR_EACH_VALUE (struct thread_state, thread, state->threads)
         FOR_EACH_VALUE (const struct failure, failure, thread->failures.open.all)
-            if (failure->was_overtaken || failure->outcome_is_lost)
+            if (failure->thread_went_on || failure->outcome_is_lost)
                 g_hash_table_iter_remove(&failure_at);
 }
 

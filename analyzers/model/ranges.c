@@ -85,7 +85,7 @@ void ranges_add(struct ranges *ranges, const struct allocation *made) {
     struct allocation *place;
     while ((place = ranges_last(ranges, made->address, last)) && place->address != made->address) {
         last = MAX(place->address, made->address + 1) - 1;
-        if (place->freed.stream)
+        if (place->freed.track)
             forget(ranges, place);
         else if (place->address < made->address)
             return;
@@ -100,7 +100,7 @@ void ranges_add(struct ranges *ranges, const struct allocation *made) {
 void ranges_retire(struct ranges *ranges, struct allocation *allocation) {
     allocation->free_number = ++ranges->frees;
     struct allocation **oldest = &ranges->freed[ranges->frees % MAX_FREED];
-    if (*oldest && (*oldest)->address && (*oldest)->freed.stream &&
+    if (*oldest && (*oldest)->address && (*oldest)->freed.track &&
         (*oldest)->free_number == ranges->frees - MAX_FREED)
         forget(ranges, *oldest);
     *oldest = allocation;

@@ -88,7 +88,7 @@ static void fill_launch(struct streams *streams, struct launch *launch,
     launch->count++;
     if (!launch->kernel) {
         g_clear_pointer(&launch->nodes, g_ptr_array_unref);
-        GPtrArray *nodes = at->clause->kind == CLAUSE_REPLAYS
+        GPtrArray *nodes = at->clause->kind == CLAUSE_LAUNCHES_GRAPH
                                ? g_hash_table_lookup(streams->graphs, KEY(word(at, 0)))
                                : NULL;
         launch->nodes = nodes ? g_ptr_array_ref(nodes) : NULL;
@@ -217,7 +217,7 @@ static void instantiate(struct streams *streams, const struct stream_call *at) {
 
 static void apply_order(struct streams *streams, const struct stream_call *at) {
     enum clause_kind kind = at->clause->kind;
-    if (kind == CLAUSE_CAPTURED)
+    if (kind == CLAUSE_ENDS_GRAPH)
         end_capture(streams, at); // A capture that failed is over too.
     if (!call_succeeded(at->call))
         return;
@@ -227,7 +227,7 @@ static void apply_order(struct streams *streams, const struct stream_call *at) {
         apply_mark(streams, at);
     else if (kind == CLAUSE_JOINS && streams->captures->len)
         apply_join(streams, at);
-    else if (kind == CLAUSE_CAPTURES)
+    else if (kind == CLAUSE_BEGINS_GRAPH)
         begin_capture(streams, at);
     else if (kind == CLAUSE_INSTANTIATES)
         instantiate(streams, at);
@@ -250,7 +250,7 @@ static void follow(struct step *step, const struct call *call) {
     uint64_t context = state->process->devices->len > 1 ? step->thread->context : 0;
     FOR_PART (clause, call, PART_EFFECTS) {
         struct stream_call at = {state->objects, call, clause, context};
-        bool launches = clause->kind == CLAUSE_LAUNCHES || clause->kind == CLAUSE_REPLAYS;
+        bool launches = clause->kind == CLAUSE_LAUNCHES || clause->kind == CLAUSE_LAUNCHES_GRAPH;
         if (!call->parent && !launches)
             apply_order(streams, &at);
         if (!call_succeeded(call) || (launches && is_repeated_inside(call, clause->kind)))
@@ -278,14 +278,14 @@ static void forget(struct state *state, const struct call *call) {
 }
 
 static bool is_undone_by(const struct state *state, const struct call *call) {
-    return call_has_clause(call, CLAUSE_CAPTURED) && state->streams.captures->len;
+    return call_has_clause(call, CLAUSE_ENDS_GRAPH) && state->streams.captures->len;
 }
 
 const struct tracker stream_tracker = {
     .init = init,
     .clear = clear,
-    .clauses = CLAUSES(LAUNCHES) | CLAUSES(REPLAYS) | CLAUSES(NODE) | CLAUSES(CAPTURES) |
-               CLAUSES(CAPTURED) | CLAUSES(WAITS) | CLAUSES(MARKS) | CLAUSES(JOINS) |
+    .clauses = CLAUSES(LAUNCHES) | CLAUSES(LAUNCHES_GRAPH) | CLAUSES(NODE) | CLAUSES(BEGINS_GRAPH) |
+               CLAUSES(ENDS_GRAPH) | CLAUSES(WAITS) | CLAUSES(MARKS) | CLAUSES(JOINS) |
                CLAUSES(INSTANTIATES) | CLAUSES(DESTROYS),
     .follow = follow,
     .forget = forget,

@@ -152,10 +152,10 @@ static void apply_attribute(struct objects *objects, struct object *object, cons
             api_read_integer(values.bytes + i * values.type->size, values.type->size, true);
         struct object *part =
             are_descriptors ? objects_find(objects, object->kind, (uint64_t)value) : NULL;
-        if (part && values.capture->is_output)
+        if (part && values.form->is_output)
             objects_note_change(objects, part->kind, part->handle);
         if (part && part != object)
-            relate(object, part, call, attribute, values.capture->is_output);
+            relate(object, part, call, attribute, values.form->is_output);
         else if (!are_descriptors && i < MAX_ELEMENTS)
             object_set(object, element_key(attribute, i), value);
         if (attribute == ENGINE_NUMERICAL_NOTE && value == NOTE_TENSOR_CORE)

@@ -11,7 +11,7 @@
 
 enum { AROUND = 10, FLUSH_BYTES = 1 << 16 };
 
-// What is remembered of a stream, from one opening of the trace to the next.
+// What is remembered of a track, from one opening of the trace to the next.
 struct progress {
     uint64_t shown, next;    // the numbers of the last call printed, and of the one expected
     struct objects *objects; // they tell how wide alpha and beta are
@@ -23,7 +23,7 @@ struct printer {
     const struct call_filter *filter;
     FILE *file;
     GString *out;
-    GHashTable *objects, *progress; // by the name of the process or stream
+    GHashTable *objects, *progress; // by the name of the process or track
     GHashTable *matches;            // for each function: whether its name matches
     GHashTable *stacks;             // as text, since few are different
 };
@@ -56,7 +56,7 @@ static void append_line(GString *out, const struct call *call, struct call_style
     uint64_t us = (uint64_t)MAX(call_time_ns(call), 0) / 1000;
     if (has_colour)
         append_text(out, "\033[2m");
-    append_unsigned(out, call->stream->number);
+    append_unsigned(out, call->track->number);
     append_unsigned(append_char(out, '.'), call->number);
     append_text(out, " [");
     if (call_process(call)->trace->has_ranks && call_process(call)->rank >= 0) {
@@ -185,22 +185,22 @@ void printer_free(struct printer *printer) {
 }
 
 static bool has_skipped_chunks(const struct process *process) {
-    FOR_EACH (const struct stream, stream, process->call_streams)
-        for (unsigned i = 0; i < stream->chunks->len; i++)
-            if (stream_chunk(stream, i)->is_skipped)
+    FOR_EACH (const struct track, track, process->call_tracks)
+        for (unsigned i = 0; i < track->chunks->len; i++)
+            if (track_chunk(track, i)->is_skipped)
                 return true;
     return false;
 }
 
-// Fills in the progress of each of the process's streams, by number.
+// Fills in the progress of each of the process's tracks, by number.
 static void find_progress(struct printer *printer, const struct process *process,
                           const GArray *work, struct progress **by_number) {
     bool skips = has_skipped_chunks(process);
-    FOR_EACH (struct stream, stream, process->call_streams) {
-        char *name = g_strdup_printf("%s %u", process->stem, stream_chunk(stream, 0)->block.stream);
+    FOR_EACH (struct track, track, process->call_tracks) {
+        char *name = g_strdup_printf("%s %u", process->stem, track_chunk(track, 0)->block.track);
         struct progress *progress = g_hash_table_lookup(printer->progress, name);
         if (progress) {
-            select_after(stream, progress->shown);
+            select_after(track, progress->shown);
         } else {
             const char *owner = skips ? name : process->stem;
             if (!g_hash_table_contains(printer->objects, owner))
@@ -211,7 +211,7 @@ static void find_progress(struct printer *printer, const struct process *process
             g_hash_table_insert(printer->progress, g_strdup(name), progress);
         }
         progress->work = work;
-        by_number[stream->number] = progress;
+        by_number[track->number] = progress;
         g_free(name);
     }
 }
@@ -241,12 +241,12 @@ static void print_call(struct printer *printer, struct progress *progress, const
 
 bool printer_print(struct printer *printer, struct trace *trace) {
     const struct call_filter *filter = printer->filter;
-    if (filter->around_stream)
-        select_from_call(trace, filter->around_stream, filter->around_number);
+    if (filter->around_track)
+        select_from_call(trace, filter->around_track, filter->around_number);
     else if (filter->only_errors && !filter->follows)
         select_failures(trace);
-    g_autoptr(GPtrArray) progress = g_ptr_array_new(); // by stream
-    g_ptr_array_set_size(progress, (int)trace->streams->len + 1);
+    g_autoptr(GPtrArray) progress = g_ptr_array_new(); // by track
+    g_ptr_array_set_size(progress, (int)trace->tracks->len + 1);
     g_autoptr(GPtrArray) work = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
     FOR_EACH (const struct process, process, trace->processes) {
         // A call is followed long before its work is known, and a failure queues none.
@@ -255,21 +255,21 @@ bool printer_print(struct printer *printer, struct trace *trace) {
         find_progress(printer, process, work->pdata[work->len - 1],
                       (struct progress **)progress->pdata);
     }
-    struct cursor *cursor = cursor_new(trace->streams, ORDER_OF_ENTRY);
-    bool is_found = !filter->around_stream;
+    struct cursor *cursor = cursor_new(trace->tracks, ORDER_OF_ENTRY);
+    bool is_found = !filter->around_track;
     unsigned after = 0;
     for (const struct call *call;
          after <= AROUND && !ferror_unlocked(printer->file) && (call = cursor_next(cursor));) {
-        bool is_near = !filter->around_stream;
-        if (call->stream->number == filter->around_stream) {
-            is_found |= call_contains(call, filter->around_stream, filter->around_number);
+        bool is_near = !filter->around_track;
+        if (call->track->number == filter->around_track) {
+            is_found |= call_contains(call, filter->around_track, filter->around_number);
             if (!is_found && call->number > filter->around_number)
                 break;
             is_near = is_found ||
                       call->number + call->size + (uint64_t)2 * AROUND > filter->around_number;
             after += is_found;
         }
-        print_call(printer, progress->pdata[call->stream->number], call, is_near);
+        print_call(printer, progress->pdata[call->track->number], call, is_near);
     }
     if (is_found)
         flush(printer);

@@ -7,8 +7,8 @@
 
 struct call_filter {
     bool is_json, only_errors, with_stacks, follows, has_colour;
-    const char *glob;       // of names, or NULL
-    unsigned around_stream; // zero for all calls
+    const char *glob;      // of names, or NULL
+    unsigned around_track; // zero for all calls
     uint64_t around_number;
 };
 

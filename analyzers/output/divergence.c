@@ -81,7 +81,7 @@ static void visit(const struct trace *trace, visitor *visit_item, void *context)
     struct kernels *kernels = g_new(struct kernels, 1);
     FOR_EACH (const struct process, process, trace->processes) {
         struct objects *objects = objects_new();
-        struct cursor *cursor = cursor_new(process->call_streams, ORDER_OF_ENTRY);
+        struct cursor *cursor = cursor_new(process->call_tracks, ORDER_OF_ENTRY);
         kernels_init(kernels);
         bool goes_on = true;
         for (const struct call *call; goes_on && (call = cursor_next(cursor));) {

@@ -34,7 +34,7 @@ static void print_place(FILE *out, const struct finding *finding, const char *ma
     fprintf(out, "  %s %s%s(%s%s%s)\n", margin, text_safe(place ? place : ""), place ? " " : "",
             text_process(finding->process),
             finding->call ? text_format(", call %s",
-                                        text_call_id(finding->call->stream, finding->call->number))
+                                        text_call_id(finding->call->track, finding->call->number))
                           : "",
             finding->count > 1 ? text_format(", %s", text_plural(finding->count, "time")) : "");
 }
@@ -73,7 +73,7 @@ static void print_finding(FILE *out, const struct finding *finding, bool has_col
                           !call_succeeded(finding->call);
     fprintf(out, "  more: cutrace explain %s%s\n", rules[finding->rule].id,
             suggests_repro ? text_format(" · cutrace repro --call %s -o bug.c",
-                                         text_call_id(finding->call->stream, finding->call->number))
+                                         text_call_id(finding->call->track, finding->call->number))
                            : "");
 }
 

@@ -8,7 +8,7 @@
 enum { MOST_HOLDERS = 15 };
 
 static const char *const kind_names[MEMORY_KIND_COUNT] = {
-    "device", "managed", "stream-ordered", "virtual-memory",
+    "device", "managed", "track-ordered",  "virtual-memory",
     "array",  "mapped",  "addresses only", "pinned host"};
 
 static json_t *holder_rows(const struct state *state, bool is_at_peak) {
@@ -50,7 +50,7 @@ static json_t *snapshot(const struct state *end, const struct state *then, struc
     json_t *owners = owner_rows(holders);
     uint64_t peak = end->memory.peak_bytes;
     return json_pack("{si so ss sI so so sI so}", "pid", end->process->pid, "host",
-                     json_text(end->process->host), "at", text_call_id(at.stream, at.number),
+                     json_text(end->process->host), "at", text_call_id(at.track, at.number),
                      "bytes", (json_int_t)(then ? then->memory.total_bytes : peak), "owners",
                      owners, "holders", holders, "peak_bytes", (json_int_t)peak, "never_freed",
                      holder_rows(end, false));
@@ -60,23 +60,23 @@ json_t *memory_at_peaks(const struct model *model) {
     json_t *processes = json_array();
     FOR_EACH (const struct process, process, model->trace->processes) {
         const struct state *state = model_state(model, process);
-        if (state->memory.peak.stream)
+        if (state->memory.peak.track)
             json_array_append_new(processes, snapshot(state, NULL, state->memory.peak));
     }
     return json_pack("{so}", "processes", processes);
 }
 
-json_t *memory_at_call(const struct model *model, unsigned stream, uint64_t number) {
-    if (stream > model->trace->streams->len)
+json_t *memory_at_call(const struct model *model, unsigned track, uint64_t number) {
+    if (track > model->trace->tracks->len)
         return NULL;
     const struct process *process =
-        ((struct stream *)model->trace->streams->pdata[stream - 1])->process;
+        ((struct track *)model->trace->tracks->pdata[track - 1])->process;
     struct state *state = state_new(process, HISTORY_NONE);
-    struct cursor *cursor = cursor_new(process->call_streams, ORDER_OF_EFFECT);
+    struct cursor *cursor = cursor_new(process->call_tracks, ORDER_OF_EFFECT);
     json_t *memory = NULL;
     for (const struct call *call; !memory && (call = cursor_next(cursor));) {
         state_follow(state, call);
-        if (call_contains(call, stream, number))
+        if (call_contains(call, track, number))
             memory = json_pack("{s[o]}", "processes",
                                snapshot(model_state(model, process), state, call_mark(call)));
     }
@@ -105,8 +105,8 @@ void memory_print(const json_t *memory, const struct model *model, GHashTable *t
         json_int_t bytes = member_number(process, "bytes");
         json_int_t peak = member_number(process, "peak_bytes");
         const struct process *owner =
-            ((struct stream *)
-                 model->trace->streams->pdata[strtoul(member_text(process, "at"), NULL, 10) - 1])
+            ((struct track *)
+                 model->trace->tracks->pdata[strtoul(member_text(process, "at"), NULL, 10) - 1])
                 ->process;
         const char *who = text_process(owner);
         printf("%s%c%s held %s at call %s%s\n\n", i ? "\n" : "", g_ascii_toupper(*who), who + 1,

@@ -61,7 +61,7 @@ json_t *setting_of(const struct model *model) {
     json_t *setting = json_pack("{s{} s{} s{} s{}}", "run", "gpus", "libraries", "environment");
     json_t *run = json_object_get(setting, "run");
     FOR_EACH (const struct process, process, model->trace->processes) {
-        if (process->is_launched ||
+        if (process->is_root ||
             (!model->trace->has_ended && process == model->trace->processes->pdata[0])) {
             add(run, "command", command_text(process));
             add(run, "end", ending_text(process));

@@ -43,7 +43,7 @@ static void count_driver_call(struct process_tally *tally, const struct call *ca
     if (call_has_clause(call, CLAUSE_NAMES))
         kernels_follow(&tally->kernels, call);
     FOR_PART (clause, call, PART_EFFECTS) {
-        tally->graph_launches += clause->kind == CLAUSE_REPLAYS && call_succeeded(call);
+        tally->graph_launches += clause->kind == CLAUSE_LAUNCHES_GRAPH && call_succeeded(call);
         if (clause->kind != CLAUSE_LAUNCHES)
             continue;
         const struct kernel *kernel =
@@ -60,7 +60,7 @@ static void count_process(void *process, void *tallies) {
     if (!tally)
         return;
     tally->work = work_read(process);
-    struct cursor *cursor = cursor_new(((struct process *)process)->call_streams, ORDER_OF_ENTRY);
+    struct cursor *cursor = cursor_new(((struct process *)process)->call_tracks, ORDER_OF_ENTRY);
     for (const struct call *root; (root = cursor_next(cursor));) {
         FOR_EACH_CALL (call, root) {
             count(&tally->functions[call->index], call);
@@ -78,7 +78,7 @@ static void count_process(void *process, void *tallies) {
 static GHashTable *count_calls(struct trace *trace) {
     GHashTable *tallies = g_hash_table_new_full(NULL, NULL, NULL, free_tally);
     FOR_EACH (struct process, process, trace->processes) {
-        if (!process->call_streams->len)
+        if (!process->call_tracks->len)
             continue;
         struct process_tally *tally = g_new0(struct process_tally, 1);
         kernels_init(&tally->kernels);
@@ -192,7 +192,7 @@ json_t *summary_gather(struct trace *trace) {
             add_functions(summary, functions, process, tally);
         if (tally)
             add_kernels(summary, kernels, tally);
-        if (tally && process->work_stream)
+        if (tally && process->work_track)
             add_work(summary, work, process, tally->work);
     }
     FOR_EACH (const char, remark, trace->remarks)

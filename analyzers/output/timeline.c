@@ -70,7 +70,7 @@ static void watch(const struct state *state, const struct call *call, void *trac
         return;
     }
     // What --max-size has kept is not how things went.
-    if (call->number <= call->stream->cut)
+    if (call->number <= call->track->cut)
         return;
     tracker->last_call_ns = MAX(tracker->last_call_ns, call_effect_ns(call));
     if (!tracker->has_begun)

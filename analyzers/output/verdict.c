@@ -45,7 +45,7 @@ static const char *signal_ending(int signal) {
 // Parents end their idle workers with other signals all the time.
 static const char *notable_ending(const struct process *process) {
     if (process->signal &&
-        (process->is_launched || process->signal == SIGKILL || signal_is_crash(process->signal)))
+        (process->is_root || process->signal == SIGKILL || signal_is_crash(process->signal)))
         return signal_ending(process->signal);
     if (process->status < 0 && !process->is_running && !process->was_replaced &&
         !process->has_partial_catalog && (process->description || !process->trace->has_ended))

@@ -9,7 +9,7 @@ void summary_print(const json_t *summary);
 
 json_t *memory_at_peaks(const struct model *model);
 // NULL if there is no such call.
-json_t *memory_at_call(const struct model *model, unsigned stream, uint64_t number);
+json_t *memory_at_call(const struct model *model, unsigned track, uint64_t number);
 // `timelines` are those of model_with_timelines.
 void memory_print(const json_t *memory, const struct model *model, GHashTable *timelines);
 

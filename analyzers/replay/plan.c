@@ -48,15 +48,15 @@ static struct value map_pointer(struct planner *planner, uint64_t address, const
     const struct allocation *allocation = memory_find(&planner->state->memory, address);
     uint64_t need = (uintptr_t)g_hash_table_lookup(planner->needs, KEY(address));
     struct buffer wanted = {address, address + need, address, 0, true, name};
-    if (allocation && !allocation->freed.stream && allocation->size) {
+    if (allocation && !allocation->freed.track && allocation->size) {
         uint64_t room = memory_room(&planner->state->memory, allocation, address);
         wanted.end = address + (need ? MIN(need, room) : room);
         wanted.overrun = need > room ? need - room : 0;
         wanted.is_host = allocation->kind == MEMORY_PINNED;
     } else if (!need || !g_hash_table_contains(planner->on_host, KEY(address))) {
         refuse(planner, "%s points at %s", name,
-               allocation && allocation->freed.stream ? "memory that had been freed"
-                                                      : "memory whose extent is not known");
+               allocation && allocation->freed.track ? "memory that had been freed"
+                                                     : "memory whose extent is not known");
         return (struct value){0};
     }
     void *key = KEY(allocation ? allocation->address : address);
@@ -144,7 +144,7 @@ static void add_values(struct planner *planner, struct argument *argument, const
 // An output array has room for as many elements as were asked for, which may be more than came.
 static size_t output_size(const struct call *call, const struct pointee *pointee) {
     const struct clause *asks = call_clause(call, CLAUSE_ASKS_FOR);
-    if (pointee->capture->length_kind == LENGTH_FIXED)
+    if (pointee->form->length_kind == LENGTH_FIXED)
         return pointee->type->size;
     if (pointee->type->kind == TYPE_HANDLE)
         return pointee->size;
@@ -165,7 +165,7 @@ static struct argument plan_argument(struct planner *planner, unsigned index) {
         is_pointer ? memory_find(&planner->state->memory, (uint64_t)call_integer(call, index))
                    : NULL;
     if (!is_pointer ||
-        (allocation && !allocation->freed.stream && allocation->kind != MEMORY_PINNED) ||
+        (allocation && !allocation->freed.track && allocation->kind != MEMORY_PINNED) ||
         !call_pointee(call, index, 0, &pointee)) {
         if (is_pointer && holds_pointers(call, param))
             refuse(planner,
@@ -175,7 +175,7 @@ static struct argument plan_argument(struct planner *planner, unsigned index) {
         return argument;
     }
     argument =
-        (struct argument){pointee.type, param, true, pointee.capture->is_output, argument.values};
+        (struct argument){pointee.type, param, true, pointee.form->is_output, argument.values};
     if (pointee.is_truncated && pointee.bytes)
         refuse(planner, "%s is too long to have been recorded whole", api_string(api, param->name));
     else if (argument.is_output)
@@ -207,7 +207,7 @@ static const char *why_not(const struct call *call) {
         return captured_launch(call)
                    ? NULL
                    : "it needs the kernel's code, which only a trace with --capture holds";
-    if (call_has_clause(call, CLAUSE_REPLAYS) || call_has_clause(call, CLAUSE_SYMBOL))
+    if (call_has_clause(call, CLAUSE_LAUNCHES_GRAPH) || call_has_clause(call, CLAUSE_SYMBOL))
         return "it needs a graph or a variable of the program's own device code";
     if (call_has_clause(call, CLAUSE_INDEXES) &&
         !call_note(call, NOTE_CAPTURED, &(struct event){0}))
@@ -216,7 +216,7 @@ static const char *why_not(const struct call *call) {
         return "it needs other ranks, files or source text, which a trace does not hold";
     bool is_simple = call_is_work(call) || call_has_clause(call, CLAUSE_WAITS) ||
                      call_has_clause(call, CLAUSE_CREATES) ||
-                     (call_has_clause(call, CLAUSE_ALLOCATES) && call->function->capture_count);
+                     (call_has_clause(call, CLAUSE_ALLOCATES) && call->function->pointee_count);
     if ((call_is_core(call) && !is_simple) || call_has_clause(call, CLAUSE_LOADS) ||
         call_has_clause(call, CLAUSE_UNREPEATABLE))
         return "it is about the state of the whole process, which one call cannot rebuild";
@@ -362,33 +362,32 @@ static struct plan *plan_call(struct state *state, const GArray *images, const s
     return plan;
 }
 
-static bool find_failing_call(struct trace *trace, unsigned *stream, uint64_t *number) {
+static bool find_failing_call(struct trace *trace, unsigned *track, uint64_t *number) {
     struct model *model = model_build(trace);
     g_autoptr(GPtrArray) findings = diagnose(model);
     const struct call *call = findings->len ? ((struct finding *)findings->pdata[0])->call : NULL;
     if (call) {
-        *stream = call->stream->number;
+        *track = call->track->number;
         *number = call->number;
     }
     model_free(model);
     return call != NULL;
 }
 
-struct plan *plan_make(struct trace *trace, unsigned stream, uint64_t number,
-                       const char **refusal) {
+struct plan *plan_make(struct trace *trace, unsigned track, uint64_t number, const char **refusal) {
     *refusal = "the diagnosis names no call; choose one with --call ID";
-    if (!stream && !find_failing_call(trace, &stream, &number))
+    if (!track && !find_failing_call(trace, &track, &number))
         return NULL;
-    *refusal = text_format("there is no call %u.%" PRIu64, stream, number);
-    if (stream > trace->streams->len)
+    *refusal = text_format("there is no call %u.%" PRIu64, track, number);
+    if (track > trace->tracks->len)
         return NULL;
-    const struct process *process = ((struct stream *)trace->streams->pdata[stream - 1])->process;
+    const struct process *process = ((struct track *)trace->tracks->pdata[track - 1])->process;
     struct state *state = state_new(process, HISTORY_OF_CALLS);
 
-    struct cursor *cursor = cursor_new(process->call_streams, ORDER_OF_EFFECT);
+    struct cursor *cursor = cursor_new(process->call_tracks, ORDER_OF_EFFECT);
     g_autoptr(GArray) images = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     const struct call *call;
-    while ((call = cursor_next(cursor)) && !call_contains(call, stream, number)) {
+    while ((call = cursor_next(cursor)) && !call_contains(call, track, number)) {
         state_follow(state, call);
 
         collect_images(images, call);

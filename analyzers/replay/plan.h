@@ -83,9 +83,9 @@ struct plan {
     GPtrArray *steps;
 };
 
-// Returns NULL and sets `refusal` if the call cannot be made again. A `stream` of zero means the
+// Returns NULL and sets `refusal` if the call cannot be made again. A `track` of zero means the
 // call of the first finding. Texts last until text_release.
-struct plan *plan_make(struct trace *trace, unsigned stream, uint64_t number, const char **refusal);
+struct plan *plan_make(struct trace *trace, unsigned track, uint64_t number, const char **refusal);
 void plan_free(struct plan *plan);
 
 static inline const struct planned_call *plan_target(const struct plan *plan) {

@@ -173,7 +173,7 @@ static void append_head(GString *out, const struct plan *plan, const char *file)
     g_string_append_printf(out,
                            " && ./a.out\n//\n// Call %s of a trace, %s, which %s.\n// The exit "
                            "status is 1 if it fails here, and 2 if setting it up does.\n\n",
-                           text_call_id(target->call->stream, target->call->number), target->name,
+                           text_call_id(target->call->track, target->call->number), target->name,
                            target->call->result ? text_format("returned %d", target->call->status)
                                                 : "never returned");
     for (int i = 0; i < API_LIBRARY_COUNT; i++)

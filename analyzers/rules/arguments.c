@@ -113,15 +113,15 @@ static struct finding *used_after_free(const struct violation *violation) {
                         violation->kind == VIOLATION_DESTROYED ? "had already been destroyed"
                         : is_again                             ? "had already been freed"
                                    : "points into memory that had been freed");
-    if (violation->made.stream)
+    if (violation->made.track)
         finding_add(finding, "0x%" PRIx64 " came from %s", violation->address,
                     mark_text(&violation->made));
-    if (violation->captured.stream)
+    if (violation->captured.track)
         finding_add(finding, "the graph captured that address in call %s",
-                    text_call_id(violation->captured.stream, violation->captured.number));
+                    text_call_id(violation->captured.track, violation->captured.number));
     finding_add(finding, "it was released by %s", mark_text(&violation->released));
     finding->fix =
-        violation->captured.stream
+        violation->captured.track
             ? "Keep a graph's buffers for as long as it is launched, or capture it again."
         : is_again ? "Release it once."
                    : "Release it after its last use.";

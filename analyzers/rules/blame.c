@@ -34,7 +34,7 @@ static enum weight weight_of(const struct state *state, const struct failure *fa
     if (failure->outcome_is_lost)
         return WEIGHT_NONE;
     enum agreement agreement = exception_agreement(process, call_stack(call), TOPIC_GPU);
-    if (agreement == EXCEPTION_SAME_PLACE && !failure->was_retried && !failure->was_overtaken)
+    if (agreement == EXCEPTION_SAME_PLACE && !failure->was_retried && !failure->thread_went_on)
         return WEIGHT_RAISED;
     if (exception_reports(process, failure) != REPORT_NONE)
         return WEIGHT_REPORTED;
@@ -45,10 +45,10 @@ static enum weight weight_of(const struct state *state, const struct failure *fa
     // An exception about the GPU from somewhere else, such as tensors on two devices, is about
     // this failure only if the GPU never worked or the failure was in a thread without Python.
 
-    if (agreement == EXCEPTION_ON_TOPIC && state->contexts.initialised.stream &&
+    if (agreement == EXCEPTION_ON_TOPIC && state->contexts.initialised.track &&
         process_stack(process, call_stack(call)).python_count)
         return WEIGHT_NONE;
-    if (failure->was_overtaken || (agreement == NO_EXCEPTION && has_carried_on(process, call)))
+    if (failure->thread_went_on || (agreement == NO_EXCEPTION && has_carried_on(process, call)))
         return WEIGHT_NONE;
     bool is_only_clean_up = is_clean_up(call) && !failure->origin && !failure->violations->len;
     return is_only_clean_up ? WEIGHT_CLEAN_UP : WEIGHT_LAST_ATTEMPT;

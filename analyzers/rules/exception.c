@@ -148,9 +148,9 @@ static enum report report_of(const struct event *exception, struct stack_pair pa
     if (topics & TOPIC_FAILURE &&
         read_event_exception(exception).number == (uint64_t)call->status &&
         (is_by_hand ? topics & TOPIC_GPU || (is_general && is_near(pair))
-                    : topics & TOPIC_GPU && !failure->was_overtaken))
+                    : topics & TOPIC_GPU && !failure->thread_went_on))
         return REPORT_BY_STATUS;
-    if (failure->was_overtaken || failure->was_retried)
+    if (failure->thread_went_on || failure->was_retried)
         return REPORT_NONE;
     bool reads_like_a_check =
         strcmp(type, "AssertionError") == 0 || topics & TOPIC_GPU ||

@@ -60,7 +60,7 @@ struct finding *unexplained(const struct model *model, const struct failure *fai
     finding->fix = text_format("Compare the arguments with the function's documentation. `cutrace "
                                "show --around %s` has the "
                                "calls before it.",
-                               text_call_id(call->stream, call->number));
+                               text_call_id(call->track, call->number));
     return finding;
 }
 
@@ -147,7 +147,7 @@ static struct finding *judge_survived(const struct model *model, const struct fa
         stack_runtime_function(call_process(call), call_stack(call)))
         return NULL;
     struct finding *finding = explain_failure(model, failure);
-    bool is_open = !failure->was_retried && !failure->was_overtaken && !failure->outcome_is_lost &&
+    bool is_open = !failure->was_retried && !failure->thread_went_on && !failure->outcome_is_lost &&
                    ended_badly(call_process(call));
     // A program that gets the status itself may look at it after any number of other calls.
     bool may_matter =
@@ -161,11 +161,11 @@ static struct finding *judge_survived(const struct model *model, const struct fa
     bool is_misuse = releases && failure->violations->len && !statuses_are_checked(failure);
     finding->severity = is_misuse ? SEVERITY_WARNING : SEVERITY_NOTE;
     finding->is_minor =
-        failure->was_overtaken || failure->was_retried || finding_has(finding, ABOUT_SETUP);
+        failure->thread_went_on || failure->was_retried || finding_has(finding, ABOUT_SETUP);
     finding_add(finding, "%s",
                 failure->was_retried       ? "a later attempt succeeded"
                 : failure->outcome_is_lost ? "what the program did next is missing from the trace"
-                : failure->was_overtaken   ? "the program carried on"
+                : failure->thread_went_on  ? "the program carried on"
                 : is_open
                     ? text_format("the program later %s; whether this led to that is not known",
                                   last_act(finding->process))

@@ -114,12 +114,12 @@ static GArray *find_suspects(const struct fault *fault, const struct core_dump *
 
 static const char *launch_place(const struct launch *launch) {
     const struct call_mark *call = &launch->call;
-    const char *place = stack_place(call->stream->process, call->stack,
+    const char *place = stack_place(call->track->process, call->stack,
                                     launch->kernel ? launch->kernel->name : NULL);
     return text_format(
         "%s%s%s (call %s)",
         !function_is_core(call->function) ? text_format(" by %s", mark_name(call)) : "",
-        place ? " at " : "", place ? place : "", text_call_id(call->stream, call->number));
+        place ? " at " : "", place ? place : "", text_call_id(call->track, call->number));
 }
 
 static const char *suspect_text(const struct suspect *suspect) {
@@ -218,7 +218,7 @@ static struct finding *name_suspects(const struct fault *fault, const GArray *su
                                                              kernel_title(top->launch->kernel))
                                                : "");
     finding_add(finding, "%s could have done it, %s", text_plural(suspects->len, "launch"),
-                fault->last_wait.stream
+                fault->last_wait.track
                     ? text_format("not having been waited for; the last wait was %s",
                                   mark_text(&fault->last_wait))
                     : "since nothing had been waited for");

@@ -60,7 +60,7 @@ const struct framework *framework_of_process(const struct process *process) {
 }
 
 const char *holder_owner(const struct holder *holder) {
-    const struct process *process = holder->site.stream->process;
+    const struct process *process = holder->site.track->process;
     if (!function_is_core(holder->site.function))
         return api_library(holder->site.function->library)->title;
     const struct framework *framework = framework_of_stack(process, holder->site.stack);

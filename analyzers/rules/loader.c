@@ -160,7 +160,7 @@ static bool was_stopped_by_loader(const struct process *process) {
     if (!process->reached_main || process->status == LOADER_EXIT_STATUS)
         return true;
     FOR_EACH (const struct process, other, process->trace->processes)
-        if (other->is_launched && other->status == LOADER_EXIT_STATUS)
+        if (other->is_root && other->status == LOADER_EXIT_STATUS)
             return process->status < 0;
     return !process->trace->has_ended;
 }

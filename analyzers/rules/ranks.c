@@ -55,7 +55,7 @@ static void add_fate(struct finding *finding, const struct member *member) {
         finding_add(finding, "its last call in that group was %s", mark_text(&last->call));
     struct call_mark open =
         last_open_call(state) ? call_mark(last_open_call(state)) : (struct call_mark){0};
-    if (open.stream && (!last || open.number != last->call.number))
+    if (open.track && (!last || open.number != last->call.number))
         finding_add(finding, "it is itself inside %s", mark_text(&open));
 }
 
@@ -81,7 +81,7 @@ static bool is_still_forming(const GArray *members) {
     for (unsigned i = 0; i < members->len; i++) {
         const struct member *member = &g_array_index(members, struct member, i);
         const struct call *open = last_open_call(member->state);
-        if (!open || open->stream != member->communicator->created.stream ||
+        if (!open || open->track != member->communicator->created.track ||
             open->number != member->communicator->created.number)
             return false;
     }

@@ -203,7 +203,7 @@ static struct finding *explain_ordinal(const struct call *call) {
 static const struct call *find_setup_status(const struct state *state, const struct call *call,
                                             int status) {
     const struct call *found = find_status(call, status);
-    if (!found && !state->contexts.initialised.stream && state->failures.failed_init &&
+    if (!found && !state->contexts.initialised.track && state->failures.failed_init &&
         state->failures.failed_init->status == status &&
         call->function->flags & (FUNCTION_STACK | FUNCTION_CALL_SITE))
         return state->failures.failed_init;
@@ -220,7 +220,7 @@ struct finding *explain_no_gpu(const struct model *model, const struct failure *
     if (!driver)
         return needs_driver ? explain_no_driver(call) : decline("it needs no driver");
     if (find_status(call, STATUS_STUB_LIBRARY) ||
-        (needs_driver && !state->contexts.initialised.stream &&
+        (needs_driver && !state->contexts.initialised.track &&
          strstr(real_path(state->process, driver->path), "/stubs/")))
         return explain_stub(call, driver);
     if (find_setup_status(state, call, STATUS_DRIVER_MISMATCH) ||
@@ -228,7 +228,7 @@ struct finding *explain_no_gpu(const struct model *model, const struct failure *
         return explain_mixed_driver(call, driver);
     if (find_setup_status(state, call, STATUS_NO_DEVICE))
         return explain_no_device(call);
-    if ((needs_driver && !state->contexts.initialised.stream && is_behind(state, driver)) ||
+    if ((needs_driver && !state->contexts.initialised.track && is_behind(state, driver)) ||
         find_status(call, STATUS_INSUFFICIENT_DRIVER) ||
         (call->function->library == API_RUNTIME && call->status == STATUS_NEEDS_NEWER_DRIVER))
         return explain_old_driver(state->process, call, driver);
@@ -240,7 +240,7 @@ struct finding *explain_no_gpu(const struct model *model, const struct failure *
 void examine_driver(const struct model *model, const struct state *state, GPtrArray *findings) {
     const struct process *process = state->process;
     const struct library *driver = loaded(process, API_DRIVER);
-    if (state->contexts.initialised.stream || !is_behind(state, driver) ||
+    if (state->contexts.initialised.track || !is_behind(state, driver) ||
         !failure_mattered(model, process) || fatal_failure(state) ||
         was_stopped_from_outside(process) || !ended_soon_after(process, driver->loaded_ns) ||
         exception_agreement(process, 0, TOPIC_GPU) == EXCEPTION_UNRELATED) {

@@ -11,7 +11,7 @@ struct finding *explain_fork(const struct model *model, const struct failure *fa
          child = child->forked_from) {
         const struct call_mark *first =
             &model_state(model, child->forked_from)->contexts.initialised;
-        if (!first->stream || first->time_ns > child->start_ns)
+        if (!first->track || first->time_ns > child->start_ns)
             continue;
         struct finding *finding = finding_of_call(
             RULE_FORK_AFTER_INIT, call,
@@ -37,7 +37,7 @@ struct finding *explain_capture(const struct model *model, const struct failure 
     const struct call *offender = failure->capture_offender;
     if (!offender)
         return decline("no call had offended against a graph capture");
-    bool ends_capture = call_clause(offender, CLAUSE_CAPTURED);
+    bool ends_capture = call_clause(offender, CLAUSE_ENDS_GRAPH);
     struct finding *finding =
         ends_capture
             ? finding_of_call(RULE_CAPTURE_VIOLATION, offender,
@@ -96,7 +96,7 @@ struct finding *explain_context(const struct model *model, const struct failure 
         finding = finding_of_call(RULE_WRONG_CONTEXT, call,
                                   "%s was called in a thread that has no current context",
                                   called_as(call));
-        if (state->contexts.made.stream)
+        if (state->contexts.made.track)
             finding_add(finding, "a context was made by %s%s", mark_text(&state->contexts.made),
                         state->contexts.made.tid != call->tid ? ", in another thread" : "");
         finding->fix = "Each thread needs its own cuCtxSetCurrent, or cudaSetDevice, before it "
@@ -104,11 +104,11 @@ struct finding *explain_context(const struct model *model, const struct failure 
     } else if (is_driver && call->status == STATUS_CONTEXT_DESTROYED) {
         finding = finding_of_call(RULE_WRONG_CONTEXT, call,
                                   "%s used a context that had been destroyed", called_as(call));
-        if (state->contexts.ended.stream)
+        if (state->contexts.ended.track)
             finding_add(finding, "the last to destroy one was %s",
                         mark_text(&state->contexts.ended));
         finding->fix = "Keep the context until all that was made in it has been released.";
-    } else if (failure->other_context.stream &&
+    } else if (failure->other_context.track &&
                (find_status(call, STATUS_INVALID_HANDLE) ||
                 (is_driver && call->status == STATUS_INVALID_CONTEXT))) {
         finding = finding_of_call(RULE_WRONG_CONTEXT, call,
@@ -119,7 +119,7 @@ struct finding *explain_context(const struct model *model, const struct failure 
         finding->fix =
             "Make the device or context that it belongs to current, or make one for each.";
     } else if (call->function->library == API_DRIVER && call->status == STATUS_NOT_INITIALIZED &&
-               !state->contexts.initialised.stream && !state->failures.failed_init &&
+               !state->contexts.initialised.track && !state->failures.failed_init &&
                !state->process->was_forked) {
         finding = finding_of_call(RULE_WRONG_CONTEXT, call, "%s was called before cuInit",
                                   called_as(call));

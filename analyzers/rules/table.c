@@ -21,7 +21,7 @@ static void tell(const struct rule *rule, const struct process *process, const s
     if (g_strcmp0(g_getenv("CUTRACE_DEBUG"), "rules") != 0)
         return;
     fprintf(stderr, "cutrace: %s, on %s: %s %s\n", rule->id,
-            call      ? text_format("call %s", text_call_id(call->stream, call->number))
+            call      ? text_format("call %s", text_call_id(call->track, call->number))
             : process ? text_process(process)
                       : "the job",
             found ? "found" : "declined:",

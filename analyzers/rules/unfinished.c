@@ -23,7 +23,7 @@ static void add_pending_work(struct finding *finding, const struct state *state)
                     launch->kernel ? kernel_title(launch->kernel) : "a graph",
                     place ? place : "an unknown place");
     }
-    if (state->failures.last_work.stream &&
+    if (state->failures.last_work.track &&
         (!launches->len || ((struct launch *)launches->pdata[launches->len - 1])->call.time_ns <
                                state->failures.last_work.time_ns) &&
         state->failures.last_work.time_ns >= state->streams.last_wait_ns)

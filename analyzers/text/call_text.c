@@ -158,12 +158,12 @@ static bool write_pointee(struct writer *writer, unsigned param, unsigned field)
     struct pointee pointee;
     if (!call_pointee(writer->call, param, field, &pointee))
         return false;
-    if (writer->style.is_comparable && pointee.capture->is_output)
+    if (writer->style.is_comparable && pointee.form->is_output)
         return false;
-    enum api_length length = pointee.capture->length_kind;
+    enum api_length length = pointee.form->length_kind;
     size_t size = pointee.type->size;
     if (!pointee.bytes || (length == LENGTH_FIXED && pointee.size < size)) {
-        bool is_unwritten = pointee.capture->is_output && !call_succeeded(writer->call) &&
+        bool is_unwritten = pointee.form->is_output && !call_succeeded(writer->call) &&
                             call_integer(writer->call, param);
         if (is_unwritten)
             append_text(writer->out, writer->style.is_json ? "null" : "?");
@@ -265,7 +265,7 @@ static inline void write_argument(struct writer *writer, unsigned index) {
     const struct api_function *function = writer->call->function;
     const struct api_param *param = api_param(writer->api, function->first_param + index);
     const struct api_type *type = api_type(writer->api, param->type);
-    if (type->kind != TYPE_POINTER || !function->capture_count || !write_pointee(writer, index, 0))
+    if (type->kind != TYPE_POINTER || !function->pointee_count || !write_pointee(writer, index, 0))
         write_value(writer, type, writer->call->args + param->offset);
 }
 
@@ -288,7 +288,7 @@ void append_arguments(GString *out, const struct call *call, struct call_style s
 
 static void append_id(GString *out, const struct call *call) {
     append_char(out, '"');
-    append_unsigned(out, call->stream->number);
+    append_unsigned(out, call->track->number);
     append_char(out, '.');
     append_unsigned(out, call->number);
     append_char(out, '"');
@@ -364,8 +364,8 @@ const char *text_process(const struct process *process) {
                : text_format("process %d%s", process->pid, host);
 }
 
-const char *text_call_id(const struct stream *stream, uint64_t number) {
-    return text_format("%u.%" PRIu64, stream->number, number);
+const char *text_call_id(const struct track *track, uint64_t number) {
+    return text_format("%u.%" PRIu64, track->number, number);
 }
 
 const char *text_status(const struct call *call) {
@@ -374,13 +374,13 @@ const char *text_status(const struct call *call) {
                 : text_format("status %d", call->status);
 }
 
-bool parse_call_id(const char *text, unsigned *stream, uint64_t *number) {
+bool parse_call_id(const char *text, unsigned *track, uint64_t *number) {
     g_auto(GStrv) parts = g_strsplit(text, ".", 0);
     guint64 first;
     if (g_strv_length(parts) != 2 ||
         !g_ascii_string_to_unsigned(parts[0], 10, 1, UINT32_MAX, &first, NULL) ||
         !g_ascii_string_to_unsigned(parts[1], 10, 1, UINT64_MAX, number, NULL))
         return false;
-    *stream = (unsigned)first;
+    *track = (unsigned)first;
     return true;
 }

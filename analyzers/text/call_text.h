@@ -19,8 +19,8 @@ void append_arguments(GString *out, const struct call *call, struct call_style s
 // These last until text_release.
 const char *text_call(const struct call *call);
 const char *text_process(const struct process *process); // "rank 3 on node7, process 4711"
-const char *text_call_id(const struct stream *stream, uint64_t number);
+const char *text_call_id(const struct track *track, uint64_t number);
 const char *text_status(const struct call *call); // "CUDA_ERROR_OUT_OF_MEMORY (2)"
 
 // Reads "1.42". Returns false if it is not of that form.
-bool parse_call_id(const char *text, unsigned *stream, uint64_t *number);
+bool parse_call_id(const char *text, unsigned *track, uint64_t *number);

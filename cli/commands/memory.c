@@ -13,15 +13,15 @@ int command_memory(int argc, char **argv) {
         {0},
     };
     parse_options(&argc, argv, "[TRACE]", options);
-    unsigned stream = 0;
+    unsigned track = 0;
     uint64_t number = 0;
     if (at)
-        parse_id_or_exit(at, &stream, &number);
+        parse_id_or_exit(at, &track, &number);
     struct trace *trace = open_trace(argc, argv);
     g_autoptr(GHashTable) timelines = NULL;
     progress_begin(trace, NULL, at ? 2 : 1);
     struct model *model = model_with_timelines(trace, &timelines);
-    json_auto_t *memory = at ? memory_at_call(model, stream, number) : memory_at_peaks(model);
+    json_auto_t *memory = at ? memory_at_call(model, track, number) : memory_at_peaks(model);
     progress_end();
     pager_begin();
     if (!memory)

@@ -37,7 +37,7 @@ int command_show(int argc, char **argv) {
     parse_options(&argc, argv, "[TRACE]", options);
     struct call_filter filter = {is_json, only_errors, with_stacks, follows, .glob = glob};
     if (around)
-        parse_id_or_exit(around, &filter.around_stream, &filter.around_number);
+        parse_id_or_exit(around, &filter.around_track, &filter.around_number);
     struct trace *trace = open_trace(argc, argv);
     if (!follows)
         pager_begin();

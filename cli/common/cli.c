@@ -66,21 +66,21 @@ struct trace *open_trace(int argc, char **argv) {
     return trace;
 }
 
-void parse_id_or_exit(const char *text, unsigned *stream, uint64_t *number) {
-    if (!parse_call_id(text, stream, number)) {
+void parse_id_or_exit(const char *text, unsigned *track, uint64_t *number) {
+    if (!parse_call_id(text, track, number)) {
         complain("%s is no call's id; they look like 1.42", text);
         exit(EXIT_USAGE);
     }
 }
 
 struct plan *plan_or_exit(struct trace *trace, const char *id) {
-    unsigned stream = 0;
+    unsigned track = 0;
     uint64_t number = 0;
     const char *refusal;
     if (id)
-        parse_id_or_exit(id, &stream, &number);
+        parse_id_or_exit(id, &track, &number);
     progress_begin(trace, NULL, id ? 1 : 2);
-    struct plan *plan = plan_make(trace, stream, number, &refusal);
+    struct plan *plan = plan_make(trace, track, number, &refusal);
     progress_end();
     if (!plan) {
         complain("cannot make the call again: %s", refusal);

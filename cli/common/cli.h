@@ -7,8 +7,6 @@
 
 enum { EXIT_USAGE = 2, EXIT_CANNOT_START = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
-
-
 // Each takes its own name as argv[0], and returns the exit status.
 int command_run(int argc, char **argv);
 int command_diagnose(int argc, char **argv);
@@ -44,7 +42,7 @@ void prepare_for_reading(void);
 struct trace *open_trace(int argc, char **argv);
 
 // Reads a call's id, or exits with status 2.
-void parse_id_or_exit(const char *text, unsigned *stream, uint64_t *number);
+void parse_id_or_exit(const char *text, unsigned *track, uint64_t *number);
 
 // The plan for the call with this id, or for the first finding's if it is NULL; or exits.
 struct plan *plan_or_exit(struct trace *trace, const char *id);

@@ -13,9 +13,9 @@ static bool is_terminal(int descriptor) {
     return isatty(descriptor) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
 }
 
-bool wants_colour(FILE *stream) {
+bool wants_colour(FILE *file) {
     const char *refusal = g_getenv("NO_COLOR");
-    return (is_terminal(fileno(stream)) || (pager && stream == stdout)) && !(refusal && *refusal);
+    return (is_terminal(fileno(file)) || (pager && file == stdout)) && !(refusal && *refusal);
 }
 
 bool output_is_unread(void) {
@@ -86,8 +86,8 @@ void progress_begin(const struct trace *trace, const struct trace *other, unsign
         return;
     progress = (__typeof__(progress)){.traces = {trace, other}, .stop = g_async_queue_new()};
     for (size_t i = 0; i < 2 && progress.traces[i]; i++)
-        FOR_EACH (const struct stream, stream, progress.traces[i]->streams)
-            progress.chunks += (uint64_t)passes * stream->chunks->len;
+        FOR_EACH (const struct track, track, progress.traces[i]->tracks)
+            progress.chunks += (uint64_t)passes * track->chunks->len;
     progress.thread = g_thread_try_new("progress", show_progress, NULL, NULL);
 }
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 // It is true of stdout while that goes to a pager, too.
-bool wants_colour(FILE *stream);
+bool wants_colour(FILE *file);
 
 // Whether the reader of stdout has gone. While nothing is printed, no write would fail to tell.
 bool output_is_unread(void);

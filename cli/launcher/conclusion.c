@@ -15,7 +15,7 @@
 
 static const char *shown_path(const struct program *program) {
     return text_safe(
-        text_shell(program->output ? program->output : base_name(program->place.directory)));
+        text_shell(program->output ? program->output : base_name(program->destination.directory)));
 }
 
 static void say_losses(const struct trace *trace) {
@@ -58,9 +58,9 @@ static void report(const struct program *program, bool has_failed, const struct 
 }
 
 static bool is_first_to_speak(const struct program *program) {
-    int file =
-        open(text_format("%s/" SPEAKER_FILE "%s", program->place.directory, program->place.tag),
-             O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int file = open(text_format("%s/" SPEAKER_FILE "%s", program->destination.directory,
+                                program->destination.tag),
+                    O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return file >= 0 ? close(file) == 0 : errno != EEXIST;
 }
 
@@ -71,7 +71,7 @@ static void report_job(const struct program *program, bool has_failed, const str
     bool went_wrong = has_failed || findings_have_alarms(findings);
     g_autofree char *error = NULL;
     struct trace *whole = went_wrong && is_first_to_speak(program)
-                              ? trace_open(program->place.directory, &error)
+                              ? trace_open(program->destination.directory, &error)
                               : NULL;
     if (whole) {
         struct model *model = model_build(whole);
@@ -89,7 +89,8 @@ static void report_job(const struct program *program, bool has_failed, const str
 static void say_failures(const struct program *program, const struct packing *packing,
                          const struct trace *trace) {
     if (packing->error && !packing->was_said && !trace->has_unrecorded)
-        complain("cannot write to %s: %s", program->place.directory, strerror(packing->error));
+        complain("cannot write to %s: %s", program->destination.directory,
+                 strerror(packing->error));
     g_autoptr(GPtrArray) notices = notices_of(trace);
     for (guint i = 0; program->is_quiet && !g_hash_table_size(packing->stems) && i < notices->len;
          i++)
@@ -101,7 +102,7 @@ json_t *conclude(const struct program *program, const struct outcome *outcome,
     g_autofree char *error = NULL;
     bool is_shared = run_is_shared(program->run);
     struct trace *trace =
-        trace_open_part(program->place.directory, is_shared ? packing->stems : NULL, &error);
+        trace_open_part(program->destination.directory, is_shared ? packing->stems : NULL, &error);
     if (!trace) {
         if (!packing->was_said)
             complain("%s", error);

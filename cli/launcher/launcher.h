@@ -11,7 +11,7 @@ struct program {
     const char *max_size, *memory_limit, *injection, *capture, *capture_budget; // as typed, or NULL
     bool records_all, pinpoints, checks_numerics, times_kernels, emits_lttng, is_live, is_quiet;
 
-    struct trace_place place;
+    struct destination destination;
     char run[RUN_ID_BYTES];
     char *rings;  // their directory
     pid_t packer; // the one that the program was told of

@@ -71,11 +71,12 @@ void launch_file_add_processes(json_t *launch, const struct program *program, GH
     }
 }
 
-void launch_file_write(const struct trace_place *place, const json_t *launch) {
+void launcher_file_write(const struct destination *destination, const json_t *launch) {
     char name[STEM_BYTES];
-    name_of_process(name, (pid_t)json_integer_value(json_object_get(launch, "pid")), place->tag);
+    name_of_process(name, (pid_t)json_integer_value(json_object_get(launch, "pid")),
+                    destination->tag);
     char *text = json_dumps(launch, JSON_COMPACT);
-    file_replace(text_format("%s/%s%llx" LAUNCH_SUFFIX, place->directory, name,
+    file_replace(text_format("%s/%s%llx" LAUNCHER_SUFFIX, destination->directory, name,
                              json_integer_value(json_object_get(launch, "end_unix_ns"))),
                  text, strlen(text));
     free(text);

@@ -9,4 +9,4 @@ json_t *launch_file_new(const struct outcome *outcome);
 // Lists the processes that have these stems, and those of the run that have outlived the program.
 void launch_file_add_processes(json_t *launch, const struct program *program, GHashTable *stems);
 // Replaces an earlier version.
-void launch_file_write(const struct trace_place *place, const json_t *launch);
+void launcher_file_write(const struct destination *destination, const json_t *launch);

@@ -51,7 +51,7 @@ static void protect_core_dumps(const char *trace) {
 static _Noreturn void serve(struct program program) {
     pid_t launcher = getppid();
     struct outcome outcome;
-    const char *trace = program.place.directory;
+    const char *trace = program.destination.directory;
     if (!receive(&outcome))
         _exit(0);
     program.packer = program.packer > 0 ? program.packer : getpid();
@@ -61,11 +61,11 @@ static _Noreturn void serve(struct program program) {
     bool has_launcher = pack_until_over(packer, &outcome);
     g_clear_pointer(&live, live_end);
     json_t *launch = launch_file_new(&outcome);
-    launch_file_write(&program.place, launch);
+    launcher_file_write(&program.destination, launch);
     struct packing packing = packer_finish(packer);
     protect_core_dumps(trace);
     launch_file_add_processes(launch, &program, packing.stems);
-    launch_file_write(&program.place, launch);
+    launcher_file_write(&program.destination, launch);
     send(HELPER_SOCKET, "", 1, MSG_NOSIGNAL);
     if (!has_launcher && strcmp(program.rings, trace) != 0)
         rmdir(program.rings);
@@ -74,7 +74,7 @@ static _Noreturn void serve(struct program program) {
         _exit(0);
     signals_release();
     json_object_set(launch, "facts", conclude(&program, &outcome, &packing));
-    launch_file_write(&program.place, launch);
+    launcher_file_write(&program.destination, launch);
     exit(0);
 }
 
@@ -112,7 +112,7 @@ void packer_await(const struct program *program, struct helper packer,
         complain("the diagnosis %s; try: cutrace diagnose %s",
                  packer.pid < 0 ? "could not be started"
                                 : text_format("was killed by %s", text_signal(WTERMSIG(status))),
-                 text_shell(program->place.directory));
+                 text_shell(program->destination.directory));
 }
 
 // The packer that a process without one starts for itself.

@@ -66,7 +66,7 @@ static const char *choose_ring_directory(const char *trace) {
 
 // In the process that is about to become the program.
 static char **program_environment(const struct program *program, const char *shim) {
-    const struct trace_place *place = &program->place;
+    const struct destination *destination = &program->destination;
     const char *auditors = g_getenv("LD_AUDIT");
     if (!auditors || !strstr(auditors, SHIM_NAME))
         auditors = auditors && *auditors ? text_format("%s:%s", shim, auditors) : shim;
@@ -78,7 +78,7 @@ static char **program_environment(const struct program *program, const char *shi
         {"GLIBC_TUNABLES", more_tls},
         {"LD_AUDIT", auditors},
         {NVTX_VARIABLE, g_getenv(NVTX_VARIABLE) ? NULL : shim},
-        {"CUTRACE_OUTPUT", place->directory},
+        {"CUTRACE_OUTPUT", destination->directory},
         {"CUTRACE_RINGS", program->rings},
         {"CUTRACE_RUN", program->run},
         {"CUTRACE_PACKER", text_format("%d", MAX(program->packer, 0))},
@@ -94,10 +94,10 @@ static char **program_environment(const struct program *program, const char *shi
         {"CUTRACE_CHECK_NUMERICS", program->checks_numerics ? "1" : NULL},
         {"CUDA_ENABLE_COREDUMP_ON_EXCEPTION", program->pinpoints ? "1" : NULL},
         {"CUDA_COREDUMP_GENERATION_FLAGS", program->pinpoints ? CORE_DUMP_FLAGS : NULL},
-        {"CUDA_COREDUMP_FILE",
-         program->pinpoints
-             ? text_format("%s/%s%s" CORE_SUFFIX, place->directory, CORE_DUMP_START, place->tag)
-             : NULL},
+        {"CUDA_COREDUMP_FILE", program->pinpoints
+                                   ? text_format("%s/%s%s" CORE_SUFFIX, destination->directory,
+                                                 CORE_DUMP_START, destination->tag)
+                                   : NULL},
     };
     char **environment = g_get_environ();
     for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
@@ -134,18 +134,18 @@ static int start(const struct program *program, const char *shim, enum obstacle 
 
 static bool claim_trace(struct program *program) {
     run_identify(environ, program->run);
-    int error =
-        directory_claim(program->output, program->arguments[0], program->run, &program->place);
+    int error = directory_claim(program->output, program->arguments[0], program->run,
+                                &program->destination);
     if (error)
         complain("cannot record into %s: %s", program->output ? program->output : "this directory",
                  directory_problem(error));
     // A copy, since --live releases texts.
-    program->rings = error ? NULL : g_strdup(choose_ring_directory(program->place.directory));
+    program->rings = error ? NULL : g_strdup(choose_ring_directory(program->destination.directory));
     return !error;
 }
 
 static void remove_ring_directory(const struct program *program) {
-    if (strcmp(program->rings, program->place.directory) != 0)
+    if (strcmp(program->rings, program->destination.directory) != 0)
         rmdir(program->rings);
 }
 
@@ -196,7 +196,7 @@ int program_run(struct program *program) {
     program->packer = packer.pid;
     int error = start(program, shim, obstacle, &relay, &packer, &outcome.pid);
     if (!error && obstacle)
-        incident_add(&program->place,
+        incident_add(&program->destination,
                      &(struct incident){INCIDENT_UNTRACED, obstacle, .program = name});
     if (!error)
         supervise(program, &relay, packer, outcome);
@@ -210,9 +210,9 @@ int program_run(struct program *program) {
     remove_ring_directory(program);
     // The other ranks of a job may be recording there.
     if (!run_is_shared(program->run))
-        unlink(text_format("%s/" RUN_FILE, program->place.directory));
+        unlink(text_format("%s/" RUN_FILE, program->destination.directory));
     if (!existed)
-        rmdir(program->place.directory);
+        rmdir(program->destination.directory);
     return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 

@@ -34,7 +34,7 @@ static struct {
     pid_t parent;
     uint64_t forked_ns;
     uint64_t used[SHARE_UNLIMITED + 1];
-    struct stream_writer stream, window;
+    struct track_writer track, window;
 } catalog;
 
 static uint64_t seen[SEEN_ENTRIES];
@@ -60,10 +60,10 @@ static void forget_seen(void) {
 }
 
 static void write_to_window(const struct clock_pair *now, struct event_parts parts) {
-    struct stream_writer *window = &catalog.window;
-    if (!window->slot && stream_open(window)) {
+    struct track_writer *window = &catalog.window;
+    if (!window->slot && track_open(window)) {
         window->slot->is_window = true;
-        event_write(&catalog.stream, now, EVENT(event_catalog_full, .window = window->index));
+        event_write(&catalog.track, now, EVENT(event_catalog_full, .window = window->index));
     }
     if (!window->slot)
         return;
@@ -84,7 +84,7 @@ static bool write_event(enum share share, struct event_parts parts) {
         write_to_window(&now, parts);
         return false;
     }
-    catalog.used[share] += event_write(&catalog.stream, &now, parts);
+    catalog.used[share] += event_write(&catalog.track, &now, parts);
     return true;
 }
 
@@ -95,7 +95,7 @@ void catalog_append(struct event_parts parts) {
         share = SHARE_LOADER;
     else if (kind == EVENT_STACK || kind == EVENT_CODE || kind == EVENT_WORK_NAME)
         share = SHARE_STACKS;
-    else if (kind == EVENT_EXIT || kind == EVENT_API || kind == EVENT_WORK_STREAM)
+    else if (kind == EVENT_EXIT || kind == EVENT_API || kind == EVENT_WORK_TRACK)
         share = SHARE_UNLIMITED;
     write_event(share, parts);
 }
@@ -179,7 +179,7 @@ struct ring_header *catalog_begin(void) {
     if (catalog.has_begun)
         return catalog.header;
     catalog.has_begun = true;
-    if (!(catalog.header = ring_create(&settings.ring, &catalog.stream)))
+    if (!(catalog.header = ring_create(&settings.ring, &catalog.track)))
         return NULL;
     struct utsname system;
     uname(&system);

@@ -77,12 +77,12 @@ struct ring_header *process_begin_calls(void) {
     return header;
 }
 
-bool process_open_work_stream(struct stream_writer *stream) {
+bool process_open_work_track(struct track_writer *track) {
     if (!process_lock())
         return false;
-    bool is_open = process_begin_calls() && stream_open(stream);
+    bool is_open = process_begin_calls() && track_open(track);
     if (is_open)
-        APPEND(event_work_stream, .stream = stream->index);
+        APPEND(event_work_track, .track = track->index);
     process_unlock();
     return is_open;
 }
@@ -115,7 +115,7 @@ void process_record_exit(int status) {
     if (catalog_header())
         raise_worth(WORTH_KEEPING);
     if (settings.ring.is_first && !settings.ring.packer)
-        leftovers_sweep(&settings.ring.place, NULL);
+        leftovers_sweep(&settings.ring.destination, NULL);
     process_unlock();
 }
 

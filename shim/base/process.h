@@ -1,4 +1,4 @@
-// The life of a recorded process: its start, its streams, forks, execs and its end.
+// The life of a recorded process: its start, its tracks, forks, execs and its end.
 #pragma once
 
 #include "tracer/write/ring.h"
@@ -11,7 +11,7 @@ void process_raise_worth(enum worth worth);
 // With the lock held. Returns NULL if recording has stopped, and otherwise the ring's header.
 struct ring_header *process_begin_calls(void);
 // For the records of --kernels.
-bool process_open_work_stream(struct stream_writer *stream);
+bool process_open_work_track(struct track_writer *track);
 
 // Deletes its files, before it is started again.
 void process_discard(void);

@@ -40,9 +40,9 @@ bool settings_read(void) {
     const char *run = getenv("CUTRACE_RUN");
     if (!trace || !run)
         return false;
-    snprintf(ring->place.directory, sizeof ring->place.directory, "%s", trace);
+    snprintf(ring->destination.directory, sizeof ring->destination.directory, "%s", trace);
     snprintf(ring->ring_directory, sizeof ring->ring_directory, "%s", rings ? rings : trace);
-    name_tag(run, ring->place.tag);
+    name_tag(run, ring->destination.tag);
     ring->packer = number_in("CUTRACE_PACKER");
     ring->is_first = number_in("CUTRACE_FIRST") == (uint64_t)getpid();
     ring->program = settings.program;

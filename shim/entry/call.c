@@ -41,7 +41,7 @@ __attribute__((used)) _Unwind_Reason_Code call_unwound(int version, _Unwind_Acti
 
 // A call's stack is that of the program: where the outermost call was made.
 static uint64_t stack_if_wanted(struct thread *thread, unsigned flags) {
-    if (thread->stream.depth == 0)
+    if (thread->track.depth == 0)
         thread->outermost_has_stack = false;
     if (!(flags & (FUNCTION_STACK | FUNCTION_CALL_SITE)) || thread->outermost_has_stack)
         return 0;
@@ -53,7 +53,7 @@ static uint64_t stack_if_wanted(struct thread *thread, unsigned flags) {
 static inline void record_entry(struct thread *thread, const struct call_registers *call,
                                 uint64_t now, uint64_t stack) {
     const struct signature *signature = &call->binding->signature;
-    const uint8_t *record = record_enter(&thread->stream, signature, call, now, stack);
+    const uint8_t *record = record_enter(&thread->track, signature, call, now, stack);
     if (UNLIKELY(record_listener))
         record_listener(thread, record, signature->index);
 }
@@ -61,8 +61,8 @@ static inline void record_entry(struct thread *thread, const struct call_registe
 // Records the entries of the open calls that were so far only counted.
 __attribute__((noinline)) static void record_counted_calls(struct thread *thread, uint64_t now,
                                                            uint64_t stack) {
-    for (; thread->stream.depth < thread->depth; stack = 0) {
-        struct open_call *open = &thread->open[thread->stream.depth];
+    for (; thread->track.depth < thread->depth; stack = 0) {
+        struct open_call *open = &thread->open[thread->track.depth];
         open->is_recorded = true;
         record_entry(thread, open->call, now, stack);
         thread->counted[open->function]--;
@@ -71,7 +71,7 @@ __attribute__((noinline)) static void record_counted_calls(struct thread *thread
 
 static void abandon_calls(struct thread *thread, uint32_t depth) {
     thread->depth = depth;
-    stream_abandon_calls(&thread->stream, depth);
+    track_abandon_calls(&thread->track, depth);
 }
 
 __attribute__((noinline)) static long enter_undescribed(const struct thread *thread,
@@ -115,7 +115,7 @@ static inline long enter(struct thread *thread, struct call_registers *call) {
     if (UNLIKELY(binding->has_a_mode))
         tell_modes(thread, call);
     is_recorded |= settings.records_all_calls;
-    bool is_direct = is_recorded && thread->stream.depth == depth;
+    bool is_direct = is_recorded && thread->track.depth == depth;
     thread->open[depth] = (struct open_call){call, binding->signature.index, is_direct};
     thread->depth = depth + 1;
     if (!is_direct)
@@ -161,9 +161,9 @@ long call_enter(struct call_registers *call) {
 
 static inline void finish(struct thread *thread, struct call_registers *call, bool succeeded) {
     const struct signature *signature = &call->binding->signature;
-    if (thread->stream.depth == thread->depth) {
+    if (thread->track.depth == thread->depth) {
         const uint8_t *record =
-            record_leave(&thread->stream, signature, call, clock_ticks(), succeeded);
+            record_leave(&thread->track, signature, call, clock_ticks(), succeeded);
         if (UNLIKELY(record_listener))
             record_listener(thread, record, signature->index);
     }
@@ -175,17 +175,17 @@ __attribute__((noinline)) static void leave_with_care(struct thread *thread,
     if (call->binding->returns_count)
         status = status_of_count((int64_t)call->result[0]);
     bool has_failed = status && !status_is_routine(call->binding->object->library, status);
-    if (status && thread->stream.depth < thread->depth)
+    if (status && thread->track.depth < thread->depth)
         record_counted_calls(thread, clock_ticks(), stack_if_wanted(thread, 0));
     thread_begin_quiet();
-    thread->was_recorded = thread->stream.depth == thread->depth;
+    thread->was_recorded = thread->track.depth == thread->depth;
     FOR_EACH_MODE (mode, returned)
         mode->returned(call, status);
     // A call that is still in progress has written its outputs.
     finish(thread, call,
            status == 0 || status == api_library(call->binding->object->library)->in_progress);
 
-    stream_count_failure(&thread->stream, has_failed);
+    track_count_failure(&thread->track, has_failed);
 
     hooks_after_call(thread, call, status);
     if (status)

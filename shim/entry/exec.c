@@ -99,13 +99,13 @@ static int start(const struct request *request) {
         obstacle = OBSTACLE_ENVIRONMENT;
     if (error == E2BIG) {
         struct incident untraced = {INCIDENT_UNTRACED, (int)obstacle, .program = name};
-        bool is_noted = obstacle && incident_add(&settings.ring.place, &untraced) == 0;
+        bool is_noted = obstacle && incident_add(&settings.ring.destination, &untraced) == 0;
         if (obstacle_is_noisy(obstacle) && survey.loads_shim && !survey.is_wild)
             error = carry_out_changed(request, survey.count, false);
         if (error == E2BIG)
             error = carry_out(request, request->environment);
         if (error && is_noted)
-            incident_remove(&settings.ring.place, &untraced);
+            incident_remove(&settings.ring.destination, &untraced);
     }
     if (!request->spawn)
         process_record_exec(false);
@@ -190,7 +190,7 @@ static void check_command(const char *command) {
     // Only the program's name: an assignment before it may be a secret.
     const char *word = name + strspn(name, " \t\n");
     name[(size_t)(word - name) + strcspn(word, " \t\n;|&")] = '\0';
-    incident_add(&settings.ring.place,
+    incident_add(&settings.ring.destination,
                  &(struct incident){INCIDENT_UNTRACED, OBSTACLE_ENVIRONMENT,
                                     .program = strchr(word, '=') ? "sh" : word});
 }

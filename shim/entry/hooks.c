@@ -47,7 +47,7 @@ static void note_code(struct thread *thread, const void *image) {
     struct code_targets *found = (struct code_targets *)thread->scratch;
     found->count = 0;
     device_code_read(peek_through, &(struct peek_window){0}, (uintptr_t)image, found);
-    NOTE(&thread->stream, note_code, .targets = (const void *)found->targets,
+    NOTE(&thread->track, note_code, .targets = (const void *)found->targets,
          .targets_count = found->count);
 }
 
@@ -114,7 +114,7 @@ void hooks_after_call(struct thread *thread, struct call_registers *call, int st
     bool has_hook = run_hook(thread, call, status);
     int device = binding->flags & FUNCTION_ALLOCATES ? driver_current_device() : -1;
     if (device >= 0)
-        NOTE(&thread->stream, note_device, .ordinal = device);
+        NOTE(&thread->track, note_device, .ordinal = device);
     if (!binding->object->version_was_asked && may_ask_version(binding, status)) {
         version_record(binding->object);
     }

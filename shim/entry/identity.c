@@ -44,7 +44,7 @@ static int hooked_killpg(pid_t group, int signal) {
 // Afterwards the trace cannot be written to.
 static void note_user(uid_t user) {
     if (geteuid() == 0 && user != 0 && user != (uid_t)-1)
-        incident_add(&settings.ring.place,
+        incident_add(&settings.ring.destination,
                      &(struct incident){INCIDENT_UNTRACED, OBSTACLE_OTHER_USER,
                                         .program = settings.program});
 }

@@ -28,14 +28,15 @@ static const char *own_path(void) {
 // Returns only if it fails, with an errno.
 static int restart(const char *program, char **environment) {
     static char added[6][VARIABLE_BYTES] = {"GLIBC_TUNABLES="};
-    static struct trace_place place;
+    static struct destination destination;
     static char library[PATH_MAX];
     const char *run = environment_value(environment, "CUTRACE_RUN");
     const char *wanted = environment_value(environment, "CUTRACE_OUTPUT");
     const char *auditors = environment_value(environment, "LD_AUDIT");
     char id[RUN_ID_BYTES];
     run_identify(environment, id);
-    int error = directory_claim(wanted && *wanted ? wanted : NULL, program, run ? run : id, &place);
+    int error =
+        directory_claim(wanted && *wanted ? wanted : NULL, program, run ? run : id, &destination);
     if (error || !realpath(own_path(), library))
         return error ? error : errno;
     if (!setting_more_tls(environment_value(environment, "GLIBC_TUNABLES"), SPARE_TLS_BYTES,
@@ -43,7 +44,7 @@ static int restart(const char *program, char **environment) {
         return E2BIG;
     snprintf(added[1], VARIABLE_BYTES, "LD_AUDIT=%s%s%s", library, auditors ? ":" : "",
              auditors ? auditors : "");
-    snprintf(added[2], VARIABLE_BYTES, "CUTRACE_OUTPUT=%s", place.directory);
+    snprintf(added[2], VARIABLE_BYTES, "CUTRACE_OUTPUT=%s", destination.directory);
     snprintf(added[3], VARIABLE_BYTES, "CUTRACE_RUN=%s", run ? run : id);
     const char *first = run ? environment_value(environment, "CUTRACE_FIRST") : NULL;
     snprintf(added[4], VARIABLE_BYTES, "CUTRACE_FIRST=%ld",

@@ -19,7 +19,7 @@ static struct {
 static void note_end(pid_t child, int status) {
     if (child > 0 &&
         (WIFSIGNALED(status) || (WIFEXITED(status) && WEXITSTATUS(status) == LOADER_EXIT_STATUS)))
-        leftovers_sweep(&settings.ring.place,
+        leftovers_sweep(&settings.ring.destination,
                         &(struct incident){INCIDENT_ENDED, status, child, pid_namespace(),
                                            clock_unix_ns(), settings.program});
 }

@@ -111,7 +111,7 @@ void driver_log_note(struct thread *thread) {
     text[length < sizeof thread->scratch ? length : 0] = '\0';
     length = strlen(text);
     if (length)
-        NOTE(&thread->stream, note_driver_log,
+        NOTE(&thread->track, note_driver_log,
              .text = text + (length > TAIL_BYTES ? length - TAIL_BYTES : 0));
     driver_log_skip();
 }

@@ -30,7 +30,7 @@ static void note_memory(struct thread *thread, bool ran_out) {
     FOR_EACH_MODE (mode, card_size)
         seen_total = mode->card_size(seen_total);
     if (is_known)
-        NOTE(&thread->stream, note_memory, .device = device, .free = free, .total = seen_total);
+        NOTE(&thread->track, note_memory, .device = device, .free = free, .total = seen_total);
     if (ran_out)
         host_memory_note_limits(thread);
     if (ran_out || (is_known && free < total / NEARLY_FULL_SHARE))
@@ -46,7 +46,7 @@ static void note_error_text(struct thread *thread, const struct object *object) 
     if (!*text)
         return;
     memcpy(thread->held_error_text, text, strnlen(text, sizeof thread->held_error_text - 1) + 1);
-    NOTE(&thread->stream, note_library_log, .text = text);
+    NOTE(&thread->track, note_library_log, .text = text);
 }
 
 // Before CUDA 5 a symbol could be given by name, and programs still try it.
@@ -60,16 +60,16 @@ static void note_symbol_text(struct thread *thread, const struct call_registers 
     size_t length = strlen(name);
     if (length > 1 && strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                    "0123456789_:") == length)
-        NOTE(&thread->stream, note_text, .text = name);
+        NOTE(&thread->track, note_text, .text = name);
 }
 
 static void note_context(struct thread *thread) {
     void *context = NULL;
     if (driver.current_context && driver.current_context(&context) == 0)
-        NOTE(&thread->stream, note_context, .context = (uintptr_t)context);
+        NOTE(&thread->track, note_context, .context = (uintptr_t)context);
     int device = driver_current_device();
     if (device >= 0)
-        NOTE(&thread->stream, note_device, .ordinal = device);
+        NOTE(&thread->track, note_device, .ordinal = device);
 }
 
 static void note_ranges(struct thread *thread, enum library_id library, int status) {
@@ -98,7 +98,7 @@ void evidence_gather(struct thread *thread, struct call_registers *call, int sta
     if (thread->depth)
         return;
     uint64_t stack = stack_record(&call->return_address, STACK_WHOLE);
-    NOTE(&thread->stream, note_stack, .stack = stack, .processor_ns = clock_processor_ns());
+    NOTE(&thread->track, note_stack, .stack = stack, .processor_ns = clock_processor_ns());
     // The text could not be given back to a thread that has only borrowed its state.
     if (*api_library(object->library)->error_text && !thread->is_borrowed)
         note_error_text(thread, object);

@@ -20,7 +20,7 @@ void host_memory_note_limits(struct thread *thread) {
     read_small_file("/proc/meminfo", text, sizeof text);
     const char *line = strstr(text, "MemAvailable:");
     uint64_t available = line ? strtoull(line + strlen("MemAvailable:"), NULL, 10) * 1024 : 0;
-    NOTE(&thread->stream, note_host_memory, .address_limit = limit.rlim_cur,
+    NOTE(&thread->track, note_host_memory, .address_limit = limit.rlim_cur,
          .addresses_in_use = in_use, .available = available);
 }
 
@@ -61,5 +61,5 @@ void host_memory_note_ranges(struct thread *thread) {
         memmove(text, line, held);
     }
     syscall(SYS_close, file);
-    NOTE(&thread->stream, note_host_ranges, .ranges = ranges, .ranges_count = count);
+    NOTE(&thread->track, note_host_ranges, .ranges = ranges, .ranges_count = count);
 }

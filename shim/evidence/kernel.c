@@ -58,7 +58,7 @@ __attribute__((noinline)) static uint64_t describe(struct thread *thread, void *
         layout |= class << 2 * count;
     }
     if (kind >= 0)
-        NOTE(&thread->stream, note_kernel, .parameter_sizes = sizes, .parameter_sizes_count = count,
+        NOTE(&thread->track, note_kernel, .parameter_sizes = sizes, .parameter_sizes_count = count,
              .name = name);
     driver_log_skip();
     if (!was_quiet)
@@ -118,7 +118,7 @@ static void note_parameters(struct thread *thread, const struct call_registers *
         pointers = copied;
     }
     // Written in place, since this is done for every launch.
-    struct event_record *note = (struct event_record *)stream_reserve(&thread->stream);
+    struct event_record *note = (struct event_record *)track_reserve(&thread->track);
     uint8_t *values = (uint8_t *)(note + 1);
     size_t done = 0;
     for (size_t size;
@@ -129,7 +129,7 @@ static void note_parameters(struct thread *thread, const struct call_registers *
         return;
     note->numbers = (uint16_t)count;
     note->texts = 0;
-    stream_commit(&thread->stream, RECORD_EVENT, NOTE_PARAMETERS, values + 8 * count);
+    track_commit(&thread->track, RECORD_EVENT, NOTE_PARAMETERS, values + 8 * count);
 }
 
 __attribute__((noinline)) static void note_limits(struct thread *thread, void *kernel) {
@@ -140,13 +140,13 @@ __attribute__((noinline)) static void note_limits(struct thread *thread, void *k
     int device = driver_current_device();
     if (kind < 0)
         return;
-    NOTE(&thread->stream, note_kernel, .name = name);
+    NOTE(&thread->track, note_kernel, .name = name);
     int values[COUNT];
     for (int attribute = 0; attribute < COUNT; attribute++)
         if (device < 0 || !driver.kernel_attribute[kind] ||
             driver.kernel_attribute[kind](&values[attribute], attribute, kernel, device))
             return;
-    NOTE(&thread->stream, note_kernel_limits, .max_threads = values[MAX_THREADS],
+    NOTE(&thread->track, note_kernel_limits, .max_threads = values[MAX_THREADS],
          .static_shared = values[STATIC_SHARED], .max_dynamic_shared = values[MAX_DYNAMIC_SHARED],
          .registers = values[REGISTERS], .local_bytes = values[LOCAL_BYTES]);
 }

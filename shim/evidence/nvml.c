@@ -67,7 +67,7 @@ static void note_device(struct thread *thread, int ordinal) {
             rows[listed].bytes = found[i].bytes > memory.total ? 0 : found[i].bytes;
         }
     }
-    NOTE(&thread->stream, note_processes, .device = ordinal, .used = memory.total - memory.free,
+    NOTE(&thread->track, note_processes, .device = ordinal, .used = memory.total - memory.free,
          .total = memory.total, .processes = rows, .processes_count = listed,
          .names = {.items = texts, .count = listed});
 }

@@ -17,7 +17,7 @@ enum { PAUSE_NS = 50 * 1000, LONGEST_WAIT_NS = 100 * 1000 * 1000 };
 
 static struct {
     struct ring_header *header;
-    // Those of threads that ended, with their streams, so that short threads do not grow the ring.
+    // Those of threads that ended, with their tracks, so that short threads do not grow the ring.
     struct thread *idle;
     uint32_t made, owned;
     uint64_t returns, returns_at_last_loss;
@@ -26,7 +26,7 @@ static struct {
 static struct thread *make_thread(void) {
     struct thread *thread =
         mmap(NULL, sizeof *thread, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (thread != MAP_FAILED && stream_open(&thread->stream)) {
+    if (thread != MAP_FAILED && track_open(&thread->track)) {
         pool.made++;
         return thread;
     }
@@ -35,7 +35,7 @@ static struct thread *make_thread(void) {
     return NULL;
 }
 
-// Half of the streams are kept for lending.
+// Half of the tracks are kept for lending.
 static struct thread *take_thread(bool *are_all_in_use) {
     *are_all_in_use = false;
     if (!process_lock())
@@ -44,12 +44,12 @@ static struct thread *take_thread(bool *are_all_in_use) {
     pool.header = pool.header ? pool.header : process_begin_calls();
     if (thread)
         pool.idle = thread->next_idle;
-    else if (pool.header && pool.made == most_streams(pool.header))
+    else if (pool.header && pool.made == most_tracks(pool.header))
         *are_all_in_use = true;
     else if (!pool.header || !(thread = make_thread()))
         is_refused = true;
     if (thread) {
-        thread->is_borrowed = current_thread || pool.owned >= most_streams(pool.header) / 2;
+        thread->is_borrowed = current_thread || pool.owned >= most_tracks(pool.header) / 2;
         pool.owned += !thread->is_borrowed;
     }
     process_unlock();
@@ -89,10 +89,10 @@ struct thread *thread_attach(void) {
     thread->depth = 0;
     thread->busy = NULL;
     thread->interrupted = current_thread;
-    stream_abandon_calls(&thread->stream, 0);
-    thread->counted = thread->stream.slot->counted;
+    track_abandon_calls(&thread->track, 0);
+    thread->counted = thread->track.slot->counted;
     thread->held_error_text[0] = '\0';
-    stream_set_thread(&thread->stream, (uint32_t)syscall(SYS_gettid), clock_ticks());
+    track_set_thread(&thread->track, (uint32_t)syscall(SYS_gettid), clock_ticks());
     if (!thread->is_borrowed)
         program_libc_watch_thread(thread, thread_release);
     return current_thread = thread;

@@ -26,19 +26,19 @@ enum {
 };
 
 struct thread {
-    // Calls under way, outermost first. The first `stream.depth` of them have been recorded.
+    // Calls under way, outermost first. The first `track.depth` of them have been recorded.
     uint32_t depth;
     bool outermost_has_stack;
     bool was_recorded;           // the call that has just left by the long path
     bool is_borrowed;            // for one call and those inside it
-    uint64_t *counted;           // the stream's
+    uint64_t *counted;           // the track's
     struct call_registers *busy; // the call that the shim is working on, if a signal comes now
     struct open_call {
         struct call_registers *call;
         uint16_t function;
         bool is_recorded; // or else it has been counted
     } open[MAX_DEPTH];
-    struct stream_writer stream;
+    struct track_writer track;
     // The process's tables of these are large, and so are cold.
     uint64_t recent_stacks[RECENT_STACKS];
     struct {

@@ -37,7 +37,7 @@ enum { BUFFER_BYTES = 512 * 1024, FLUSH_PERIOD_MS = 500, MOST_CALLBACKS = 2048 }
 static struct {
     void *library;
     pid_t pid; // of the process that started it
-    struct stream_writer stream;
+    struct track_writer track;
     bool is_writing;
 } cupti;
 
@@ -101,7 +101,7 @@ static void note_work(struct thread *thread, const struct call_registers *call, 
     struct queued *queued = mode_state(thread, &mode);
     if (!queued || !queued->count || !thread->was_recorded)
         return;
-    NOTE(&thread->stream, note_work, .ids = queued->ids,
+    NOTE(&thread->track, note_work, .ids = queued->ids,
          .ids_count = queued->count < MOST_WORK_IDS ? queued->count : MOST_WORK_IDS);
     queued->count = 0;
 }
@@ -131,7 +131,7 @@ static void write_record(const uint8_t *record, uint64_t to_monotonic) {
         return;
     uint64_t other_kind =
         kind == KIND_MEMSET ? WORK_FILL : WORK_COPY + field(record, COPY_copyKind, 1);
-    NOTE(&cupti.stream, note_device_work, .kind = is_kernel ? WORK_KERNEL : other_kind,
+    NOTE(&cupti.track, note_device_work, .kind = is_kernel ? WORK_KERNEL : other_kind,
          .id = field(record, is_kernel ? KERNEL_correlationId : COPY_correlationId, 4),
          .monotonic_ns = start + to_monotonic, .duration_ns = end - start,
          .device = field(record, is_kernel ? KERNEL_deviceId : COPY_deviceId, 4),
@@ -222,7 +222,7 @@ static const char *begin(unsigned major) {
         return status == ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED
                    ? "another tool holds CUPTI"
                    : "CUPTI refused; another tool may hold it, or it may not fit this driver";
-    if (!process_open_work_stream(&cupti.stream))
+    if (!process_open_work_track(&cupti.track))
         return "recording has stopped";
     const char *name;
     for (int domain = DOMAIN_DRIVER_API; domain <= DOMAIN_RUNTIME_API; domain++)

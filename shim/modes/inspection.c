@@ -126,21 +126,21 @@ static void look_after(struct thread *thread, struct window *window, bool scans)
     uint64_t address = window->scans.address;
     uint64_t pages = window->pages_before ? device_memory_save(address, window->size) : 0;
     if (pages)
-        NOTE(&thread->stream, note_captured, .is_after = true, .address = address,
+        NOTE(&thread->track, note_captured, .is_after = true, .address = address,
              .size = window->size, .pages = pages);
     if (scans && window->size && device_memory_scan(address, window->size, window->scans.after))
-        event_write(&thread->stream, NULL, parts_of_note_non_finite(&window->scans));
+        event_write(&thread->track, NULL, parts_of_note_non_finite(&window->scans));
 }
 
 static void finish(struct inspection *inspection, struct thread *thread, int status) {
     struct windows *windows = &inspection->windows;
     bool has_ended = status == 0 && may_wait() && device_memory_wait();
     if (windows->arguments)
-        NOTE(&thread->stream, note_arguments, .blob = windows->arguments,
+        NOTE(&thread->track, note_arguments, .blob = windows->arguments,
              .offsets = windows->offsets, .offsets_count = windows->offset_count);
     for (struct window *window = windows->all; window < windows->all + windows->count; window++) {
         if (window->pages_before)
-            NOTE(&thread->stream, note_captured, .address = window->scans.address,
+            NOTE(&thread->track, note_captured, .address = window->scans.address,
                  .size = window->size, .pages = window->pages_before);
         if (has_ended && !window->is_on_host)
             look_after(thread, window, inspection->scans);
@@ -160,7 +160,7 @@ static void note_image(struct thread *thread, const struct call_registers *call)
     uint64_t blob = peek(copy, (void *)start, size) ? device_memory_store(copy, size) : 0;
     munmap(copy, size);
     if (blob)
-        NOTE(&thread->stream, note_image, .blob = blob);
+        NOTE(&thread->track, note_image, .blob = blob);
 }
 
 static void after(struct thread *thread, const struct call_registers *call, int status) {

@@ -1,7 +1,7 @@
 // --inject and --limit-memory: failures that a developer asks for.
 //
 // A smaller card is made by really taking the rest of this one, so that the driver's own
-// allocations for streams and code fail too, and by reporting a smaller total.
+// allocations for tracks and code fail too, and by reporting a smaller total.
 
 #include "shim/base/catalog.h"
 #include "shim/intercept/mode.h"
@@ -27,7 +27,7 @@ static const struct mode mode;
 // The parameter that gives the card's size, or -1. The oldest functions have only 32 bits for it.
 static int total_param(const struct binding *binding) {
     const struct api_function *function = signature_function(&binding->signature);
-    bool is_wide = function->capture_count && binding->signature.captures->element_size == 8;
+    bool is_wide = function->pointee_count && binding->signature.pointees->element_size == 8;
     return function->hook == HOOK_TOTAL_MEMORY && is_wide ? function->hook_params[0] : -1;
 }
 
@@ -107,7 +107,7 @@ static void returned(const struct call_registers *call, int status) {
 
 static void after(struct thread *thread, const struct call_registers *call, int status) {
     if (status && call->binding->real == fail)
-        NOTE(&thread->stream, note_injected, .nth = injection.nth);
+        NOTE(&thread->track, note_injected, .nth = injection.nth);
 }
 
 static const struct mode mode = {sizeof(struct stand_in), concerns, before, returned, after,

@@ -94,8 +94,8 @@ static size_t count_pointers(const struct call_registers *call) {
     if (function->hook != HOOK_SET_ELEMENTS)
         return function->hook == HOOK_SET_VALUE && count == sizeof(void *);
     const struct api_member *element =
-        api_find_member(api_built_in, api_type(api_built_in, signature->captures->type),
-                        (int)(intptr_t)pointer_argument(call, signature->captures->selector));
+        api_find_member(api_built_in, api_type(api_built_in, signature->pointees->type),
+                        (int)(intptr_t)pointer_argument(call, signature->pointees->selector));
     return element && api_type(api_built_in, element->type)->kind == TYPE_POINTER ? count : 0;
 }
 

@@ -118,7 +118,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     unlink(STEM KEPT_SUFFIX);
     write_file("trace/" RUN_FILE, "cutrace 1 x", strlen("cutrace 1 x"));
     write_file(STEM PACK_SUFFIX, blocks.bytes, blocks.size);
-    write_file(STEM LAUNCH_SUFFIX, launch.bytes, launch.size);
+    write_file(STEM LAUNCHER_SUFFIX, launch.bytes, launch.size);
     write_ring(take_part(&input));
     changes = input;
     struct trace *trace = trace_open("trace", &(char *){NULL});

@@ -10,7 +10,7 @@
 
 static int64_t time_after(const struct process *process, long percent) {
     g_autoptr(GArray) times = g_array_new(FALSE, FALSE, sizeof(int64_t));
-    struct cursor *cursor = cursor_new(process->call_streams, ORDER_OF_EFFECT);
+    struct cursor *cursor = cursor_new(process->call_tracks, ORDER_OF_EFFECT);
     for (const struct call *call; (call = cursor_next(cursor));)
         g_array_append_vals(times, &(int64_t){call_effect_ns(call)}, 1);
     cursor_free(cursor);

@@ -23,7 +23,7 @@
 enum { WRITERS = 4, CALLS = 20000, REGISTER_BYTES = 1024, DEEPEST = 3 };
 
 static struct writer {
-    struct stream_writer stream;
+    struct track_writer track;
     GRand *chance;
     GArray *made; // of struct made
     pthread_t thread;
@@ -42,9 +42,9 @@ static uint64_t any_word(GRand *chance) {
     return g_rand_boolean(chance) ? word % 100 : word | UINT64_C(1) << 62;
 }
 
-static void wait_for_room(const struct stream_writer *stream) {
-    while (is_paced && stream->slot->current + 2 >=
-                           __atomic_load_n(&stream->slot->saved, __ATOMIC_ACQUIRE) + RING_CHUNKS)
+static void wait_for_room(const struct track_writer *track) {
+    while (is_paced && track->slot->current + 2 >=
+                           __atomic_load_n(&track->slot->saved, __ATOMIC_ACQUIRE) + RING_CHUNKS)
         sched_yield();
 }
 
@@ -66,13 +66,13 @@ static void make_call(struct writer *writer, uint32_t depth) {
         g_bytes_new(args, signature_function(&signature)->args_size),
         g_bytes_new((char *)registers + signature.result_slot, signature.result_size)};
     g_array_append_val(writer->made, made);
-    wait_for_room(&writer->stream);
-    record_enter(&writer->stream, &signature, registers, clock_ticks(), made.stack);
+    wait_for_room(&writer->track);
+    record_enter(&writer->track, &signature, registers, clock_ticks(), made.stack);
     while (depth < DEEPEST && g_rand_int_range(writer->chance, 0, 3) == 0)
         make_call(writer, depth + 1);
-    record_leave(&writer->stream, &signature, registers, clock_ticks(), true);
-    stream_count_failure(&writer->stream, made.note % 2);
-    NOTE(&writer->stream, note_context, .context = made.note);
+    record_leave(&writer->track, &signature, registers, clock_ticks(), true);
+    track_count_failure(&writer->track, made.note % 2);
+    NOTE(&writer->track, note_context, .context = made.note);
 }
 
 static void *write_calls(void *data) {
@@ -87,13 +87,13 @@ static void *pack(void *path) {
     int file = open(path, O_WRONLY | O_CREAT, 0600);
     while (!__atomic_load_n(&is_over, __ATOMIC_ACQUIRE)) {
         for (struct writer *writer = writers; writer < writers + WRITERS; writer++) {
-            struct ring_slot *slot = writer->stream.slot;
+            struct ring_slot *slot = writer->track.slot;
             uint64_t saved = __atomic_load_n(&slot->saved, __ATOMIC_ACQUIRE);
             bool is_full = saved < __atomic_load_n(&slot->current, __ATOMIC_ACQUIRE);
             // A reader of a running trace copies the chunk that is being written, too.
             if (!ring_file_copy(slot, saved, &chunk) || !is_full)
                 continue;
-            CHECK(block_append(file, BLOCK_CHUNK, writer->stream.index, &chunk));
+            CHECK(block_append(file, BLOCK_CHUNK, writer->track.index, &chunk));
             __atomic_compare_exchange_n(&slot->saved, &saved, saved + 1, false, __ATOMIC_SEQ_CST,
                                         __ATOMIC_SEQ_CST);
         }
@@ -110,11 +110,11 @@ static bool has_bytes(GBytes *wanted, const uint8_t *bytes) {
 static void compare(const char *directory) {
     char *error = NULL;
     struct trace *trace = trace_open(directory, &error);
-    struct cursor *cursor = cursor_new(trace->streams, ORDER_OF_ENTRY);
+    struct cursor *cursor = cursor_new(trace->tracks, ORDER_OF_ENTRY);
     unsigned counts[WRITERS] = {0};
     int64_t last_ns = 0;
     for (const struct call *root; (root = cursor_next(cursor)); last_ns = root->start_ns) {
-        unsigned which = root->stream->index - 1;
+        unsigned which = root->track->index - 1;
         CHECK(root->start_ns >= last_ns);
         FOR_EACH_CALL (call, root) {
             struct made *made = &g_array_index(writers[which].made, struct made, counts[which]++);
@@ -133,10 +133,10 @@ static void compare(const char *directory) {
 }
 
 int main(int argc, char **argv) {
-    static struct stream_writer catalog;
+    static struct track_writer catalog;
     static struct ring_settings settings = {.program = "", .max_bytes = 1 << 30};
-    const char *directory = settings.place.directory;
-    CHECK(argc == 4 && directory_claim(argv[1], "", "test", &settings.place) == 0);
+    const char *directory = settings.destination.directory;
+    CHECK(argc == 4 && directory_claim(argv[1], "", "test", &settings.destination) == 0);
     settings.packer = (uint64_t)getpid();
     is_paced = strcmp(argv[3], "paced") == 0;
     CHECK(ring_create(&settings, &catalog));
@@ -147,7 +147,7 @@ int main(int argc, char **argv) {
     for (guint32 i = 0; i < WRITERS; i++) {
         writers[i].chance = g_rand_new_with_seed((guint32)strtoul(argv[2], NULL, 10) * WRITERS + i);
         writers[i].made = g_array_new(FALSE, FALSE, sizeof(struct made));
-        CHECK(stream_open(&writers[i].stream));
+        CHECK(track_open(&writers[i].track));
     }
     g_autoptr(GList) stems = g_hash_table_get_keys(files_by_stem(directory, RING_SUFFIX));
     pthread_t packer;

@@ -27,16 +27,16 @@ enum api_type_kind {
     TYPE_FLOAT,
     TYPE_CHAR,
     TYPE_POINTER,
-    TYPE_HANDLE, // names an object that a library made
-    TYPE_ENUM,   // members: name and value
-    TYPE_STATUS, // an enum whose zero is success
-    TYPE_FLAGS,  // members: name and bits
-    TYPE_STRUCT, // members: name, type and offset
-    TYPE_BYTES,  // a union, or a struct that only its library understands
-    TYPE_ARRAY,  // `count` elements of type `first`
-    TYPE_CHOICE, // members: the type that goes with each value of another argument
-    TYPE_SCALAR, // a factor such as alpha, whose type follows from a descriptor
-    TYPE_COUNT,  // a result that is a status if it is negative; members: name and value
+    TYPE_HANDLE,  // names an object that a library made
+    TYPE_ENUM,    // members: name and value
+    TYPE_STATUS,  // an enum whose zero is success
+    TYPE_FLAGS,   // members: name and bits
+    TYPE_STRUCT,  // members: name, type and offset
+    TYPE_BYTES,   // a union, or a struct that only its library understands
+    TYPE_ARRAY,   // `count` elements of type `first`
+    TYPE_VARIANT, // members: the type that goes with each value of another argument
+    TYPE_SCALAR,  // a factor such as alpha, whose type follows from a descriptor
+    TYPE_COUNT,   // a result that is a status if it is negative; members: name and value
     TYPE_KIND_COUNT
 };
 
@@ -49,7 +49,7 @@ struct api_member {
     int64_t value;
 };
 
-enum { CAPTURE_ABSENT = 0xffff, CAPTURE_TRUNCATED = 0x8000 };
+enum { POINTEE_ABSENT = 0xffff, POINTEE_TRUNCATED = 0x8000 };
 
 struct api_param {
     uint32_t name;
@@ -69,11 +69,11 @@ enum api_length {
 };
 
 // Memory behind a pointer argument that is recorded with the call.
-struct api_capture {
-    uint16_t type, element_size, length; // the size is zero for a TYPE_CHOICE
+struct api_pointee {
+    uint16_t type, element_size, length; // the size is zero for a TYPE_VARIANT
     uint16_t field; // zero, or one more than the offset of a pointer inside the pointed-at struct
     uint8_t param, length_kind;
-    uint8_t selector; // the parameter that decides a TYPE_CHOICE
+    uint8_t selector; // the parameter that decides a TYPE_VARIANT
     uint8_t is_output;
 };
 
@@ -110,11 +110,11 @@ enum api_hook {
 struct api_function {
     uint32_t symbol, name; // as exported, and as programs spell it
     uint32_t majors;       // bit N: described for major version N of the library
-    uint32_t first_param, first_capture;
+    uint32_t first_param, first_pointee;
     uint16_t result, args_size;
-    uint8_t library, flags, param_count, capture_count, stack_words, result_slot;
+    uint8_t library, flags, param_count, pointee_count, stack_words, result_slot;
     uint8_t hook, hook_params[2], has_floats;
-    uint8_t factors; // bit N: capture N is a factor such as alpha, which may be on the GPU
+    uint8_t factors; // bit N: pointee N is a factor such as alpha, which may be on the GPU
     uint8_t unused;
 };
 
@@ -126,7 +126,7 @@ struct api_lookup {
 enum api_section {
     SECTION_FUNCTIONS, // sorted by symbol
     SECTION_PARAMS,
-    SECTION_CAPTURES,
+    SECTION_POINTEES,
     SECTION_TYPES,
     SECTION_MEMBERS,
     SECTION_LOOKUPS, // sorted by name, then version
@@ -150,7 +150,7 @@ extern const struct api *const api_built_in;
     }
 API_ACCESSOR(struct api_function, api_function, SECTION_FUNCTIONS)
 API_ACCESSOR(struct api_param, api_param, SECTION_PARAMS)
-API_ACCESSOR(struct api_capture, api_capture, SECTION_CAPTURES)
+API_ACCESSOR(struct api_pointee, api_pointee, SECTION_POINTEES)
 API_ACCESSOR(struct api_type, api_type, SECTION_TYPES)
 API_ACCESSOR(struct api_member, api_member, SECTION_MEMBERS)
 API_ACCESSOR(struct api_lookup, api_lookup, SECTION_LOOKUPS)

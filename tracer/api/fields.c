@@ -25,7 +25,7 @@ static void add_value(const struct api *api, struct fields *fields, struct field
          i++) {
         const struct api_member *member = api_member(api, type->first + i);
         struct field part = {.type = api_type(api, member->type),
-                             .capture = field.capture,
+                             .pointee = field.pointee,
                              .offset = field.offset + (uint32_t)member->value};
         snprintf(part.name, sizeof part.name, "%.39s_%.39s", field.name,
                  api_string(api, member->name));
@@ -36,9 +36,9 @@ static void add_value(const struct api *api, struct fields *fields, struct field
         add(fields, field);
 }
 
-static struct field named(const char *name, const struct api_type *type, int capture,
+static struct field named(const char *name, const struct api_type *type, int pointee,
                           uint32_t offset) {
-    struct field field = {.type = type, .capture = capture, .offset = offset};
+    struct field field = {.type = type, .pointee = pointee, .offset = offset};
     snprintf(field.name, sizeof field.name, "%s", name);
     return field;
 }
@@ -56,25 +56,25 @@ void fields_of(const struct api *api, const struct api_function *function, bool 
         add_value(
             api, fields,
             named(result->kind == TYPE_STATUS ? "return_status" : "return_value", result, -1, 0));
-    for (unsigned i = 0; is_exit && i < function->capture_count; i++) {
-        const struct api_capture *capture = api_capture(api, function->first_capture + i);
-        struct field field = named(api_string(api, params[capture->param].name),
-                                   api_type(api, capture->type), (int)i, 0);
-        field.kind = capture->length_kind >= LENGTH_TEXT ? FIELD_TEXT : FIELD_INTEGERS;
-        if (capture->field || capture->length_kind == LENGTH_TEXTS)
+    for (unsigned i = 0; is_exit && i < function->pointee_count; i++) {
+        const struct api_pointee *pointee = api_pointee(api, function->first_pointee + i);
+        struct field field = named(api_string(api, params[pointee->param].name),
+                                   api_type(api, pointee->type), (int)i, 0);
+        field.kind = pointee->length_kind >= LENGTH_TEXT ? FIELD_TEXT : FIELD_INTEGERS;
+        if (pointee->field || pointee->length_kind == LENGTH_TEXTS)
             continue;
-        if (capture->length_kind == LENGTH_FIXED)
+        if (pointee->length_kind == LENGTH_FIXED)
             add_value(api, fields, field);
         else if (field.kind == FIELD_TEXT || (is_integer(field.type) && field.type->size))
             add(fields, field);
     }
 }
 
-// The bytes of a capture, from those that follow the result.
+// The bytes of a pointee, from those that follow the result.
 static size_t find_capture(const uint8_t **at, const uint8_t *end, int index) {
     for (int i = 0; end - *at >= (ptrdiff_t)sizeof(uint16_t); i++) {
         uint16_t stored = (uint16_t)api_read_integer(*at, sizeof stored, false);
-        size_t size = stored == CAPTURE_ABSENT ? 0 : stored & ~CAPTURE_TRUNCATED;
+        size_t size = stored == POINTEE_ABSENT ? 0 : stored & ~POINTEE_TRUNCATED;
         *at += sizeof stored;
         if (size > (size_t)(end - *at))
             break;
@@ -90,8 +90,8 @@ void fields_read(const struct api *api, const struct api_function *function,
                  struct field_value *values) {
     size_t result_size = api_type(api, function->result)->size;
     for (const struct field *field = fields->all; field < fields->all + fields->count; field++) {
-        const uint8_t *at = bytes + (field->capture < 0 || result_size > size ? 0 : result_size);
-        size_t room = field->capture < 0 ? size : find_capture(&at, bytes + size, field->capture);
+        const uint8_t *at = bytes + (field->pointee < 0 || result_size > size ? 0 : result_size);
+        size_t room = field->pointee < 0 ? size : find_capture(&at, bytes + size, field->pointee);
         size_t width = field->type->size;
         struct field_value *value = values++;
         *value = (struct field_value){.bytes = at};

@@ -20,7 +20,7 @@ struct field {
     char name[FIELD_NAME_BYTES]; // a struct's members are joined to it: gridDim_x
     enum field_kind kind;
     const struct api_type *type;
-    int capture; // which of the function's it lies in; -1 for the arguments or the result
+    int pointee; // which of the function's it lies in; -1 for the arguments or the result
     uint32_t offset;
 };
 
@@ -39,7 +39,7 @@ struct field_value {
 
 void fields_of(const struct api *api, const struct api_function *function, bool is_exit,
                struct fields *fields);
-// `bytes` is the arguments, or the result and the captures, as they were recorded.
+// `bytes` is the arguments, or the result and the pointees, as they were recorded.
 void fields_read(const struct api *api, const struct api_function *function,
                  const struct fields *fields, const uint8_t *bytes, size_t size,
                  struct field_value *values);

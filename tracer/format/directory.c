@@ -60,8 +60,8 @@ unsigned long run_file_version(const char *text) {
                : 0;
 }
 
-static int claim(struct trace_place *place, const char *run_id) {
-    char *path = place->directory;
+static int claim(struct destination *destination, const char *run_id) {
+    char *path = destination->directory;
     enum { WAITS = 100, WAIT_US = 10000 };
     char name[PATH_MAX + sizeof RUN_FILE];
     char ours[RUN_FILE_BYTES];
@@ -70,9 +70,9 @@ static int claim(struct trace_place *place, const char *run_id) {
     if (error)
         return error;
     snprintf(name, sizeof name, "%s/" RUN_FILE, path);
-    name_tag(run_id, place->tag);
+    name_tag(run_id, destination->tag);
     int length = snprintf(ours, sizeof ours, "cutrace %d %s" TAG_LINE "%s\n", TRACE_VERSION, run_id,
-                          place->tag);
+                          destination->tag);
     int file = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file >= 0) {
         error = write(file, ours, (size_t)length) == length ? 0 : ENOSPC;
@@ -90,9 +90,9 @@ static int claim(struct trace_place *place, const char *run_id) {
 }
 
 int directory_claim(const char *wanted, const char *program, const char *run_id,
-                    struct trace_place *place) {
-    enum { NAME_ROOM = 256, ATTEMPTS = 1000, ROOM = sizeof place->directory };
-    char *path = place->directory;
+                    struct destination *destination) {
+    enum { NAME_ROOM = 256, ATTEMPTS = 1000, ROOM = sizeof destination->directory };
+    char *path = destination->directory;
     size_t length = 0;
     if (!wanted || *wanted != '/') {
         if (!getcwd(path, ROOM))
@@ -103,7 +103,7 @@ int directory_claim(const char *wanted, const char *program, const char *run_id,
         return ENAMETOOLONG;
     if (wanted) {
         snprintf(path + length, ROOM - length, "%s%s", length ? "/" : "", wanted);
-        return claim(place, run_id);
+        return claim(destination, run_id);
     }
     const char *slash = strrchr(program, '/');
     time_t now = time(NULL);
@@ -112,10 +112,10 @@ int directory_claim(const char *wanted, const char *program, const char *run_id,
     strftime(date, sizeof date, "%Y%m%d-%H%M%S", localtime_r(&now, &local));
     length += (size_t)snprintf(path + length, ROOM - length, "/cutrace-%.100s-%s",
                                slash ? slash + 1 : program, date);
-    int error = claim(place, run_id);
+    int error = claim(destination, run_id);
     for (int i = 2; (error == EEXIST || error == ENOTEMPTY) && i < ATTEMPTS; i++) {
         snprintf(path + length, ROOM - length, "-%d", i);
-        error = claim(place, run_id);
+        error = claim(destination, run_id);
     }
     return error;
 }

@@ -21,7 +21,7 @@ unsigned long run_file_version(const char *text);
 // Makes `wanted`, or ./cutrace-PROGRAM-DATE-TIME if that is NULL, the run's trace, with its
 // absolute path in `place`. Returns zero or an errno.
 int directory_claim(const char *wanted, const char *program, const char *run_id,
-                    struct trace_place *place);
+                    struct destination *destination);
 
 // What to tell a user about directory_claim's errno.
 const char *directory_problem(int error);

@@ -22,7 +22,7 @@ enum { TRACE_VERSION = 2 };
 #define PACK_SUFFIX ".pack"         // blocks that the launcher compressed
 #define KEPT_SUFFIX ".kept"         // what stands for the calls that --max-size removed
 #define DATA_SUFFIX ".data"         // blobs from --capture
-#define LAUNCH_SUFFIX ".launch"     // JSON: how the program ended, and facts about the machine
+#define LAUNCHER_SUFFIX ".launch"   // JSON: how the program ended, and facts about the machine
 #define INCIDENT_SUFFIX ".incident" // empty; see incident.h
 #define CORE_SUFFIX ".core"         // the driver's core dump
 
@@ -32,7 +32,7 @@ enum { TRACE_VERSION = 2 };
 
 #define PACKER_NAME "cutrace-packer" // under this name the command packs one ring
 
-// A process's files share a stem. A raw file's goes on with +STREAM+NUMBER, and that of each pack
+// A process's files share a stem. A raw file's goes on with +TRACK+NUMBER, and that of each pack
 // file after the first with +NUMBER.
 #define PART_MARK "+"
 
@@ -42,9 +42,9 @@ enum {
     RING_CHUNKS = 8,
     RECORD_MAX_BYTES = 12 * 1024,
     MAX_DEPTH = 32,
-    MAX_STREAMS = 16384,
+    MAX_TRACKS = 16384,
     MAX_CATALOG_BYTES = 64 << 20,
-    CATALOG_STREAM = 0, // events of the process; every other stream has one thread's calls
+    CATALOG_TRACK = 0, // events of the process; every other track has one thread's calls
 };
 
 // Two readings of the clocks at one moment. Readers interpolate between such pairs.
@@ -55,7 +55,7 @@ struct clock_pair {
 struct chunk_header {
     uint64_t sequence;
     struct clock_pair opened;
-    uint64_t calls_before; // in this stream
+    uint64_t calls_before; // in this track
     uint32_t tid;
     uint32_t used;     // bytes of whole records; written last
     uint32_t failures; // calls in it that failed, or that longjmp or an exception left
@@ -75,10 +75,10 @@ enum worth { WORTH_NOTHING, WORTH_IF_IT_FAILS, WORTH_KEEPING };
 
 enum packer_trouble { PACKER_IS_FINE, PACKER_WAS_KILLED, PACKER_WAS_STOPPED };
 
-// A ring file is one page with this header, then a slot for each stream.
+// A ring file is one page with this header, then a slot for each track.
 struct ring_header {
     uint32_t magic, version;
-    uint32_t streams;
+    uint32_t tracks;
     uint32_t stop_errno;                      // why recording stopped, or zero
     uint64_t pid, start_ticks, pid_namespace; // these tell whether the process still runs
     uint64_t packer;                          // its pid, or zero
@@ -88,7 +88,7 @@ struct ring_header {
     uint32_t packer_trouble;
     uint8_t worth; // enum worth
     bool has_reached_main, has_complained;
-    uint64_t lost_calls, first_lost_ticks; // those for which no stream was free
+    uint64_t lost_calls, first_lost_ticks; // those for which no track was free
     char program[48];                      // its file's name
 };
 
@@ -103,16 +103,16 @@ struct ring_slot {
 };
 
 // The threads' slots take at most half of --max-size.
-static inline uint32_t most_streams(const struct ring_header *header) {
+static inline uint32_t most_tracks(const struct ring_header *header) {
     enum { NOT_FOR_THREADS = 3 }; // the catalog, its window and the records of --kernels
     uint64_t count = header->max_bytes / 2 / sizeof(struct ring_slot);
-    return (uint32_t)(count < MAX_STREAMS ? count : MAX_STREAMS) - NOT_FOR_THREADS;
+    return (uint32_t)(count < MAX_TRACKS ? count : MAX_TRACKS) - NOT_FOR_THREADS;
 }
 
 // What --max-size leaves for blocks, after the ring, the API description and the launcher's notes.
 static inline uint64_t block_budget(const struct ring_header *header) {
-    uint64_t streams = __atomic_load_n(&header->streams, __ATOMIC_RELAXED);
-    uint64_t fixed = (2 << 20) + streams * sizeof(struct ring_slot);
+    uint64_t tracks = __atomic_load_n(&header->tracks, __ATOMIC_RELAXED);
+    uint64_t fixed = (2 << 20) + tracks * sizeof(struct ring_slot);
     return fixed < header->max_bytes / 4 * 3 ? header->max_bytes - fixed : header->max_bytes / 4;
 }
 
@@ -123,7 +123,7 @@ static inline uint64_t kept_budget(const struct ring_header *header) {
 
 // What all of the process's files take, but for those of --capture.
 static inline uint64_t stored_bytes(const struct ring_header *header) {
-    return __atomic_load_n(&header->streams, __ATOMIC_RELAXED) * sizeof(struct ring_slot) +
+    return __atomic_load_n(&header->tracks, __ATOMIC_RELAXED) * sizeof(struct ring_slot) +
            __atomic_load_n(&header->raw_bytes, __ATOMIC_RELAXED) +
            __atomic_load_n(&header->packed_bytes, __ATOMIC_RELAXED);
 }
@@ -137,9 +137,9 @@ static inline bool blocks_fit(const struct ring_header *header, uint64_t more) {
 enum block_kind {
     BLOCK_CHUNK,
     BLOCK_COUNTED, // the sum of the slots' `counted`
-    BLOCK_END,     // all of the process is packed; its `stream` is stop_errno
+    BLOCK_END,     // all of the process is packed; its `track` is stop_errno
     BLOCK_KEPT,    // records of the old calls that still matter
-    BLOCK_CUT,     // JSON: where each stream was cut, and the counts that went with the rest
+    BLOCK_CUT,     // JSON: where each track was cut, and the counts that went with the rest
     BLOCK_ALIVE,   // all of the running process is packed so far
 };
 
@@ -165,7 +165,7 @@ union block_details {
 struct block_header {
     uint32_t magic;
     uint16_t kind, encoding;
-    uint32_t stream, stored;
+    uint32_t track, stored;
     struct chunk_header chunk;
 };
 
@@ -188,7 +188,7 @@ struct PACKED record {
 // Followed by the arguments, packed; then, if `size` has room, a 64-bit stack id.
 struct PACKED enter_record {
     struct record record;
-    uint32_t elapsed; // ticks since the stream's last record with a time
+    uint32_t elapsed; // ticks since the track's last record with a time
     uint16_t function;
 };
 
@@ -198,7 +198,7 @@ struct PACKED leave_record {
     uint32_t elapsed;
 };
 
-// The stream passes to another thread, or too much time has passed for `elapsed`.
+// The track passes to another thread, or too much time has passed for `elapsed`.
 struct PACKED thread_record {
     struct record record;
     uint32_t tid;

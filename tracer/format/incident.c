@@ -12,15 +12,16 @@
 #include <unistd.h>
 
 // HOST-PID-TAG+KIND+NUMBER+PID+NAMESPACE+TIME+PROGRAM.incident
-static int change(const struct trace_place *place, const struct incident *incident, bool adds) {
+static int change(const struct destination *destination, const struct incident *incident,
+                  bool adds) {
     char name[NAME_MAX + 1];
     const char *slash = strrchr(incident->program, '/');
-    size_t length = name_of_process(name, incident->pid, place->tag);
+    size_t length = name_of_process(name, incident->pid, destination->tag);
     snprintf(name + length, sizeof name - length,
              "+%d+%d+%d+%" PRIu64 "+%" PRIu64 "+%.64s" INCIDENT_SUFFIX, incident->kind,
              incident->number, incident->pid, incident->pid_namespace, incident->unix_ns,
              slash ? slash + 1 : incident->program);
-    long directory = syscall(SYS_openat, AT_FDCWD, place->directory, O_PATH | O_CLOEXEC);
+    long directory = syscall(SYS_openat, AT_FDCWD, destination->directory, O_PATH | O_CLOEXEC);
     if (directory < 0)
         return errno;
     long result = adds ? syscall(SYS_openat, directory, name, O_CREAT | O_EXCL | O_CLOEXEC, 0600)
@@ -32,12 +33,12 @@ static int change(const struct trace_place *place, const struct incident *incide
     return error;
 }
 
-int incident_add(const struct trace_place *place, const struct incident *incident) {
-    return change(place, incident, true);
+int incident_add(const struct destination *destination, const struct incident *incident) {
+    return change(destination, incident, true);
 }
 
-int incident_remove(const struct trace_place *place, const struct incident *incident) {
-    return change(place, incident, false);
+int incident_remove(const struct destination *destination, const struct incident *incident) {
+    return change(destination, incident, false);
 }
 
 bool incident_parse(const char *name, struct incident *incident) {

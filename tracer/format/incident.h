@@ -20,8 +20,8 @@ struct incident {
 };
 
 // Each returns zero or an errno: EEXIST if the trace has this incident already.
-int incident_add(const struct trace_place *place, const struct incident *incident);
-int incident_remove(const struct trace_place *place, const struct incident *incident);
+int incident_add(const struct destination *destination, const struct incident *incident);
+int incident_remove(const struct destination *destination, const struct incident *incident);
 
 // `program` then points into the name, and ends where INCIDENT_SUFFIX begins.
 bool incident_parse(const char *name, struct incident *incident);

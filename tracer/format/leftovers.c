@@ -61,21 +61,21 @@ static bool settle_ring(long directory, const char *name, const struct incident 
     return stays;
 }
 
-void leftovers_sweep(const struct trace_place *place, const struct incident *ended) {
+void leftovers_sweep(const struct destination *destination, const struct incident *ended) {
     char child[STEM_BYTES];
     char entries[1024] __attribute__((aligned(8)));
     struct ring_header header;
     struct ring_header of_child = {0};
-    size_t length = name_of_process(child, ended ? ended->pid : 0, place->tag);
+    size_t length = name_of_process(child, ended ? ended->pid : 0, destination->tag);
     size_t host_length = (size_t)((char *)memrchr(child, '-', length - TAG_BYTES) - child);
     bool has_files = false;
-    long directory = syscall(SYS_openat, AT_FDCWD, place->directory, O_RDONLY | O_CLOEXEC);
+    long directory = syscall(SYS_openat, AT_FDCWD, destination->directory, O_RDONLY | O_CLOEXEC);
     for (long size; (size = syscall(SYS_getdents64, directory, entries, sizeof entries)) > 0;) {
         for (long at = 0; at < size; at += ((struct dirent64 *)(entries + at))->d_reclen) {
             const char *name = entries + at + offsetof(struct dirent64, d_name);
             bool is_childs = ended && strncmp(name, child, length) == 0;
             bool stays = strncmp(name, child, host_length) != 0 ||
-                         !name_is_ours(name, place->tag, RING_SUFFIX) ||
+                         !name_is_ours(name, destination->tag, RING_SUFFIX) ||
                          settle_ring(directory, name, is_childs ? ended : NULL, !ended,
                                      is_childs ? &of_child : &header);
             has_files |= is_childs && stays;
@@ -84,12 +84,13 @@ void leftovers_sweep(const struct trace_place *place, const struct incident *end
     if (directory >= 0)
         syscall(SYS_close, directory);
     if (has_files) {
-        incident_add(place, ended);
+        incident_add(destination, ended);
     } else if (ended && has_crashed(ended)) {
         // One without a ring was forked, and is the same program as its parent.
         of_child.program[sizeof of_child.program - 1] = '\0';
-        incident_add(place, &(struct incident){INCIDENT_ENDED, WTERMSIG(ended->number),
-                                               .program = *of_child.program ? of_child.program
-                                                                            : ended->program});
+        incident_add(
+            destination,
+            &(struct incident){INCIDENT_ENDED, WTERMSIG(ended->number),
+                               .program = *of_child.program ? of_child.program : ended->program});
     }
 }

@@ -15,7 +15,7 @@ static inline bool ring_is_worthless(const struct ring_header *header) {
 // Deletes the worthless rings of this host's processes that are over. `ended` is NULL at the end of
 // the run, or how a child ended: that is noted in the trace if it matters, and decides about the
 // child's ring.
-void leftovers_sweep(const struct trace_place *place, const struct incident *ended);
+void leftovers_sweep(const struct destination *destination, const struct incident *ended);
 
 // Whether a process brings this signal on itself.
 bool signal_is_crash(int signal);

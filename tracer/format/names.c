@@ -43,7 +43,7 @@ bool name_is_ours(const char *name, const char *tag, const char *suffix) {
     end = mark ? mark : end;
     const char *last = memrchr(name, '-', (size_t)(end - name));
     // Traces from before there were tags may have a HOST-PID.launch.
-    if (!*tag && strcmp(suffix, LAUNCH_SUFFIX) == 0)
+    if (!*tag && strcmp(suffix, LAUNCHER_SUFFIX) == 0)
         return last && last + 1 + strspn(last + 1, HEX_DIGITS) == end;
     const char *middle = last ? memrchr(name, '-', (size_t)(last - name)) : NULL;
     return middle && middle + 1 + strspn(middle + 1, "0123456789") == last &&

@@ -11,7 +11,7 @@
 enum { TAG_BYTES = 9, STEM_BYTES = 128 };
 
 // Where a run's files go.
-struct trace_place {
+struct destination {
     char directory[PATH_MAX - 2 * STEM_BYTES], tag[TAG_BYTES];
 };
 

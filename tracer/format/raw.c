@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-void raw_path(char path[PATH_MAX], const char *stem, uint32_t stream, uint64_t number) {
-    snprintf(path, PATH_MAX, "%s" PART_MARK "%" PRIu32 PART_MARK "%" PRIu64 RAW_SUFFIX, stem,
-             stream, number);
+void raw_path(char path[PATH_MAX], const char *stem, uint32_t track, uint64_t number) {
+    snprintf(path, PATH_MAX, "%s" PART_MARK "%" PRIu32 PART_MARK "%" PRIu64 RAW_SUFFIX, stem, track,
+             number);
 }
 
 void raw_remove(struct ring_header *header, struct ring_slot *slot, const char *path,

@@ -31,7 +31,7 @@ struct source {
     bool is_over;
     uint64_t seen_running_ns;
     gint64 shared_us; // when all of it was last packed
-    GArray *shared;   // for each stream, how far it had got then
+    GArray *shared;   // for each track, how far it had got then
 };
 
 struct packer {
@@ -79,8 +79,8 @@ static bool has_room(struct source *source) {
 
 // Appends `packer->chunk`.
 static bool append(struct packer *packer, struct source *source, enum block_kind kind,
-                   uint32_t stream) {
-    return packs_append(source->packs, source->ring.header, kind, stream, &packer->chunk);
+                   uint32_t track) {
+    return packs_append(source->packs, source->ring.header, kind, track, &packer->chunk);
 }
 
 // Returns whether all has been written.
@@ -91,11 +91,11 @@ static bool flush(struct packer *packer, struct source *source) {
     return !error;
 }
 
-// Returns how many chunks were waiting in the fullest stream.
+// Returns how many chunks were waiting in the fullest track.
 static unsigned pack_ring(struct packer *packer, struct source *source) {
     unsigned most_waiting = 0;
-    for (uint32_t stream = 0; stream < source->ring.streams; stream++) {
-        struct ring_slot *slot = ring_file_slot(&source->ring, stream);
+    for (uint32_t track = 0; track < source->ring.tracks; track++) {
+        struct ring_slot *slot = ring_file_slot(&source->ring, track);
         uint64_t end = __atomic_load_n(&slot->current, __ATOMIC_ACQUIRE) + source->is_over;
         unsigned waiting = 0;
         if (slot->is_window && !source->is_over)
@@ -107,7 +107,7 @@ static unsigned pack_ring(struct packer *packer, struct source *source) {
              waiting++) {
             // If the copy fails, the thread has saved the chunk itself.
             if (ring_file_copy(slot, next, &packer->chunk) &&
-                append(packer, source, BLOCK_CHUNK, stream))
+                append(packer, source, BLOCK_CHUNK, track))
                 __atomic_compare_exchange_n(&slot->saved, &next, next + 1, false, __ATOMIC_SEQ_CST,
                                             __ATOMIC_SEQ_CST);
         }
@@ -130,7 +130,7 @@ static bool pack_raw(struct packer *packer, struct source *source, const char *p
          offset += (off_t)sizeof block + block.stored) {
         packer->chunk.header = block.chunk;
         if (!block_read(file, offset, &block, packer->chunk.records) ||
-            !append(packer, source, BLOCK_CHUNK, block.stream))
+            !append(packer, source, BLOCK_CHUNK, block.track))
             result = BLOCK_DAMAGED;
     }
     close(file);
@@ -139,16 +139,16 @@ static bool pack_raw(struct packer *packer, struct source *source, const char *p
 
 enum raw_progress { RAW_NONE_LEFT, RAW_SOME_LEFT, RAW_STUCK };
 
-// One file of each stream, so that no ring waits long.
+// One file of each track, so that no ring waits long.
 static enum raw_progress pack_raw_files(struct packer *packer, struct source *source) {
     enum raw_progress progress = RAW_NONE_LEFT;
-    for (uint32_t stream = 0; stream < source->ring.streams; stream++) {
-        struct ring_slot *slot = ring_file_slot(&source->ring, stream);
+    for (uint32_t track = 0; track < source->ring.tracks; track++) {
+        struct ring_slot *slot = ring_file_slot(&source->ring, track);
         uint64_t first = __atomic_load_n(&slot->first_raw, __ATOMIC_ACQUIRE);
         char path[PATH_MAX];
         if (first >= __atomic_load_n(&slot->current_raw, __ATOMIC_ACQUIRE) + source->is_over)
             continue;
-        raw_path(path, source->stem, stream, first);
+        raw_path(path, source->stem, track, first);
         if (!has_room(source) || !pack_raw(packer, source, path))
             return RAW_STUCK;
         raw_remove(source->ring.header, slot, path, first);
@@ -181,7 +181,7 @@ static void finish_source(struct packer *packer, struct source *source) {
     ring_file_count(&source->ring, counted);
     packer->chunk.header = (struct chunk_header){.used = sizeof counted};
     memcpy(packer->chunk.records, counted, sizeof counted);
-    if (source->ring.streams > 1)
+    if (source->ring.tracks > 1)
         append(packer, source, BLOCK_COUNTED, 0);
     union block_details details = {
         .end = {.seen_unix_ns = source->seen_running_ns,
@@ -261,23 +261,23 @@ static void survey(struct packer *packer) {
 
 // Other hosts cannot see a ring on this one's disk, and a job that hangs never fills its chunks.
 static void share_ring(struct packer *packer, struct source *source) {
-    if (strcmp(packer->ring_directory, packer->trace_directory) == 0 || source->ring.streams < 2 ||
+    if (strcmp(packer->ring_directory, packer->trace_directory) == 0 || source->ring.tracks < 2 ||
         g_get_monotonic_time() - source->shared_us < SHARE_INTERVAL_US || !has_room(source))
         return;
     source->shared_us = g_get_monotonic_time();
     uint64_t now_ns = (uint64_t)g_get_real_time() * 1000;
-    g_array_set_size(source->shared, source->ring.streams);
-    for (uint32_t stream = source->ring.streams; stream-- > 0;) {
-        const struct ring_slot *slot = ring_file_slot(&source->ring, stream);
-        uint64_t *shared = &g_array_index(source->shared, uint64_t, stream);
+    g_array_set_size(source->shared, source->ring.tracks);
+    for (uint32_t track = source->ring.tracks; track-- > 0;) {
+        const struct ring_slot *slot = ring_file_slot(&source->ring, track);
+        uint64_t *shared = &g_array_index(source->shared, uint64_t, track);
         uint64_t saved = __atomic_load_n(&slot->saved, __ATOMIC_ACQUIRE);
-        // A stream that spills is far from hung.
+        // A track that spills is far from hung.
         if (saved != __atomic_load_n(&slot->current, __ATOMIC_ACQUIRE) ||
             !ring_file_copy(slot, saved, &packer->chunk) ||
             *shared == saved * CHUNK_BYTES + packer->chunk.header.used)
             continue;
         *shared = saved * CHUNK_BYTES + packer->chunk.header.used;
-        append(packer, source, BLOCK_CHUNK, stream);
+        append(packer, source, BLOCK_CHUNK, track);
     }
     packer->chunk.header = (union block_details){.end.seen_unix_ns = now_ns}.chunk;
     append(packer, source, BLOCK_ALIVE, 0);

@@ -142,7 +142,7 @@ int packs_flush(struct packs *packs) {
 }
 
 bool packs_append(struct packs *packs, struct ring_header *header, enum block_kind kind,
-                  uint32_t stream, struct chunk *chunk) {
+                  uint32_t track, struct chunk *chunk) {
     if (packs->newest_bytes >= block_budget(header) / 20 * PACK_SHARE) {
         packs_flush(packs);
         packs->newest++;
@@ -155,7 +155,7 @@ bool packs_append(struct packs *packs, struct ring_header *header, enum block_ki
         packs->file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     }
     size_t size = packs->file >= 0 && disk_has_room(packs->file, CHUNK_BYTES, stored_bytes(header))
-                      ? block_append(packs->file, kind, stream, chunk)
+                      ? block_append(packs->file, kind, track, chunk)
                       : 0;
     if (!size)
         packs->error = errno;

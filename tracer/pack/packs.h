@@ -21,6 +21,6 @@ void packs_free(struct packs *packs);
 bool packs_have_room(struct packs *packs, struct ring_header *header, bool may_wait);
 // The chunk is spoilt. After one failure nothing more is written, and so nothing gets deleted.
 bool packs_append(struct packs *packs, struct ring_header *header, enum block_kind kind,
-                  uint32_t stream, struct chunk *chunk);
+                  uint32_t track, struct chunk *chunk);
 // Closes the newest file, and returns zero or the errno of the first failure.
 int packs_flush(struct packs *packs);

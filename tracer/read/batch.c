@@ -2,12 +2,12 @@
 
 #include "tracer/read/process.h"
 
-// No real call has this much inside it; a damaged stream must not make one of all its records.
+// No real call has this much inside it; a damaged track must not make one of all its records.
 enum { MAX_CALL_BYTES = 64 << 20 };
 
 // The state of parsing one batch.
 struct parse {
-    const struct stream *stream;
+    const struct track *track;
     const struct function_layout *layouts;
     uint32_t function_count;
     struct position position;
@@ -40,12 +40,12 @@ static inline bool parse_enter(struct parse *parse, const struct record *record)
         return true; // The call around it is lost.
     close_calls(parse, depth);
     struct call *call = parse->next++;
-    call->stream = parse->stream;
+    call->track = parse->track;
     call->function = layout->function;
     call->contract = layout->contract;
     call->factor_bytes = 0;
     call->number = parse->position.calls;
-    call->start_ns = call->end_ns = process_time_ns(parse->stream->process, parse->position.ticks);
+    call->start_ns = call->end_ns = process_time_ns(parse->track->process, parse->position.ticks);
     call->stack = 0;
     if (record->size >= size + sizeof call->stack)
         memcpy(&call->stack, (const uint8_t *)record + size, sizeof call->stack);
@@ -74,7 +74,7 @@ static inline bool parse_leave(struct parse *parse, const struct record *record)
     if (record->size < sizeof *leave + layout->result_size)
         return false;
     close_calls(parse, record->depth);
-    call->end_ns = process_time_ns(parse->stream->process, parse->position.ticks);
+    call->end_ns = process_time_ns(parse->track->process, parse->position.ticks);
     call->result = (const uint8_t *)(leave + 1);
     call->notes = call->notes_end = (const uint8_t *)record + record->size;
     if (layout->has_status)
@@ -103,7 +103,7 @@ static inline bool parse_record(struct parse *parse, const struct record *record
 }
 
 enum ending {
-    ENDS_STREAM,
+    ENDS_TRACK,
     GOES_ON,    // in a chunk that has not been read
     BREAKS_OFF, // what came next is lost
 };
@@ -112,8 +112,8 @@ enum ending {
 // `limit` is wanted.
 static void parse_calls(struct batch *batch, struct parser *parser, size_t limit,
                         enum ending ending) {
-    const struct description *description = parser->stream->process->description;
-    struct parse parse = {.stream = parser->stream,
+    const struct description *description = parser->track->process->description;
+    struct parse parse = {.track = parser->track,
                           .layouts = description->layouts,
                           .function_count = api_count(description->api, SECTION_FUNCTIONS),
                           .position = parser->position,
@@ -137,7 +137,7 @@ static void parse_calls(struct batch *batch, struct parser *parser, size_t limit
             before_root = parse.position;
         }
         if (!record || !parse_record(&parse, record)) {
-            process_add_damage(parser->stream->process);
+            process_add_damage(parser->track->process);
             ending = BREAKS_OFF;
             break;
         }
@@ -165,9 +165,9 @@ static void parse_calls(struct batch *batch, struct parser *parser, size_t limit
     parser->follows_gap |= ending == BREAKS_OFF;
 }
 
-static const struct chunk_place *next_chunk(const struct parser *parser) {
-    return parser->next_chunk < parser->stream->chunks->len
-               ? stream_chunk(parser->stream, parser->next_chunk)
+static const struct chunk_location *next_chunk(const struct parser *parser) {
+    return parser->next_chunk < parser->track->chunks->len
+               ? track_chunk(parser->track, parser->next_chunk)
                : NULL;
 }
 
@@ -192,23 +192,23 @@ static enum ending read_chunks(struct batch *batch, struct parser *parser, unsig
                                size_t *limit) {
     size_t left_over = batch->size;
     for (unsigned done = 1;; done++) {
-        const struct chunk_place *place = next_chunk(parser);
+        const struct chunk_location *location = next_chunk(parser);
         parser->next_chunk++;
-        *limit = place->is_skipped ? MIN(*limit, batch->size) : SIZE_MAX;
-        reserve(batch, batch->size + place->block.chunk.used + 1);
+        *limit = location->is_skipped ? MIN(*limit, batch->size) : SIZE_MAX;
+        reserve(batch, batch->size + location->block.chunk.used + 1);
         if (left_over > MAX_CALL_BYTES)
-            process_add_damage(parser->stream->process);
+            process_add_damage(parser->track->process);
         if (left_over > MAX_CALL_BYTES ||
-            !chunk_read(parser->stream->process, place, batch->records + batch->size))
+            !chunk_read(parser->track->process, location, batch->records + batch->size))
             return BREAKS_OFF;
-        batch->size += place->block.chunk.used;
+        batch->size += location->block.chunk.used;
         if (!next_chunk(parser))
-            return process_breaks_off(parser->stream->process) ? BREAKS_OFF : ENDS_STREAM;
-        if (place[1].follows_gap)
+            return process_breaks_off(parser->track->process) ? BREAKS_OFF : ENDS_TRACK;
+        if (location[1].follows_gap)
             return BREAKS_OFF;
-        if (place[1].block.kind != place->block.kind)
-            return ENDS_STREAM;
-        if ((done >= chunks || place->is_skipped) && batch->size >= 2 * left_over)
+        if (location[1].block.kind != location->block.kind)
+            return ENDS_TRACK;
+        if ((done >= chunks || location->is_skipped) && batch->size >= 2 * left_over)
             return GOES_ON;
     }
 }
@@ -226,7 +226,7 @@ static void reserve_calls(struct batch *batch) {
 void batch_fill(struct batch *batch, struct parser *parser, unsigned chunks) {
     for (batch->count = 0; !batch->count;) {
         begin_with_tail(batch, parser);
-        const struct chunk_place *first;
+        const struct chunk_location *first;
         while ((first = next_chunk(parser)) && first->is_skipped && !batch->size)
             parser->next_chunk++;
         if (!first)
@@ -234,7 +234,7 @@ void batch_fill(struct batch *batch, struct parser *parser, unsigned chunks) {
         if (!batch->size)
             parser->position.calls = first->block.chunk.calls_before;
         parser->follows_gap |= first->follows_gap;
-        parser->cut = first->block.kind == BLOCK_KEPT ? 0 : parser->stream->cut;
+        parser->cut = first->block.kind == BLOCK_KEPT ? 0 : parser->track->cut;
         size_t limit = SIZE_MAX;
         enum ending ending = read_chunks(batch, parser, chunks, &limit);
         reserve_calls(batch);

@@ -1,4 +1,4 @@
-// Parses one stream, a few chunks at a time, into whole top-level calls.
+// Parses one track, a few chunks at a time, into whole top-level calls.
 #pragma once
 
 #include "tracer/read/call.h"
@@ -10,14 +10,14 @@ struct batch {
     uint32_t count, call_capacity;
 };
 
-// Where a stream is, between two top-level calls.
+// Where a track is, between two top-level calls.
 struct position {
     uint64_t ticks, calls;
     uint32_t tid;
 };
 
 struct parser {
-    const struct stream *stream;
+    const struct track *track;
     unsigned next_chunk;
     bool follows_gap;
     uint64_t cut; // calls up to this one are left out
@@ -27,7 +27,7 @@ struct parser {
     size_t tail_size;
 };
 
-// Reads about `chunks` chunks. The count of calls is zero only at the end of the stream. The last
+// Reads about `chunks` chunks. The count of calls is zero only at the end of the track. The last
 // batch, which may be this one, must not have been cleared.
 void batch_fill(struct batch *batch, struct parser *parser, unsigned chunks);
 void batch_clear(struct batch *batch);

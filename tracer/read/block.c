@@ -97,7 +97,7 @@ enum block_result block_read_header(int file, off_t offset, off_t size,
     if (pread(file, block, sizeof *block, offset) != sizeof *block)
         return BLOCK_CUT_SHORT;
     if (block->magic != BLOCK_MAGIC || block->chunk.used > CHUNK_CAPACITY ||
-        block->stored > MAX_STORED_BYTES || block->stream >= MAX_STREAMS ||
+        block->stored > MAX_STORED_BYTES || block->track >= MAX_TRACKS ||
         (block->encoding == ENCODING_PLAIN && block->stored != block->chunk.used))
         return BLOCK_DAMAGED;
     return offset + (off_t)sizeof *block + block->stored <= size ? BLOCK_FOUND : BLOCK_CUT_SHORT;
@@ -128,7 +128,7 @@ bool block_read(int file, off_t offset, const struct block_header *block, void *
     return true;
 }
 
-size_t block_append(int file, enum block_kind kind, uint32_t stream, struct chunk *chunk) {
+size_t block_append(int file, enum block_kind kind, uint32_t track, struct chunk *chunk) {
     struct workspace *workspace = own_workspace();
     bool has_records = kind == BLOCK_CHUNK || kind == BLOCK_KEPT;
     size_t times_size = has_records ? take_times(workspace, chunk) : 0;
@@ -139,7 +139,7 @@ size_t block_append(int file, enum block_kind kind, uint32_t stream, struct chun
                                MAX_STORED_BYTES - size, &workspace->times, times_size);
     struct block_header block = {
         BLOCK_MAGIC, kind,           has_records ? ENCODING_SPLIT : ENCODING_ZSTD,
-        stream,      (uint32_t)size, chunk->header};
+        track,       (uint32_t)size, chunk->header};
     struct iovec parts[] = {{&block, sizeof block}, {workspace->stored, size}};
     errno = ENOSPC; // the reason for a short write
     return writev(file, parts, 2) == (ssize_t)(sizeof block + size) ? sizeof block + size : 0;

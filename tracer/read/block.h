@@ -14,4 +14,4 @@ enum block_result block_read_header(int file, off_t offset, off_t size, struct b
 bool block_read(int file, off_t offset, const struct block_header *block, void *bytes);
 
 // Appends `chunk`, which it spoils, compressed. Returns the bytes written, or zero with errno set.
-size_t block_append(int file, enum block_kind kind, uint32_t stream, struct chunk *chunk);
+size_t block_append(int file, enum block_kind kind, uint32_t track, struct chunk *chunk);

@@ -31,12 +31,12 @@ uint64_t call_stack(const struct call *call) {
 }
 
 struct call_mark call_mark(const struct call *call) {
-    return (struct call_mark){call->stream,     call->function,     call->number,
+    return (struct call_mark){call->track,      call->function,     call->number,
                               call_stack(call), call_time_ns(call), call->tid};
 }
 
 const char *mark_name(const struct call_mark *mark) {
-    return api_string(mark->stream->process->description->api, mark->function->name);
+    return api_string(mark->track->process->description->api, mark->function->name);
 }
 
 int call_find_param(const struct call *call, const char *name) {
@@ -57,34 +57,33 @@ int64_t call_integer(const struct call *call, unsigned param) {
 }
 
 static const struct api_type *element_type(const struct call *call,
-                                           const struct api_capture *capture) {
+                                           const struct api_pointee *form) {
     const struct api *api = call_api(call);
-    const struct api_type *type = api_type(api, capture->type);
+    const struct api_type *type = api_type(api, form->type);
     const struct api_member *chosen =
-        type->kind == TYPE_CHOICE
-            ? api_find_member(api, type, call_integer(call, capture->selector))
-            : NULL;
+        type->kind == TYPE_VARIANT ? api_find_member(api, type, call_integer(call, form->selector))
+                                   : NULL;
     return chosen ? api_type(api, chosen->type) : type;
 }
 
-// Returns the capture's description, or NULL; and its stored size and bytes.
-static inline const struct api_capture *find_capture(const struct call *call, unsigned param,
+// Returns the form's description, or NULL; and its stored size and bytes.
+static inline const struct api_pointee *find_capture(const struct call *call, unsigned param,
                                                      unsigned field, uint16_t *stored,
                                                      struct span *found) {
     const struct function_layout *layout = call_layout(call);
-    const struct api_capture *capture = layout->captures;
+    const struct api_pointee *form = layout->pointees;
     const uint8_t *at = call->result ? call->result + layout->result_size : NULL;
-    for (unsigned left = call->function->capture_count; left; left--, capture++) {
-        *stored = CAPTURE_ABSENT;
+    for (unsigned left = call->function->pointee_count; left; left--, form++) {
+        *stored = POINTEE_ABSENT;
         if (at && call->notes - at >= (ptrdiff_t)sizeof *stored) {
             memcpy(stored, at, sizeof *stored);
             at += sizeof *stored;
         }
-        size_t size = *stored & ~CAPTURE_TRUNCATED;
-        bool is_there = *stored != CAPTURE_ABSENT && size <= (size_t)(call->notes - at);
-        if (capture->param == param && capture->field == field) {
+        size_t size = *stored & ~POINTEE_TRUNCATED;
+        bool is_there = *stored != POINTEE_ABSENT && size <= (size_t)(call->notes - at);
+        if (form->param == param && form->field == field) {
             *found = is_there ? (struct span){at, size} : (struct span){0};
-            return capture;
+            return form;
         }
         if (is_there)
             at += size;
@@ -102,11 +101,11 @@ bool call_pointee(const struct call *call, unsigned param, unsigned field,
                   struct pointee *pointee) {
     uint16_t stored;
     struct span found;
-    const struct api_capture *capture = find_capture(call, param, field, &stored, &found);
-    if (capture)
-        *pointee = (struct pointee){capture, element_type(call, capture), found.bytes, found.size,
-                                    stored & CAPTURE_TRUNCATED};
-    return capture;
+    const struct api_pointee *form = find_capture(call, param, field, &stored, &found);
+    if (form)
+        *pointee = (struct pointee){form, element_type(call, form), found.bytes, found.size,
+                                    stored & POINTEE_TRUNCATED};
+    return form;
 }
 
 const char *call_text(const struct call *call, const char *param) {

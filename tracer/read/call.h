@@ -4,14 +4,14 @@
 #include "tracer/read/trace.h"
 
 struct call {
-    const struct stream *stream;
+    const struct track *track;
     const struct api_function *function;
     const struct contract *contract; // an empty one if this cutrace does not know the function
-    uint64_t number;                 // in its stream; the second half of its id
+    uint64_t number;                 // in its track; the second half of its id
     int64_t start_ns, end_ns;
     uint64_t stack; // as recorded with its entry, or zero
     const uint8_t *args;
-    const uint8_t *result;    // followed by the captures; NULL if it never returned
+    const uint8_t *result;    // followed by the pointees; NULL if it never returned
     const uint8_t *notes;     // where its leave record ends
     const uint8_t *notes_end; // for a top-level call, where all of its records end
     uint32_t tid;
@@ -21,7 +21,7 @@ struct call {
     uint16_t index;  // of the function
     uint8_t depth;
     uint8_t factor_bytes; // how wide alpha and beta are, once the model has found that out
-    bool follows_gap, precedes_gap; // calls of its stream just before or after it are lost
+    bool follows_gap, precedes_gap; // calls of its track just before or after it are lost
 };
 
 // `name` is the call itself, then each call inside it.
@@ -30,7 +30,7 @@ struct call {
 
 // Enough to name a call after its records are gone.
 struct call_mark {
-    const struct stream *stream; // NULL for no call
+    const struct track *track; // NULL for no call
     const struct api_function *function;
     uint64_t number, stack;
     int64_t time_ns;
@@ -39,7 +39,7 @@ struct call_mark {
 
 // Memory that an argument pointed at.
 struct pointee {
-    const struct api_capture *capture;
+    const struct api_pointee *form;
     const struct api_type *type; // of one element
     const uint8_t *bytes;        // NULL if it was not read
     size_t size;
@@ -47,10 +47,10 @@ struct pointee {
 };
 
 static inline const struct process *call_process(const struct call *call) {
-    return call->stream->process;
+    return call->track->process;
 }
 static inline const struct api *call_api(const struct call *call) {
-    return call->stream->process->description->api;
+    return call->track->process->description->api;
 }
 static inline const struct function_layout *call_layout(const struct call *call) {
     return &call_process(call)->description->layouts[call->index];
@@ -78,7 +78,7 @@ static inline int64_t call_end_ns(const struct call *call) {
 // A call that may return a new address or handle counts from its end: while it ran, another thread
 // may have freed the very one that it then returned.
 static inline int64_t call_effect_ns(const struct call *call) {
-    return call->function->capture_count ? call->end_ns : call->start_ns;
+    return call->function->pointee_count ? call->end_ns : call->start_ns;
 }
 
 static inline bool call_succeeded(const struct call *call) {
@@ -94,8 +94,8 @@ static inline const struct call *call_root(const struct call *call) {
 }
 
 // Whether the call with this id is this one, or inside it.
-static inline bool call_contains(const struct call *call, unsigned stream, uint64_t number) {
-    return call->stream->number == stream && number - call->number < call->size;
+static inline bool call_contains(const struct call *call, unsigned track, uint64_t number) {
+    return call->track->number == track && number - call->number < call->size;
 }
 
 // Returned a status other than success, "not yet" and "the process is exiting".

@@ -20,19 +20,19 @@ static void add_event(struct process *process, const struct record *record) {
         process->first_clock = time;
     if (time.ticks > process->last_clock.ticks)
         process->last_clock = time;
-    uint64_t stream = read_event_catalog_full(&event).window;
+    uint64_t track = read_event_catalog_full(&event).window;
     if (event.kind == EVENT_CATALOG_FULL && !process->window &&
-        stream - 1 < process->streams->len - 1)
-        process->window = process->streams->pdata[stream];
+        track - 1 < process->tracks->len - 1)
+        process->window = process->tracks->pdata[track];
     g_ptr_array_add(process->storage, g_memdup2(&event, sizeof event));
     g_ptr_array_add(process->events, process->storage->pdata[process->storage->len - 1]);
 }
 
 static void calibrate_clock(struct process *process) {
-    FOR_EACH (const struct stream, stream, process->streams) {
-        const GArray *chunks = stream->chunks;
-        const struct chunk_place *last =
-            chunks->len ? &g_array_index(chunks, struct chunk_place, chunks->len - 1) : NULL;
+    FOR_EACH (const struct track, track, process->tracks) {
+        const GArray *chunks = track->chunks;
+        const struct chunk_location *last =
+            chunks->len ? &g_array_index(chunks, struct chunk_location, chunks->len - 1) : NULL;
         if (last && last->block.chunk.opened.ticks > process->last_clock.ticks)
             process->last_clock = last->block.chunk.opened;
     }
@@ -46,26 +46,26 @@ static int compare_times(const void *a, const void *b) {
     return COMPARE((*(struct event **)a)->time_ns, (*(struct event **)b)->time_ns);
 }
 
-static void read_events(struct process *process, struct stream *catalog) {
+static void read_events(struct process *process, struct track *catalog) {
     size_t bytes = 0;
-    stream_order_chunks(catalog);
+    track_order_chunks(catalog);
     for (unsigned i = 0; i < catalog->chunks->len; i++) {
-        const struct chunk_place *place = stream_chunk(catalog, i);
-        if ((bytes += place->block.chunk.used) > (size_t)2 * MAX_CATALOG_BYTES) {
+        const struct chunk_location *location = track_chunk(catalog, i);
+        if ((bytes += location->block.chunk.used) > (size_t)2 * MAX_CATALOG_BYTES) {
             process_add_damage(process);
             process->has_partial_catalog = true;
             return;
         }
-        uint8_t *at = g_malloc(place->block.chunk.used + 1);
-        const uint8_t *end = at + place->block.chunk.used;
+        uint8_t *at = g_malloc(location->block.chunk.used + 1);
+        const uint8_t *end = at + location->block.chunk.used;
         g_ptr_array_add(process->storage, at);
-        bool is_read = chunk_read(process, place, at);
+        bool is_read = chunk_read(process, location, at);
         for (const struct record *record; is_read && (record = record_at(at, end));
              at += record->size)
             add_event(process, record);
         if (is_read && at != end)
             process_add_damage(process);
-        process->has_partial_catalog |= at != end || place->follows_gap;
+        process->has_partial_catalog |= at != end || location->follows_gap;
     }
 }
 
@@ -81,10 +81,10 @@ static bool guess_identity(struct process *process) {
     process->host = host;
     process->program = process->directory = "";
     process->first_clock.ticks = UINT64_MAX;
-    FOR_EACH (const struct stream, stream, process->streams)
-        if (stream->chunks->len &&
-            stream_chunk(stream, 0)->block.chunk.opened.ticks < process->first_clock.ticks)
-            process->first_clock = stream_chunk(stream, 0)->block.chunk.opened;
+    FOR_EACH (const struct track, track, process->tracks)
+        if (track->chunks->len &&
+            track_chunk(track, 0)->block.chunk.opened.ticks < process->first_clock.ticks)
+            process->first_clock = track_chunk(track, 0)->block.chunk.opened;
     if (!process->events->len)
         process->last_clock = process->first_clock;
     g_autofree char *run = g_build_filename(process->trace->path, RUN_FILE, NULL);
@@ -92,22 +92,22 @@ static bool guess_identity(struct process *process) {
     stat(run, &status);
     process->unix_ns = (int64_t)(uint32_t)status.st_mtime * 1000000000;
     process->has_partial_catalog = true;
-    return process->streams->len > 1;
+    return process->tracks->len > 1;
 }
 
 bool catalog_read(struct process *process) {
     process->events = g_ptr_array_new();
     process->has_partial_catalog = process_breaks_off(process);
-    if (process->streams->len == 0)
+    if (process->tracks->len == 0)
         return false;
-    read_events(process, process->streams->pdata[CATALOG_STREAM]);
+    read_events(process, process->tracks->pdata[CATALOG_TRACK]);
     if (process->window) {
         read_events(process, process->window);
         g_ptr_array_sort(process->events, compare_times);
     }
-    FOR_EACH (struct stream, stream, process->streams)
-        if (stream->index != CATALOG_STREAM && stream != process->window)
-            stream_order_chunks(stream);
+    FOR_EACH (struct track, track, process->tracks)
+        if (track->index != CATALOG_TRACK && track != process->window)
+            track_order_chunks(track);
     const struct event *first = process->events->len ? process->events->pdata[0] : NULL;
     if (first && first->kind == EVENT_PROCESS) {
         struct event_process identity = read_event_process(first);
@@ -289,9 +289,9 @@ static void interpret(struct process *process, struct event *event) {
                                         read_event_option_off(event).option, process->pid,
                                         read_event_option_off(event).reason));
         break;
-    case EVENT_WORK_STREAM:
-        if (read_event_work_stream(event).stream - 1 < process->streams->len - 1)
-            process->work_stream = process->streams->pdata[read_event_work_stream(event).stream];
+    case EVENT_WORK_TRACK:
+        if (read_event_work_track(event).track - 1 < process->tracks->len - 1)
+            process->work_track = process->tracks->pdata[read_event_work_track(event).track];
         break;
     case EVENT_WORK_NAME:
         g_hash_table_insert(process->work_names, KEY(read_event_work_name(event).id), event);
@@ -344,6 +344,6 @@ void catalog_interpret(struct process *process) {
             g_ptr_array_add(process->events, event);
     }
     process->is_running &= !process->was_replaced;
-    if (!process->description && process->streams->len > (process->window ? 2 : 1))
+    if (!process->description && process->tracks->len > (process->window ? 2 : 1))
         guess_description(process);
 }

@@ -3,7 +3,7 @@
 #include "tracer/read/feed.h"
 
 struct reader {
-    const struct call *call, *end; // in its stream's batch
+    const struct call *call, *end; // in its track's batch
     int64_t key;
     unsigned place;
 };
@@ -45,12 +45,12 @@ static void sift_down(struct cursor *cursor, size_t at) {
         cursor->runner_up = MIN(cursor->runner_up, heap[child].key);
 }
 
-struct cursor *cursor_new(const GPtrArray *streams, enum call_order order) {
+struct cursor *cursor_new(const GPtrArray *tracks, enum call_order order) {
     struct cursor *cursor = g_new0(struct cursor, 1);
     cursor->order = order;
-    cursor->feed = feed_new(streams);
-    cursor->heap = g_new(struct reader, streams->len);
-    for (unsigned place = 0; place < streams->len; place++) {
+    cursor->feed = feed_new(tracks);
+    cursor->heap = g_new(struct reader, tracks->len);
+    for (unsigned place = 0; place < tracks->len; place++) {
         struct reader reader = {.place = place};
         if (next_batch(cursor, &reader)) {
             set_key(&reader, order);

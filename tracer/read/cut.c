@@ -2,22 +2,22 @@
 
 void cut_read(struct process *process, const GByteArray *text) {
     json_auto_t *cut = json_loadb((const char *)text->data, text->len, 0, NULL);
-    const json_t *streams = json_object_get(cut, "streams");
-    for (size_t i = 0; i < json_array_size(streams); i++) {
-        uint64_t index = row_key(json_array_get(streams, i));
-        struct cut_stream row = {0};
-        if (index == CATALOG_STREAM || index >= process->streams->len)
+    const json_t *tracks = json_object_get(cut, "streams");
+    for (size_t i = 0; i < json_array_size(tracks); i++) {
+        uint64_t index = row_key(json_array_get(tracks, i));
+        struct cut_track row = {0};
+        if (index == CATALOG_TRACK || index >= process->tracks->len)
             continue;
-        row_load(json_array_get(streams, i), &row, SAVED(cut_stream));
-        struct stream *stream = process->streams->pdata[index];
-        stream->cut = row.cut;
-        stream->first_sequence = row.first_sequence;
+        row_load(json_array_get(tracks, i), &row, SAVED(cut_track));
+        struct track *track = process->tracks->pdata[index];
+        track->cut = row.cut;
+        track->first_sequence = row.first_sequence;
         process->removed_calls += row.removed_calls;
     }
     process->kept_calls = (uint64_t)json_integer_value(json_object_get(cut, "kept"));
-    json_decref(process->tallies);
-    process->tallies = json_incref(json_object_get(cut, "tallies"));
-    if (!process->tallies || json_is_true(json_object_get(process->tallies, "has_gap")))
+    json_decref(process->saved_state);
+    process->saved_state = json_incref(json_object_get(cut, "tallies"));
+    if (!process->saved_state || json_is_true(json_object_get(process->saved_state, "has_gap")))
         trace_add_problem(process->trace,
                           "what the oldest calls of %s had allocated and set up is not known",
                           base_name(process->stem));

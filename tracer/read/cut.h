@@ -1,10 +1,10 @@
-// Where --max-size has cut each stream of a process.
+// Where --max-size has cut each track of a process.
 #pragma once
 
 #include "tracer/read/saved.h"
 #include "tracer/read/trace.h"
 
-struct cut_stream {
+struct cut_track {
     uint64_t cut, first_sequence, removed_calls;
 };
 

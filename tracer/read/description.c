@@ -12,7 +12,7 @@ enum { MAX_DESCRIPTION_BYTES = 16 << 20, MAX_TYPE_BYTES = 1 << 16, MAX_TYPE_DEPT
 static bool sections_fit(const struct api *api, size_t size) {
     static const size_t entry_sizes[SECTION_COUNT] = {sizeof(struct api_function),
                                                       sizeof(struct api_param),
-                                                      sizeof(struct api_capture),
+                                                      sizeof(struct api_pointee),
                                                       sizeof(struct api_type),
                                                       sizeof(struct api_member),
                                                       sizeof(struct api_lookup),
@@ -72,7 +72,7 @@ static bool function_is_sound(const struct api *api, const struct api_function *
     if (!is_name(api, function->symbol) || !is_name(api, function->name) ||
         function->result >= types ||
         !run_fits(api, SECTION_PARAMS, function->first_param, function->param_count) ||
-        !run_fits(api, SECTION_CAPTURES, function->first_capture, function->capture_count))
+        !run_fits(api, SECTION_POINTEES, function->first_pointee, function->pointee_count))
         return false;
     for (unsigned i = 0; i < function->param_count; i++) {
         const struct api_param *param = api_param(api, function->first_param + i);
@@ -81,10 +81,10 @@ static bool function_is_sound(const struct api *api, const struct api_function *
             param->offset + param->size > function->args_size)
             return false;
     }
-    for (unsigned i = 0; i < function->capture_count; i++) {
-        const struct api_capture *capture = api_capture(api, function->first_capture + i);
-        if (capture->type >= types || capture->param >= function->param_count ||
-            capture->selector >= function->param_count)
+    for (unsigned i = 0; i < function->pointee_count; i++) {
+        const struct api_pointee *pointee = api_pointee(api, function->first_pointee + i);
+        if (pointee->type >= types || pointee->param >= function->param_count ||
+            pointee->selector >= function->param_count)
             return false;
     }
     return true;
@@ -121,7 +121,7 @@ static struct function_layout layout_of(const struct api *api, uint32_t index, i
     const struct api_function *function = api_function(api, index);
     const struct api_type *result = api_type(api, function->result);
     return (struct function_layout){function,
-                                    api_capture(api, function->first_capture),
+                                    api_pointee(api, function->first_pointee),
                                     built_in < 0 ? &none : &contracts[built_in],
                                     result->size,
                                     function->args_size,

@@ -7,12 +7,12 @@
 // What reading a function's calls needs most often.
 struct function_layout {
     const struct api_function *function;
-    const struct api_capture *captures;
+    const struct api_pointee *pointees;
     const struct contract *contract;
     uint32_t result_size;
     uint16_t args_size;
     bool has_status, has_count;
-    bool has_own_null_stream; // a _ptsz or _ptds variant, whose default stream is the thread's
+    bool has_own_null_stream; // a _ptsz or _ptds variant, whose default track is the thread's
 };
 
 struct description {

@@ -111,7 +111,7 @@ static void read_launch(struct trace *trace, const char *path, GHashTable *lates
         add_survivors(trace, launch, latest);
     if (!process)
         return;
-    process->is_launched = true;
+    process->is_root = true;
     process->was_replaced = false;
     set_end(process, status, signal, end_unix_ns);
     if (!process->processor_ns)

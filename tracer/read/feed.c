@@ -2,7 +2,7 @@
 
 #include "tracer/read/workers.h"
 
-// With many streams the batches are smaller, and then there is no reading ahead, to bound memory.
+// With many tracks the batches are smaller, and then there is no reading ahead, to bound memory.
 enum { SLOTS = 4, MOST_CHUNKS_A_BATCH = 4, CHUNKS_FOR_ALL = 32 };
 
 struct supply {
@@ -22,7 +22,7 @@ struct feed {
 };
 
 // The one that is nearest to running dry.
-static struct supply *neediest(const struct feed *feed) {
+static struct supply *emptiest_supply(const struct feed *feed) {
     struct supply *found = NULL;
     unsigned fewest = SLOTS - 1;
     for (struct supply *each = feed->supplies; each < feed->supplies + feed->count; each++) {
@@ -38,7 +38,7 @@ static void *read_ahead(void *data) {
     struct feed *feed = data;
     g_mutex_lock(&feed->lock);
     while (!feed->is_closing) {
-        struct supply *supply = neediest(feed);
+        struct supply *supply = emptiest_supply(feed);
         if (!supply) {
             g_cond_wait(&feed->changed, &feed->lock);
             continue;
@@ -55,20 +55,20 @@ static void *read_ahead(void *data) {
     return NULL;
 }
 
-static bool is_long(const struct stream *stream) {
-    return stream->chunks->len > SLOTS * MOST_CHUNKS_A_BATCH;
+static bool is_long(const struct track *track) {
+    return track->chunks->len > SLOTS * MOST_CHUNKS_A_BATCH;
 }
 
-struct feed *feed_new(const GPtrArray *streams) {
+struct feed *feed_new(const GPtrArray *tracks) {
     struct feed *feed = g_new0(struct feed, 1);
-    feed->supplies = g_new0(struct supply, streams->len);
-    unsigned long_streams = 0;
-    FOR_EACH (const struct stream, stream, streams) {
-        feed->supplies[feed->count].parser.stream = stream;
-        feed->supplies[feed->count++].is_read_ahead = is_long(stream);
-        long_streams += is_long(stream);
+    feed->supplies = g_new0(struct supply, tracks->len);
+    unsigned long_tracks = 0;
+    FOR_EACH (const struct track, track, tracks) {
+        feed->supplies[feed->count].parser.track = track;
+        feed->supplies[feed->count++].is_read_ahead = is_long(track);
+        long_tracks += is_long(track);
     }
-    feed->chunks = long_streams ? MIN(CHUNKS_FOR_ALL / long_streams, MOST_CHUNKS_A_BATCH) : 0;
+    feed->chunks = long_tracks ? MIN(CHUNKS_FOR_ALL / long_tracks, MOST_CHUNKS_A_BATCH) : 0;
     if (feed->chunks && workers_are_idle())
         feed->reader = g_thread_try_new("reader", read_ahead, feed, NULL);
     return feed;

@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 bool ring_file_map(struct ring_file *ring, const char *path, bool is_writable) {
-    if (ring->header && __atomic_load_n(&ring->header->streams, __ATOMIC_ACQUIRE) == ring->streams)
+    if (ring->header && __atomic_load_n(&ring->header->tracks, __ATOMIC_ACQUIRE) == ring->tracks)
         return true;
     errno = 0;
     int file = open(path, (is_writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NONBLOCK);
@@ -39,7 +39,7 @@ bool ring_file_map(struct ring_file *ring, const char *path, bool is_writable) {
         return false;
     }
     size_t room = (ring->size - PAGE_BYTES) / sizeof(struct ring_slot);
-    ring->streams = (uint32_t)MIN(MIN(room, MAX_STREAMS), header->streams);
+    ring->tracks = (uint32_t)MIN(MIN(room, MAX_TRACKS), header->tracks);
     return true;
 }
 
@@ -49,8 +49,8 @@ void ring_file_unmap(struct ring_file *ring) {
     *ring = (struct ring_file){0};
 }
 
-struct ring_slot *ring_file_slot(const struct ring_file *ring, uint32_t stream) {
-    return (struct ring_slot *)((char *)ring->header + PAGE_BYTES) + stream;
+struct ring_slot *ring_file_slot(const struct ring_file *ring, uint32_t track) {
+    return (struct ring_slot *)((char *)ring->header + PAGE_BYTES) + track;
 }
 
 bool ring_file_copy(const struct ring_slot *slot, uint64_t sequence, struct chunk *copy) {
@@ -69,9 +69,9 @@ bool ring_file_copy(const struct ring_slot *slot, uint64_t sequence, struct chun
 }
 
 void ring_file_count(const struct ring_file *ring, uint64_t *counted) {
-    for (uint32_t stream = CATALOG_STREAM + 1; stream < ring->streams; stream++)
+    for (uint32_t track = CATALOG_TRACK + 1; track < ring->tracks; track++)
         for (size_t i = 0; i < MAX_FUNCTIONS; i++)
-            counted[i] += ring_file_slot(ring, stream)->counted[i];
+            counted[i] += ring_file_slot(ring, track)->counted[i];
 }
 
 GPtrArray *directory_names(const char *directory) {

@@ -11,13 +11,13 @@
 struct ring_file {
     struct ring_header *header;
     size_t size;
-    uint32_t streams; // how many of them are mapped
+    uint32_t tracks; // how many of them are mapped
 };
 
 // Maps the ring, or maps it again if it has grown. Returns false if it is not, or not yet, a ring.
 bool ring_file_map(struct ring_file *ring, const char *path, bool is_writable);
 void ring_file_unmap(struct ring_file *ring);
-struct ring_slot *ring_file_slot(const struct ring_file *ring, uint32_t stream);
+struct ring_slot *ring_file_slot(const struct ring_file *ring, uint32_t track);
 
 // Copies the whole records of a chunk. Returns false if the ring no longer holds it.
 bool ring_file_copy(const struct ring_slot *slot, uint64_t sequence, struct chunk *copy);

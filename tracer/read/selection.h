@@ -8,10 +8,10 @@
 
 // Calls that failed or never returned.
 void select_failures(struct trace *trace);
-// A call, and those that follow it in its stream.
-void select_from_call(struct trace *trace, unsigned stream, uint64_t number);
-// Only the calls after this one, however short the stream is.
-void select_after(struct stream *stream, uint64_t number);
+// A call, and those that follow it in its track.
+void select_from_call(struct trace *trace, unsigned track, uint64_t number);
+// Only the calls after this one, however short the track is.
+void select_after(struct track *track, uint64_t number);
 // The process's calls from a little before this time on, and then all of them again.
 void select_from_time(const struct process *process, int64_t time_ns);
 void select_all(const struct process *process);

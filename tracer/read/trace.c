@@ -76,14 +76,14 @@ static int compare_starts(const void *a, const void *b) {
     return COMPARE((*(struct process **)a)->unix_ns, (*(struct process **)b)->unix_ns);
 }
 
-static int64_t first_call_ns(const struct stream *stream) {
+static int64_t first_call_ns(const struct track *track) {
     return process_time_ns(
-        stream->process,
-        g_array_index(stream->chunks, struct chunk_place, 0).block.chunk.opened.ticks);
+        track->process,
+        g_array_index(track->chunks, struct chunk_location, 0).block.chunk.opened.ticks);
 }
 
-static int compare_streams(const void *a, const void *b) {
-    return COMPARE(first_call_ns(*(struct stream **)a), first_call_ns(*(struct stream **)b));
+static int compare_tracks(const void *a, const void *b) {
+    return COMPARE(first_call_ns(*(struct track **)a), first_call_ns(*(struct track **)b));
 }
 
 // Records move from the ring to a raw file, to a pack and to the kept file, and each is written
@@ -120,7 +120,7 @@ static void read_processes(struct trace *trace, GHashTable *only) {
             g_ptr_array_add(trace->processes, process);
             continue;
         }
-        if (process->streams->len > 1 || process->files->len)
+        if (process->tracks->len > 1 || process->files->len)
             trace_add_problem(trace, "%s cannot be read: its start is missing",
                               base_name(process->stem));
         process_free(process);
@@ -159,7 +159,7 @@ static struct trace *open_processes(const char *path, GHashTable *only) {
     struct trace *trace = g_new0(struct trace, 1);
     trace->path = g_strdup(path);
     trace->processes = g_ptr_array_new_with_free_func((GDestroyNotify)process_free);
-    trace->streams = g_ptr_array_new();
+    trace->tracks = g_ptr_array_new();
     trace->problems = g_ptr_array_new_with_free_func(g_free);
     trace->known_problems = g_hash_table_new(g_str_hash, g_str_equal);
     trace->incidents = g_ptr_array_new_with_free_func(g_free);
@@ -170,7 +170,7 @@ static struct trace *open_processes(const char *path, GHashTable *only) {
         g_hash_table_new_full(hash_number, NULL, NULL, (GDestroyNotify)description_free);
     trace->facts = json_object();
     // First, so that a run which is seen to have ended is seen whole.
-    g_autoptr(GHashTable) launches = files_by_stem(path, LAUNCH_SUFFIX);
+    g_autoptr(GHashTable) launches = files_by_stem(path, LAUNCHER_SUFFIX);
     read_processes(trace, only);
     if (trace->processes->len)
         trace->unix_ns = ((struct process *)trace->processes->pdata[0])->unix_ns;
@@ -198,17 +198,16 @@ static struct trace *open_processes(const char *path, GHashTable *only) {
                     "the packer was %s while process %d ran, which went on recording by itself",
                     process->packer_trouble == PACKER_WAS_STOPPED ? "stopped" : "killed",
                     process->pid));
-        for (unsigned i = CATALOG_STREAM + 1; process->description && i < process->streams->len;
-             i++)
-            if (((struct stream *)process->streams->pdata[i])->chunks->len &&
-                process->streams->pdata[i] != process->work_stream &&
-                process->streams->pdata[i] != process->window)
-                g_ptr_array_add(process->call_streams, process->streams->pdata[i]);
-        g_ptr_array_extend(trace->streams, process->call_streams, NULL, NULL);
+        for (unsigned i = CATALOG_TRACK + 1; process->description && i < process->tracks->len; i++)
+            if (((struct track *)process->tracks->pdata[i])->chunks->len &&
+                process->tracks->pdata[i] != process->work_track &&
+                process->tracks->pdata[i] != process->window)
+                g_ptr_array_add(process->call_tracks, process->tracks->pdata[i]);
+        g_ptr_array_extend(trace->tracks, process->call_tracks, NULL, NULL);
     }
-    g_ptr_array_sort(trace->streams, compare_streams);
-    for (unsigned i = 0; i < trace->streams->len; i++)
-        ((struct stream *)trace->streams->pdata[i])->number = i + 1;
+    g_ptr_array_sort(trace->tracks, compare_tracks);
+    for (unsigned i = 0; i < trace->tracks->len; i++)
+        ((struct track *)trace->tracks->pdata[i])->number = i + 1;
     endings_read(trace, launches, !only);
     find_ranks(trace);
     return trace;
@@ -232,7 +231,7 @@ struct trace *trace_open_process(const char *stem) {
 
 void trace_close(struct trace *trace) {
     g_ptr_array_unref(trace->processes);
-    g_ptr_array_unref(trace->streams);
+    g_ptr_array_unref(trace->tracks);
     g_ptr_array_unref(trace->problems);
     g_hash_table_unref(trace->known_problems);
     g_ptr_array_unref(trace->incidents);

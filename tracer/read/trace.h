@@ -10,7 +10,7 @@
 #include <sys/types.h>
 
 // Where one chunk is: in memory if it was copied from a ring, and otherwise in a file.
-struct chunk_place {
+struct chunk_location {
     struct block_header block;
     uint8_t *bytes;
     off_t offset;
@@ -23,23 +23,23 @@ struct block_file {
     int descriptor; // or -1 if it is opened for each read
 };
 
-struct stream {
+struct track {
     struct process *process;
     unsigned number;         // in the trace; the first half of a call's id
-    GArray *chunks;          // of struct chunk_place, in order
+    GArray *chunks;          // of struct chunk_location, in order
     unsigned index;          // in its process's files
     uint64_t first_sequence; // of the chunks after the cut
     uint64_t cut;            // of the calls up to this one, --max-size has left only the kept ones
 };
 
-static inline struct chunk_place *stream_chunk(const struct stream *stream, unsigned index) {
-    return &g_array_index(stream->chunks, struct chunk_place, index);
+static inline struct chunk_location *track_chunk(const struct track *track, unsigned index) {
+    return &g_array_index(track->chunks, struct chunk_location, index);
 }
 
 // The chunk with the entry of the top-level call that is open when this one begins; and with that
 // of the one around this call.
-unsigned stream_root_chunk(const struct stream *stream, unsigned index);
-unsigned stream_chunk_of(const struct stream *stream, uint64_t number);
+unsigned track_root_chunk(const struct track *track, unsigned index);
+unsigned track_chunk_of(const struct track *track, uint64_t number);
 
 // One attempt of the loader to find a library.
 struct search {
@@ -77,7 +77,7 @@ struct process {
     bool is_running, was_replaced; // by exec
     bool was_forked, reached_main;
     bool called_exit;
-    bool is_launched;           // by the launcher itself
+    bool is_root;               // by the launcher itself
     bool was_seen_ending;       // by the launcher, or by its parent
     uint64_t processor_ns;      // that it had used when it decided to end; or zero
     int status, signal;         // -1 and 0 where unknown
@@ -87,17 +87,17 @@ struct process {
     int stop_errno;
     enum packer_trouble packer_trouble;
     uint64_t removed_calls, kept_calls;    // by --max-size; the kept are counted at the top level
-    json_t *tallies;                       // what the model saved at the cut; or NULL
-    uint64_t lost_calls, first_lost_ticks; // those for which no stream was free
+    json_t *saved_state;                   // what the model saved at the cut; or NULL
+    uint64_t lost_calls, first_lost_ticks; // those for which no track was free
     bool has_partial_catalog, has_ring, has_remote_ring;
     bool lacks_newest_events; // its catalog filled up, and had no window
     bool lacks_end;           // its last records are lost
 
     const struct description *description; // NULL if it made no call
-    GPtrArray *streams;                    // the catalog's first
-    GPtrArray *call_streams;               // those of the others that have calls
-    struct stream *window;                 // with the newest events of a full catalog; or NULL
-    struct stream *work_stream;            // under --kernels; or NULL
+    GPtrArray *tracks;                     // the catalog's first
+    GPtrArray *call_tracks;                // those of the others that have calls
+    struct track *window;                  // with the newest events of a full catalog; or NULL
+    struct track *work_track;              // under --kernels; or NULL
     uint64_t *counted;                     // by function, or NULL
     GPtrArray *events; // but for those of which there can be many, which have tables
     GPtrArray *libraries, *searches;
@@ -122,7 +122,7 @@ struct survivor {
 struct trace {
     char *path, tag[TAG_BYTES];
     GPtrArray *processes; // in order of their start
-    GPtrArray *streams;   // those with calls, by number less one
+    GPtrArray *tracks;    // those with calls, by number less one
     GPtrArray *problems;  // what is missing or damaged, as sentences
     GPtrArray *remarks;   // what befell the recording without loss
     GHashTable *known_problems;

@@ -10,11 +10,11 @@ static int compare_work(const void *first, const void *second) {
 
 GArray *work_read(const struct process *process) {
     GArray *all = g_array_new(FALSE, FALSE, sizeof(struct work));
-    uint8_t *records = process->work_stream ? g_malloc(CHUNK_CAPACITY) : NULL;
-    for (unsigned i = 0; records && i < process->work_stream->chunks->len; i++) {
-        const struct chunk_place *place = stream_chunk(process->work_stream, i);
+    uint8_t *records = process->work_track ? g_malloc(CHUNK_CAPACITY) : NULL;
+    for (unsigned i = 0; records && i < process->work_track->chunks->len; i++) {
+        const struct chunk_location *location = track_chunk(process->work_track, i);
         const uint8_t *end =
-            records + (chunk_read(process, place, records) ? place->block.chunk.used : 0);
+            records + (chunk_read(process, location, records) ? location->block.chunk.used : 0);
         const struct record *record;
         struct event event;
         for (const uint8_t *at = records; (record = record_at(at, end)); at += record->size) {
@@ -57,10 +57,10 @@ const struct work *work_of_call(const GArray *all, const struct call *call, uint
     struct note_work queued = read_note_work(&note);
     for (size_t which; (which = *at >> 32) < queued.ids_count; *at = (uint64_t)(which + 1) << 32) {
         uint32_t id = (uint32_t)queued.ids[which];
-        uint64_t place = (uint64_t)first_with_id(all, id) + (uint32_t)*at;
-        if (place < all->len && g_array_index(all, struct work, place).id == id) {
+        uint64_t index = (uint64_t)first_with_id(all, id) + (uint32_t)*at;
+        if (index < all->len && g_array_index(all, struct work, index).id == id) {
             ++*at;
-            return &g_array_index(all, struct work, place);
+            return &g_array_index(all, struct work, index);
         }
     }
     return NULL;

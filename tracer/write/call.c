@@ -5,8 +5,8 @@
 #include <sys/param.h>
 
 enum {
-    CAPTURE_MAX_BYTES = 4096,
-    CAPTURES_MAX_BYTES = RECORD_MAX_BYTES - 1024, // leaves room for the sizes and the result
+    POINTEE_MAX_BYTES = 4096,
+    POINTEES_MAX_BYTES = RECORD_MAX_BYTES - 1024, // leaves room for the sizes and the result
 };
 
 bool (*record_is_on_device)(uint64_t address);
@@ -46,11 +46,11 @@ struct signature signature_of(uint32_t function) {
     const struct api_function *described = api_function(api_built_in, function);
     return (struct signature){
         api_param(api_built_in, described->first_param),
-        api_capture(api_built_in, described->first_capture),
+        api_pointee(api_built_in, described->first_pointee),
         word_sizes_of(described),
         (uint16_t)function,
         described->param_count,
-        described->capture_count,
+        described->pointee_count,
         (uint8_t)api_type(api_built_in, described->result)->size,
         described->result_slot,
     };
@@ -60,7 +60,7 @@ struct source {
     const struct signature *signature;
     const void *registers;
     struct live_range live;
-    char *scratch; // the stream's
+    char *scratch; // the track's
 };
 
 static int64_t integer_argument(const struct source *source, unsigned param) {
@@ -86,90 +86,90 @@ static inline bool fetch(const struct source *source, uint64_t address, void *va
     return true;
 }
 
-// Each of the copying functions returns the capture's 16-bit size.
+// Each of the copying functions returns the pointee's 16-bit size.
 
 __attribute__((noinline)) static size_t copy_texts(const struct source *source,
-                                                   const struct api_capture *capture,
+                                                   const struct api_pointee *pointee,
                                                    uint64_t pointer, char *to, size_t room) {
     int64_t count =
-        capture->length_kind == LENGTH_TEXTS ? integer_argument(source, capture->length) : 1;
+        pointee->length_kind == LENGTH_TEXTS ? integer_argument(source, pointee->length) : 1;
     size_t size = 0;
     for (int64_t i = 0; i < count; i++) {
         uint64_t text = pointer;
-        if (capture->length_kind != LENGTH_TEXT &&
+        if (pointee->length_kind != LENGTH_TEXT &&
             !fetch(source, pointer + 8 * (uint64_t)i, &text, sizeof text))
-            return CAPTURE_ABSENT;
+            return POINTEE_ABSENT;
         if (!peek_text(source->live, source->scratch, (const char *)text, SCRATCH_BYTES))
-            return CAPTURE_ABSENT;
+            return POINTEE_ABSENT;
         if (room - size < LEAST_MASKED_BYTES)
-            return size | CAPTURE_TRUNCATED;
+            return size | POINTEE_TRUNCATED;
         bool is_cut;
         size += copy_masked(to + size, room - size, source->scratch, NULL, &is_cut) + 1;
         if (is_cut)
-            return size | CAPTURE_TRUNCATED;
+            return size | POINTEE_TRUNCATED;
     }
     return size;
 }
 
-static size_t copy_elements(const struct source *source, const struct api_capture *capture,
+static size_t copy_elements(const struct source *source, const struct api_pointee *pointee,
                             uint64_t pointer, uint8_t *to, size_t room) {
-    size_t element = capture->element_size;
+    size_t element = pointee->element_size;
     if (element == 0) {
         const struct api_member *chosen =
-            api_find_member(api_built_in, api_type(api_built_in, capture->type),
-                            integer_argument(source, capture->selector));
+            api_find_member(api_built_in, api_type(api_built_in, pointee->type),
+                            integer_argument(source, pointee->selector));
         element = chosen ? api_type(api_built_in, chosen->type)->size : 0;
     }
-    int64_t count = capture->length;
+    int64_t count = pointee->length;
     int32_t stored = 0;
-    if (capture->length_kind == LENGTH_PARAM) {
-        count = integer_argument(source, capture->length);
-    } else if (capture->length_kind == LENGTH_OUTPUT) {
-        fetch(source, (uint64_t)integer_argument(source, capture->length), &stored, sizeof stored);
+    if (pointee->length_kind == LENGTH_PARAM) {
+        count = integer_argument(source, pointee->length);
+    } else if (pointee->length_kind == LENGTH_OUTPUT) {
+        fetch(source, (uint64_t)integer_argument(source, pointee->length), &stored, sizeof stored);
         count = stored;
-    } else if (capture->length_kind == LENGTH_FIELD) {
-        if (!fetch(source, pointer + capture->length, &stored, sizeof stored) ||
-            !fetch(source, pointer + capture->field - 1, &pointer, sizeof pointer))
-            return CAPTURE_ABSENT;
+    } else if (pointee->length_kind == LENGTH_FIELD) {
+        if (!fetch(source, pointer + pointee->length, &stored, sizeof stored) ||
+            !fetch(source, pointer + pointee->field - 1, &pointer, sizeof pointer))
+            return POINTEE_ABSENT;
         count = stored;
     }
     if (count < 0 || element == 0)
-        return CAPTURE_ABSENT;
-    bool fits = count <= CAPTURE_MAX_BYTES && (size_t)count * element <= room;
+        return POINTEE_ABSENT;
+    bool fits = count <= POINTEE_MAX_BYTES && (size_t)count * element <= room;
     size_t size = (fits ? (size_t)count : room / element) * element;
     if (!fetch(source, pointer, to, size))
-        return CAPTURE_ABSENT;
-    return fits ? size : size | CAPTURE_TRUNCATED;
+        return POINTEE_ABSENT;
+    return fits ? size : size | POINTEE_TRUNCATED;
 }
 
 __attribute__((noinline)) static bool is_on_device(const struct signature *signature,
-                                                   unsigned capture, uint64_t pointer) {
-    return capture < CHAR_BIT && signature_function(signature)->factors >> capture & 1 &&
+                                                   unsigned pointee, uint64_t pointer) {
+    return pointee < CHAR_BIT && signature_function(signature)->factors >> pointee & 1 &&
            record_is_on_device && record_is_on_device(pointer);
 }
 
-uint8_t *record_captures(struct stream_writer *stream, uint8_t *at,
-                         const struct signature *signature, const void *registers, bool succeeded) {
+uint8_t *record_pointees(struct track_writer *track, uint8_t *at, const struct signature *signature,
+                         const void *registers, bool succeeded) {
     // A call that failed may have been given a guard page that lies among the frames.
     const struct source source = {signature, registers,
                                   succeeded ? live_stack(registers) : (struct live_range){0},
-                                  stream->scratch};
-    const struct api_capture *capture = signature->captures;
-    size_t room = CAPTURES_MAX_BYTES;
-    for (unsigned i = 0; i < signature->capture_count; i++, capture++) {
-        uint64_t pointer = argument_word(signature, registers, capture->param);
+                                  track->scratch};
+    const struct api_pointee *pointee = signature->pointees;
+    size_t room = POINTEES_MAX_BYTES;
+    for (unsigned i = 0; i < signature->pointee_count; i++, pointee++) {
+        uint64_t pointer = argument_word(signature, registers, pointee->param);
         uint8_t *to = at + sizeof(uint16_t);
-        uint16_t size = CAPTURE_ABSENT;
+        uint16_t size = POINTEE_ABSENT;
         // After a failure an output may still hold whatever the program had there.
-        if (pointer && (succeeded || !capture->is_output) &&
+        if (pointer && (succeeded || !pointee->is_output) &&
             (is_live(source.live, (void *)pointer, 1) || !is_on_device(signature, i, pointer))) {
-            size_t most = MIN(room, CAPTURE_MAX_BYTES);
-            size = (uint16_t)(capture->length_kind >= LENGTH_TEXT
-                                  ? copy_texts(&source, capture, pointer, (char *)to, most)
-                                  : copy_elements(&source, capture, pointer, to, most));
+            size_t most = MIN(room, POINTEE_MAX_BYTES);
+            size = (uint16_t)(pointee->length_kind >= LENGTH_TEXT
+                                  ? copy_texts(&source, pointee, pointer, (char *)to, most)
+                                  : copy_elements(&source, pointee, pointer, to, most));
         }
         memcpy(at, &size, sizeof size);
-        size_t used = size == CAPTURE_ABSENT ? 0 : size & ~CAPTURE_TRUNCATED;
+        size_t used = size == POINTEE_ABSENT ? 0 : size & ~POINTEE_TRUNCATED;
         at = to + used;
         room -= used;
     }

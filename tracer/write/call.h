@@ -15,12 +15,12 @@
 // A function of the built-in description, with its tables at hand.
 struct signature {
     const struct api_param *params;
-    const struct api_capture *captures;
+    const struct api_pointee *pointees;
     // If the arguments lie in order in the integer registers and on the stack: for each word, in
     // two bits, how many times four of its bytes are recorded. Otherwise BY_TABLE.
     uint64_t word_sizes;
     uint16_t index;
-    uint8_t param_count, capture_count, result_size, result_slot;
+    uint8_t param_count, pointee_count, result_size, result_slot;
 };
 
 struct signature signature_of(uint32_t function);
@@ -37,28 +37,28 @@ static inline uint64_t argument_word(const struct signature *signature, const vo
 }
 
 uint8_t *record_by_table(uint8_t *at, const struct signature *signature, const void *registers);
-uint8_t *record_captures(struct stream_writer *stream, uint8_t *at,
-                         const struct signature *signature, const void *registers, bool succeeded);
+uint8_t *record_pointees(struct track_writer *track, uint8_t *at, const struct signature *signature,
+                         const void *registers, bool succeeded);
 
 // If it is set, a factor that it places on the GPU is not read. That would race with the kernels,
 // and move a managed page.
 extern bool (*record_is_on_device)(uint64_t address);
 
 // Reserves a record, and returns it with its time filled in.
-static inline uint8_t *record_begin(struct stream_writer *stream, uint64_t ticks) {
-    if (__builtin_expect(ticks - stream->ticks > UINT32_MAX, 0))
-        stream_set_thread(stream, stream->tid, ticks);
-    struct leave_record *record = (struct leave_record *)stream_reserve(stream);
-    record->elapsed = (uint32_t)(ticks - stream->ticks);
-    stream->ticks = ticks;
+static inline uint8_t *record_begin(struct track_writer *track, uint64_t ticks) {
+    if (__builtin_expect(ticks - track->ticks > UINT32_MAX, 0))
+        track_set_thread(track, track->tid, ticks);
+    struct leave_record *record = (struct leave_record *)track_reserve(track);
+    record->elapsed = (uint32_t)(ticks - track->ticks);
+    track->ticks = ticks;
     return (uint8_t *)record;
 }
 
 // These two return the record.
-static inline const uint8_t *record_enter(struct stream_writer *stream,
+static inline const uint8_t *record_enter(struct track_writer *track,
                                           const struct signature *signature, const void *registers,
                                           uint64_t ticks, uint64_t stack) {
-    struct enter_record *record = (struct enter_record *)record_begin(stream, ticks);
+    struct enter_record *record = (struct enter_record *)record_begin(track, ticks);
     record->function = signature->index;
     uint8_t *at = (uint8_t *)(record + 1);
     uint64_t sizes = signature->word_sizes;
@@ -73,35 +73,35 @@ static inline const uint8_t *record_enter(struct stream_writer *stream,
             memcpy(at, (const uint8_t *)registers + STACK_SLOT + 8 * i, 8);
     }
     memcpy(at, &stack, sizeof stack);
-    stream->calls++;
-    stream->chunks_in_call *= stream->depth != 0;
-    stream_commit(stream, RECORD_ENTER, (uint8_t)stream->depth++, at + (stack ? sizeof stack : 0));
+    track->calls++;
+    track->chunks_in_call *= track->depth != 0;
+    track_commit(track, RECORD_ENTER, (uint8_t)track->depth++, at + (stack ? sizeof stack : 0));
     return (const uint8_t *)record;
 }
 
-static inline const uint8_t *record_leave(struct stream_writer *stream,
+static inline const uint8_t *record_leave(struct track_writer *track,
                                           const struct signature *signature, const void *registers,
                                           uint64_t ticks, bool succeeded) {
-    uint8_t *record = record_begin(stream, ticks);
+    uint8_t *record = record_begin(track, ticks);
     uint8_t *at = record + sizeof(struct leave_record);
     memcpy(at, (const uint8_t *)registers + signature->result_slot, 16);
     at += signature->result_size;
-    if (signature->capture_count)
-        at = record_captures(stream, at, signature, registers, succeeded);
-    stream_commit(stream, RECORD_LEAVE, (uint8_t)--stream->depth, at);
+    if (signature->pointee_count)
+        at = record_pointees(track, at, signature, registers, succeeded);
+    track_commit(track, RECORD_LEAVE, (uint8_t)--track->depth, at);
     return record;
 }
 
 // Just after a call's end is recorded. Readers that look for failures skip chunks without any.
-static inline void stream_count_failure(struct stream_writer *stream, bool has_failed) {
-    uint32_t *failures = &stream->chunk->header.failures;
+static inline void track_count_failure(struct track_writer *track, bool has_failed) {
+    uint32_t *failures = &track->chunk->header.failures;
     __atomic_store_n(failures, *failures + has_failed, __ATOMIC_RELAXED);
 }
 
 // The calls beyond this depth will never return.
-static inline void stream_abandon_calls(struct stream_writer *stream, uint32_t depth) {
-    if (stream->depth > depth) {
-        stream_count_failure(stream, true);
-        stream->depth = depth;
+static inline void track_abandon_calls(struct track_writer *track, uint32_t depth) {
+    if (track->depth > depth) {
+        track_count_failure(track, true);
+        track->depth = depth;
     }
 }

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-size_t event_write(struct stream_writer *stream, const struct clock_pair *time,
+size_t event_write(struct track_writer *track, const struct clock_pair *time,
                    struct event_parts parts) {
-    struct event_record *event = (struct event_record *)stream_reserve(stream);
+    struct event_record *event = (struct event_record *)track_reserve(track);
     uint8_t *at = (uint8_t *)(event + 1);
     const uint8_t *end = (uint8_t *)event + RECORD_MAX_BYTES;
     if (time)
@@ -26,6 +26,6 @@ size_t event_write(struct stream_writer *stream, const struct clock_pair *time,
         at += copy_masked((char *)at, (size_t)(end - at), text, previous, &(bool){0}) + 1;
     }
     event->texts = (uint16_t)count;
-    stream_commit(stream, RECORD_EVENT, (uint8_t)parts.kind, at);
+    track_commit(track, RECORD_EVENT, (uint8_t)parts.kind, at);
     return (size_t)(at - (uint8_t *)event);
 }

@@ -5,7 +5,7 @@
 
 // Secrets are masked, and what does not fit in one record is cut off. `time` is NULL for a note.
 // Returns the record's size.
-size_t event_write(struct stream_writer *stream, const struct clock_pair *time,
+size_t event_write(struct track_writer *track, const struct clock_pair *time,
                    struct event_parts parts);
 
-#define NOTE(stream, ...) event_write(stream, NULL, EVENT(__VA_ARGS__))
+#define NOTE(track, ...) event_write(track, NULL, EVENT(__VA_ARGS__))

@@ -1,4 +1,4 @@
-// The process's ring file, and the streams of records in it.
+// The process's ring file, and the tracks of records in it.
 //
 // The file is mapped shared, so what is written is in the trace even if the process is killed in
 // the next instant.
@@ -14,8 +14,8 @@
 // For a path; or for a text, with enough after the part that is kept to tell a secret at its end.
 enum { SCRATCH_BYTES = PATH_MAX + 512 };
 
-// The writing end of a stream. One thread at a time uses it.
-struct stream_writer {
+// The writing end of a track. One thread at a time uses it.
+struct track_writer {
     uint32_t depth; // calls whose entry is recorded, and whose end is not
     uint32_t tid;
     uint8_t *cursor;
@@ -31,7 +31,7 @@ struct stream_writer {
 };
 
 struct ring_settings {
-    struct trace_place place;
+    struct destination destination;
     char ring_directory[PATH_MAX - 2 * STEM_BYTES]; // on a local disk; it may be the trace's
     const char *program;
     uint64_t packer, max_bytes;
@@ -39,8 +39,7 @@ struct ring_settings {
 };
 
 // Makes the ring and opens its catalog. If that fails it leaves no file, and returns NULL.
-struct ring_header *ring_create(const struct ring_settings *settings,
-                                struct stream_writer *catalog);
+struct ring_header *ring_create(const struct ring_settings *settings, struct track_writer *catalog);
 // Says why the process is not being recorded, if it is not and nobody has said so.
 void ring_complain(void);
 // Unmaps the ring and leaves its files alone: for the child of a fork.
@@ -53,28 +52,27 @@ void ring_store_api(const struct api *api);
 bool ring_store_blob(uint64_t id, const void *bytes, size_t size);
 
 // Callers of this take turns.
-bool stream_open(struct stream_writer *stream);
-void stream_next_chunk(struct stream_writer *stream);
-// Gives the stream to a thread, and restates its time.
-void stream_set_thread(struct stream_writer *stream, uint32_t tid, uint64_t ticks);
+bool track_open(struct track_writer *track);
+void track_next_chunk(struct track_writer *track);
+// Gives the track to a thread, and restates its time.
+void track_set_thread(struct track_writer *track, uint32_t tid, uint64_t ticks);
 
 // Room for a record of up to RECORD_MAX_BYTES.
-static inline uint8_t *stream_reserve(struct stream_writer *stream) {
-    if (__builtin_expect(stream->cursor >= stream->limit, 0))
-        stream_next_chunk(stream);
-    return stream->cursor;
+static inline uint8_t *track_reserve(struct track_writer *track) {
+    if (__builtin_expect(track->cursor >= track->limit, 0))
+        track_next_chunk(track);
+    return track->cursor;
 }
 
 // Publishes the record that ends at `end`. The release store keeps readers from a torn one.
-static inline void stream_commit(struct stream_writer *stream, uint8_t kind, uint8_t depth,
-                                 uint8_t *end) {
-    *(struct record *)stream->cursor =
-        (struct record){kind, depth, (uint16_t)(end - stream->cursor)};
-    stream->cursor = end;
+static inline void track_commit(struct track_writer *track, uint8_t kind, uint8_t depth,
+                                uint8_t *end) {
+    *(struct record *)track->cursor = (struct record){kind, depth, (uint16_t)(end - track->cursor)};
+    track->cursor = end;
     // The ring is cold when a program comes round to it again, and the packer's core has read it
     // since. A store that waits for its line would hold up the library's next lock.
     __builtin_prefetch(end + 384, 1);
     __builtin_prefetch(end + 448, 1);
-    __atomic_store_n(&stream->chunk->header.used, (uint32_t)(end - stream->chunk->records),
+    __atomic_store_n(&track->chunk->header.used, (uint32_t)(end - track->chunk->records),
                      __ATOMIC_RELEASE);
 }

@@ -176,7 +176,7 @@ static void add_arguments(struct exporter *exporter, const struct call *call) {
     }
     size_t detail = begin_detail(exporter, "call id");
     size_t text = pb_begin(out, DETAIL_TEXT);
-    append_unsigned(out, call->stream->number);
+    append_unsigned(out, call->track->number);
     append_unsigned(append_char(out, '.'), call->number);
     pb_end(out, text);
     pb_end(out, detail);
@@ -256,12 +256,12 @@ static void write_memory(struct exporter *exporter, const struct state *state, u
 
 static void write_calls(struct exporter *exporter, const struct state *end) {
     struct state *state = state_new(end->process, HISTORY_NONE);
-    struct cursor *cursor = cursor_new(end->process->call_streams, ORDER_OF_EFFECT);
+    struct cursor *cursor = cursor_new(end->process->call_tracks, ORDER_OF_EFFECT);
     uint64_t shown[MAX_DEVICES] = {0};
     uint64_t shown_total = 0;
     for (const struct call *call; !ferror(exporter->file) && (call = cursor_next(cursor));) {
         // The kept calls are here for the state. As a timeline they would mislead.
-        bool is_kept = call->number <= call->stream->cut;
+        bool is_kept = call->number <= call->track->cut;
         if (!is_kept && call->function->library == API_NVTX)
             write_range(exporter, call);
         else if (!is_kept)

@@ -113,7 +113,7 @@ static char *row_html(const struct call *root, bool is_blamed) {
         out,
         "<details%s><summary><span class=\"id\">%s</span>%s</summary><div class=\"frame\">thread "
         "%u, at %s%s</div>",
-        is_blamed ? " id=\"blamed\" open" : "", text_call_id(root->stream, root->number),
+        is_blamed ? " id=\"blamed\" open" : "", text_call_id(root->track, root->number),
         call_html(root), root->tid, text_duration(root->start_ns),
         root->result ? text_format(", took %s", text_duration(root->end_ns - root->start_ns)) : "");
     unsigned shown = 0;
@@ -135,11 +135,11 @@ static GPtrArray *rows_around(const struct process *process, const struct call *
     GPtrArray *rows = g_ptr_array_new_with_free_func((GDestroyNotify)call_release);
     struct objects *objects = objects_new();
     select_from_time(process, blamed ? blamed->start_ns : INT64_MAX);
-    struct cursor *cursor = cursor_new(process->call_streams, ORDER_OF_ENTRY);
+    struct cursor *cursor = cursor_new(process->call_tracks, ORDER_OF_ENTRY);
     unsigned after = 0;
     for (const struct call *call; after <= CALLS_AFTER && (call = cursor_next(cursor));) {
         after +=
-            after || (blamed && call->stream == blamed->stream && call->number == blamed->number);
+            after || (blamed && call->track == blamed->track && call->number == blamed->number);
         objects_follow_factors(objects, call);
         g_ptr_array_add(rows, call_keep(call));
         if (!after && rows->len == 2 * CALLS_BEFORE)
@@ -207,7 +207,7 @@ static void write_reproducer(FILE *out, const struct model *model, const struct 
     const char *refusal =
         "it is too long for this page, or needs captured data; cutrace repro writes it";
     const char *why_not = NULL;
-    struct plan *plan = plan_make(model->trace, call->stream->number, call->number, &why_not);
+    struct plan *plan = plan_make(model->trace, call->track->number, call->number, &why_not);
     g_autoptr(GByteArray) data = g_byte_array_new();
     g_autofree char *source =
         plan && !plan->contents->len ? plan_source(plan, "bug.c", data) : NULL;

@@ -25,7 +25,7 @@ static int compare_layers(const void *first, const void *second) {
 
 // A pool's or a library's call sites mean little one by one.
 static const char *layer_name(const struct holder *holder) {
-    const struct process *process = holder->site.stream->process;
+    const struct process *process = holder->site.track->process;
     const char *place = stack_place(process, holder->site.stack, NULL);
     return place && function_is_core(holder->site.function) &&
                    !framework_of_stack(process, holder->site.stack)

@@ -66,8 +66,8 @@ class ContractCompiler(Compiler):
     def operand(self, sort: str, node: ast.expr) -> int:
         if sort == "kind":
             return self.memory_kind(node)
-        if place := self.place(node):
-            check_type(sort, ast.unparse(node), place.type)
+        if location := self.location(node):
+            check_type(sort, ast.unparse(node), location.type)
         return self.compile(node)
 
     def handles(self, behind_pointer: bool) -> list[ast.expr]:
@@ -92,17 +92,17 @@ class ContractCompiler(Compiler):
             if not self.handles(False):
                 raise NotApplicableError
             args, sorts = [self.handles(False)[0], *args], ["handle", *sorts]
-        place = self.place(args[0]) if args and sorts[0] != "kind" and kind != "set" else None
+        location = self.location(args[0]) if args and sorts[0] != "kind" and kind != "set" else None
         if kind == "set":
             assert isinstance(args[0], ast.Attribute | ast.Subscript)
             owner, key, object_kind = self.property_of(args[0])
             operands = [owner, key, self.compile(args[1])]
         else:
             operands = list(map(self.operand, sorts, args))
-            object_kind = self.tables.object_kind(place.type if place else None)
+            object_kind = self.tables.object_kind(location.type if location else None)
         if kind == "device" and len(args) == 2:
-            operands.append(self.constant(number_format(place)))
-        target = place.type.target if place else None
+            operands.append(self.constant(number_format(location)))
+        target = location.type.target if location else None
         if kind == "pointers" and not condition and not (target and target.kind == "POINTER"):
             raise NotApplicableError
         subject, basis = [*map(ast.unparse, args), "", ""][:2]

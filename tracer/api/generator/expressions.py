@@ -60,7 +60,7 @@ class Tables:
 
 
 @dataclass(frozen=True)
-class Place:
+class Location:
     """A value among the arguments, or behind pointer parameter `param`."""
 
     type: CType
@@ -69,7 +69,7 @@ class Place:
     element: int = 0  # an expression: more bytes to skip
 
 
-def number_format(pointer: Place | None) -> int:
+def number_format(pointer: Location | None) -> int:
     """What a typed pointer's numbers are, as enum number_format."""
     target = pointer.type.target if pointer else None
     while target and target.members and target.name != "__half":
@@ -104,39 +104,41 @@ class Compiler:
     def constant(self, value: int | str) -> int:
         return self.node("CONSTANT", value=value)
 
-    def place(self, node: ast.expr) -> Place | None:
+    def location(self, node: ast.expr) -> Location | None:
         params = self.function.params
         if isinstance(node, ast.Name) and node.id in params:
             if node.id == "i" or node.id in self.function.release.constants:
                 raise MistakeError(f"{node.id} is a parameter, and has another meaning too")
             before = list(params)[: list(params).index(node.id)]
-            return Place(params[node.id], sum(params[name].size for name in before))
+            return Location(params[node.id], sum(params[name].size for name in before))
         if not isinstance(node, ast.Attribute | ast.Subscript):
             return None
-        outer = self.place(node.value)
+        outer = self.location(node.value)
         if outer is None or outer.type.kind == "HANDLE":
             return None
         if isinstance(node.value, ast.Name) and (target := outer.type.target):
-            outer = Place(target, 0, list(params).index(node.value.id))
+            outer = Location(target, 0, list(params).index(node.value.id))
             if isinstance(node, ast.Subscript):
                 skip = self.node("MULTIPLY", self.compile(node.slice), self.constant(target.size))
-                return Place(target, 0, outer.param, skip)
+                return Location(target, 0, outer.param, skip)
         members = {member.name: member for member in outer.type.members}
         if not isinstance(node, ast.Attribute) or node.attr not in members:
             raise NotApplicableError
         member = members[node.attr]
         assert member.type
-        return Place(member.type, outer.offset + member.value, outer.param, outer.element)
+        return Location(member.type, outer.offset + member.value, outer.param, outer.element)
 
-    def load(self, place: Place) -> int:
-        if place.param is None:
-            return self.node("ARGUMENT", value=place.offset, of=place.type)
-        element = place.element or self.constant(0)
-        return self.node("POINTEE", place.param, element, value=place.offset, of=place.type)
+    def load(self, location: Location) -> int:
+        if location.param is None:
+            return self.node("ARGUMENT", value=location.offset, of=location.type)
+        element = location.element or self.constant(0)
+        return self.node(
+            "POINTEE", location.param, element, value=location.offset, of=location.type
+        )
 
     def property_of(self, node: ast.Attribute | ast.Subscript) -> tuple[int, int, int]:
         """The object, the key and the object's kind. Keys below zero are annotations' names."""
-        owner = self.place(node.value)
+        owner = self.location(node.value)
         if owner is None or owner.type.kind != "HANDLE":
             raise NotApplicableError
         if isinstance(node, ast.Subscript):
@@ -165,12 +167,12 @@ class Compiler:
         if name in self.annotations.tables:
             return self.look_up(self.annotations.tables[name], args[0])
         if name == "sizeof":
-            place = self.place(args[0])
-            if not place or not place.type.target or not place.type.target.size:
+            location = self.location(args[0])
+            if not location or not location.type.target or not location.type.target.size:
                 raise NotApplicableError
-            return self.constant(place.type.target.size)
+            return self.constant(location.type.target.size)
         if name == "numberof":
-            return self.constant(number_format(self.place(args[0])))
+            return self.constant(number_format(self.location(args[0])))
         if name == "first":
             for arg in args[:-1]:
                 try:
@@ -179,12 +181,12 @@ class Compiler:
                     continue
             return self.compile(args[-1])
         if name == "bytes":
-            place = self.place(args[0])
+            location = self.location(args[0])
             size = CType("SIGNED", "", ast.literal_eval(args[1]))
-            if not place:
+            if not location:
                 raise NotApplicableError
             param = list(self.function.params).index(ast.unparse(args[0]))
-            return self.load(Place(size, 0, param))
+            return self.load(Location(size, 0, param))
         op = FOLDS.get(name) or {"min": "SMALLER", "max": "LARGER"}[name]
         return self.node(op, *map(self.compile, args))
 
@@ -196,8 +198,8 @@ class Compiler:
         return self.constant(self.function.release.constants[name])
 
     def compile(self, node: ast.expr) -> int:
-        if place := self.place(node):
-            return self.load(place)
+        if location := self.location(node):
+            return self.load(location)
         match node:
             case ast.Constant(value=None):
                 return 0

@@ -46,7 +46,7 @@ class Runs:
 class Description:
     def __init__(self, convention: abi.Convention) -> None:
         self.convention = convention
-        self.params, self.captures, self.types, self.members = Runs(), Runs(), Runs(), Runs()
+        self.params, self.pointees, self.types, self.members = Runs(), Runs(), Runs(), Runs()
         self.type_ids: dict[CType, int] = {}
         self.strings: dict[str, int] = {}
         self.strings_size = 0
@@ -84,12 +84,12 @@ class Description:
         for (name, ctype), slot in zip(plan.params.items(), slots, strict=True):
             params.append(row(self.string(name), self.type(ctype), ctype.size, size, slot))
             size += ctype.size
-        captures = [
+        pointees = [
             row(
                 *(self.type(c.type), c.type.size, c.length, c.field, c.param),
                 *(f"LENGTH_{c.length_kind}", c.selector, int(c.is_output)),
             )
-            for c in plan.captures.values()
+            for c in plan.pointees.values()
         ]
         for what, count, most in (
             ("parameters", len(params), "MAX_PARAMS"),
@@ -102,10 +102,10 @@ class Description:
         result = plan.result if plan.result.size <= 16 else CType("VOID", "void", 0)
         return row(
             *(self.string(function.symbol), self.string(function.name), "MAJORS"),
-            *(self.params.add(params), self.captures.add(captures), self.type(result), size),
+            *(self.params.add(params), self.pointees.add(pointees), self.type(result), size),
             function.release.manifest.id,
             "|".join(f"FUNCTION_{flag}" for flag in sorted(plan.flags)) or 0,
-            *(len(params), len(captures), stack_words, abi.result_slot(function)),
+            *(len(params), len(pointees), stack_words, abi.result_slot(function)),
             *(f"HOOK_{plan.hook}", row(*plan.hook_params or [0])),
             *(int(any(map(self.convention.is_in_floats, slots))), plan.factor_bits(), 0),
         )
@@ -125,7 +125,7 @@ def description_source(out: Description, functions: list[str], lookups: list[str
     sections = {
         "function": functions,
         "param": out.params.rows,
-        "capture": out.captures.rows,
+        "pointee": out.pointees.rows,
         "type": out.types.rows,
         "member": out.members.rows,
         "lookup": lookups,
@@ -155,7 +155,9 @@ def text(words: str | None) -> str:
     return "0" if words is None else json.dumps(words)
 
 
-def contract_source(tables: Tables, all_contracts: list[contracts.Contract], ending: set[str]) -> str:
+def contract_source(
+    tables: Tables, all_contracts: list[contracts.Contract], ending: set[str]
+) -> str:
     lists = Runs()
     clauses: dict[contracts.Compiled, int] = {}
     rows = []

@@ -15,12 +15,12 @@ FLAGS_OF_CLAUSE = {
     "allocates": {"INNER", "STACK", "ALLOCATES"},
     "frees": {"INNER", "STACK"},
     "launches": {"INNER", "CALL_SITE", "WORKS"},
-    "replays": {"INNER", "CALL_SITE", "WORKS"},
+    "launches_graph": {"INNER", "CALL_SITE", "WORKS"},
     "loads": {"INNER"},
     "names": {"INNER"},
     "works": {"CALL_SITE", "WORKS"},
     "call_site": {"CALL_SITE"},
-    "captures": {"STACK"},
+    "begins_graph": {"STACK"},
     "resets": {"STACK"},
     "copies": {"COPIES"},
 }
@@ -42,7 +42,7 @@ RECORDING_CLAUSES = {
 
 
 @dataclass(frozen=True)
-class Capture:
+class Pointee:
     type: CType
     param: int
     is_output: bool
@@ -56,14 +56,14 @@ class Capture:
 class Plan:
     params: dict[str, CType]
     result: CType
-    captures: dict[str, Capture] = field(default_factory=dict)
+    pointees: dict[str, Pointee] = field(default_factory=dict)
     flags: set[str] = field(default_factory=set)
     hook: str = "NONE"
     hook_params: tuple[int, ...] = ()
     factors: set[str] = field(default_factory=set)
 
     def factor_bits(self) -> int:
-        return sum(1 << at for at, name in enumerate(self.captures) if name in self.factors)
+        return sum(1 << at for at, name in enumerate(self.pointees) if name in self.factors)
 
 
 def index_of(function: Function, node: ast.expr) -> int:
@@ -74,7 +74,7 @@ def index_of(function: Function, node: ast.expr) -> int:
     return list(function.params).index(ast.unparse(node))
 
 
-def plain_capture(function: Function, name: str, sort: str | None) -> Capture | None:
+def plain_pointee(function: Function, name: str, sort: str | None) -> Pointee | None:
     """`sort` is the clause that says what the parameter is, if one does."""
     ctype, at = function.params[name], list(function.params).index(name)
     target, is_output = ctype.target, name not in function.constant
@@ -82,18 +82,18 @@ def plain_capture(function: Function, name: str, sort: str | None) -> Capture | 
         return None
     if sort == "factor":
         scalar = function.release.type("scalar") if target.kind == "VOID" else target
-        return Capture(scalar, at, False)
+        return Pointee(scalar, at, False)
     if target.kind == "CHAR":
-        return Capture(target, at, is_output, "TEXT") if sort == "label" else None
+        return Pointee(target, at, is_output, "TEXT") if sort == "label" else None
     if target.target and target.target.kind == "CHAR":
-        return Capture(target.target, at, True, "TEXT_AT") if sort == "label" else None
+        return Pointee(target.target, at, True, "TEXT_AT") if sort == "label" else None
     is_wanted = sort == "results" or function.release.manifest.records_pointees
     if target.kind == "VOID" or not (is_wanted or target.kind in ("HANDLE", "ENUM")):
         return None
-    return Capture(target, at, is_output)
+    return Pointee(target, at, is_output)
 
 
-def choice(function: Function, selector: ast.expr, table: dict[str, str | int]) -> CType:
+def variant(function: Function, selector: ast.expr, table: dict[str, str | int]) -> CType:
     """The type that goes with each value of the selecting argument."""
     release, members = function.release, []
     values = function.params[ast.unparse(selector)].members
@@ -105,10 +105,10 @@ def choice(function: Function, selector: ast.expr, table: dict[str, str | int]) 
             del release.resolved[str(spelling)]
             continue
         members += [Member("", v, ctype) for v in ([int(glob)] if glob.isdigit() else matched)]
-    return CType("CHOICE", "choice", 0, tuple(members))
+    return CType("VARIANT", "variant", 0, tuple(members))
 
 
-def annotated_capture(function: Function, clause: Clause, annotations: Annotations) -> Capture:
+def annotated_pointee(function: Function, clause: Clause, annotations: Annotations) -> Pointee:
     subject, *length = clause.call.args
     root = subject.value if isinstance(subject, ast.Attribute) else subject
     at, name = index_of(function, root), ast.unparse(root)
@@ -116,32 +116,32 @@ def annotated_capture(function: Function, clause: Clause, annotations: Annotatio
     if target is None:
         raise NotApplicableError
     is_input = name in function.constant or clause.option("input") is not None
-    capture = Capture(target, at, not is_input)
+    pointee = Pointee(target, at, not is_input)
     if isinstance(subject, ast.Attribute):
         pointer, count = target.member(subject.attr), target.member(ast.unparse(length[0]))
         assert pointer.type and pointer.type.target
-        return Capture(pointer.type.target, at, False, "FIELD", count.value, pointer.value + 1)
+        return Pointee(pointer.type.target, at, False, "FIELD", count.value, pointer.value + 1)
     if isinstance(by := clause.option("by"), ast.Call):
         selector = index_of(function, by.args[0])
-        ctype = choice(function, by.args[0], annotations.tables[ast.unparse(by.func)])
-        capture = replace(capture, type=ctype, selector=selector)
+        ctype = variant(function, by.args[0], annotations.tables[ast.unparse(by.func)])
+        pointee = replace(pointee, type=ctype, selector=selector)
     if not length:
-        return capture
+        return pointee
     if isinstance(length[0], ast.Subscript):
-        return replace(capture, length_kind="OUTPUT", length=index_of(function, length[0].value))
+        return replace(pointee, length_kind="OUTPUT", length=index_of(function, length[0].value))
     count_at = index_of(function, length[0])
     if target.target and target.target.kind == "CHAR":
-        return Capture(target.target, at, False, "TEXTS", count_at)
-    return replace(capture, length_kind="PARAM", length=count_at)
+        return Pointee(target.target, at, False, "TEXTS", count_at)
+    return replace(pointee, length_kind="PARAM", length=count_at)
 
 
 def apply(plan: Plan, function: Function, clause: Clause, annotations: Annotations) -> None:
     args = clause.call.args
     if clause.kind == "record":
-        plan.captures[ast.unparse(args[0])] = annotated_capture(function, clause, annotations)
+        plan.pointees[ast.unparse(args[0])] = annotated_pointee(function, clause, annotations)
     elif clause.kind == "hide":
         for arg in args:
-            plan.captures.pop(ast.unparse(arg), None)
+            plan.pointees.pop(ast.unparse(arg), None)
     elif clause.kind == "flags":
         index_of(function, args[0])
         name, names = ast.unparse(args[0]), pattern(ast.literal_eval(args[1]))
@@ -165,8 +165,8 @@ def plan_of(function: Function, annotations: Annotations) -> Plan:
     sorts = {ast.unparse(c.call.args[0]): c.kind for c in clauses if c.kind in SORTS}
     plan.factors = {name for name, sort in sorts.items() if sort == "factor"}
     for name in function.params:
-        if capture := plain_capture(function, name, sorts.get(name)):
-            plan.captures[name] = capture
+        if pointee := plain_pointee(function, name, sorts.get(name)):
+            plan.pointees[name] = pointee
     for clause in clauses:
         plan.flags |= FLAGS_OF_CLAUSE.get(clause.kind, set())
         if clause.kind in RECORDING_CLAUSES:

@@ -91,7 +91,7 @@ static bt_field *add_event(struct source *source, const bt_event_class *class, i
         source->iterator, class, source->stream, (uint64_t)source->last_ns);
     bt_event *event = bt_message_event_borrow_event(message);
     int64_t context[] = {source->process->pid, call->tid, source->process->rank,
-                         call->stream ? call->stream->number : 0, (int64_t)call->number};
+                         call->track ? call->track->number : 0, (int64_t)call->number};
     set_integers(bt_event_borrow_common_context_field(event), context, G_N_ELEMENTS(context));
     g_queue_push_tail(&source->ready, message);
     return bt_event_borrow_payload_field(event);
@@ -113,7 +113,7 @@ static void add_side(struct source *source, const struct call *call, bool is_exi
     struct field_value values[MAX_FIELDS];
     fields_read(api, call->function, &known->fields, is_exit ? call->result : call->args,
                 is_exit ? (size_t)(call->notes - call->result) : call->function->args_size, values);
-    struct call_mark mark = {.stream = call->stream, .number = call->number, .tid = call->tid};
+    struct call_mark mark = {.track = call->track, .number = call->number, .tid = call->tid};
     set_fields(add_event(source, known->class, is_exit ? call->end_ns : call->start_ns, &mark),
                &known->fields, values);
 }
@@ -143,7 +143,7 @@ static GArray *joined_work(const struct process *process) {
     g_array_set_size(joined, all->len);
     for (unsigned i = 0; i < all->len; i++)
         g_array_index(joined, struct joined, i).work = g_array_index(all, struct work, i);
-    struct cursor *cursor = all->len ? cursor_new(process->call_streams, ORDER_OF_ENTRY) : NULL;
+    struct cursor *cursor = all->len ? cursor_new(process->call_tracks, ORDER_OF_ENTRY) : NULL;
     const struct work *work;
     for (const struct call *root; cursor && (root = cursor_next(cursor));)
         FOR_EACH_CALL (call, root)
@@ -167,17 +167,17 @@ static void add_work(struct source *source, const struct joined *joined) {
 
 static bool begin_stream(struct source *source) {
     const struct trace *trace = source->trace;
-    if (source->next_stream < trace->streams->len) {
-        struct stream *stream = trace->streams->pdata[source->next_stream++];
+    if (source->next_stream < trace->tracks->len) {
+        struct track *track = trace->tracks->pdata[source->next_stream++];
         g_autoptr(GPtrArray) alone = g_ptr_array_new();
-        g_ptr_array_add(alone, stream);
-        source->process = stream->process;
+        g_ptr_array_add(alone, track);
+        source->process = track->process;
         source->cursor = cursor_new(alone, ORDER_OF_ENTRY);
     }
     while (!source->cursor && !source->work && source->next_process < trace->processes->len) {
         source->process = trace->processes->pdata[source->next_process++];
         // A trace without a stream would not be written at all.
-        if (source->process->work_stream || (!trace->streams->len && source->next_process == 1))
+        if (source->process->work_track || (!trace->tracks->len && source->next_process == 1))
             source->work = joined_work(source->process);
     }
     if (!source->cursor && !source->work)

@@ -1,4 +1,4 @@
-// A libbabeltrace2 source of a trace's events. Each of cutrace's streams becomes one of CTF's, and
+// A libbabeltrace2 source of a trace's events. Each of cutrace's tracks becomes a CTF stream, and
 // so does each process's work on the GPU.
 #pragma once
 
