@@ -1,9 +1,11 @@
 import os
 import signal
+import sys
 import tarfile
 from pathlib import Path
 
 import pytest
+import simulation
 from support import TESTS, Cutrace, before_library_path, compile_c, compile_library, find_python
 
 # A shell starts background jobs with Ctrl-C ignored, and the tests' programs would inherit that.
@@ -123,3 +125,20 @@ alloc = driver.cuMemAlloc_v2
 alloc.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 HUGE = 2**50
 """)
+
+
+@pytest.fixture(scope="session")
+def sim(tmp_path_factory):
+    return simulation.build(tmp_path_factory.mktemp("sim"))
+
+
+@pytest.fixture
+def simulate(cutrace, sim):
+    """Records a Python script, p.py, that has all of sim/sim.py from its first line on."""
+
+    def record(script, **options):
+        Path("p.py").write_text(f"from sim import *; {script}\n")
+        env = {"PYTHONPATH": sim, "LD_LIBRARY_PATH": sim} | options.pop("env", {})
+        return cutrace.record(sys.executable, "p.py", env=env, **options)
+
+    return record

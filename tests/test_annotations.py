@@ -32,6 +32,7 @@ def generate(libraries):
         ("allocates(array, array[0], array)", "array is of kind pointer, and must be a number"),
         ("allocates(array[0], width)", "allocates takes (kind, address, number"),
         ("frees(array, desc.x)", "desc.x is of kind signed"),
+        ("ordinal(first(missing, array))", "array is of kind pointer, and must be a number"),
         ("destroys(width)", "must be a handle"),
         ("frees(array, array[0], when=width > 0)", "frees does not take when="),
         ("device(array, width)", "nothing says whether array is read or written"),

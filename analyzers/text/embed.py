@@ -1,4 +1,7 @@
-"""Writes a table of embedded.h, and each text as TABLE_NAME. usage: embed.py OUTPUT TABLE FILE..."""
+"""Writes a table of embedded.h, and each text as TABLE_NAME.
+
+usage: embed.py OUTPUT TABLE FILE...
+"""
 
 import sys
 from pathlib import Path

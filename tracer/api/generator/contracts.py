@@ -1,6 +1,7 @@
 """Compiles the annotations that analyzers check into the tables of contract.h."""
 
 import ast
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from annotations import Clause, NotApplicableError
@@ -66,6 +67,11 @@ class ContractCompiler(Compiler):
     def operand(self, sort: str, node: ast.expr) -> int:
         if sort == "kind":
             return self.memory_kind(node)
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "first":
+            for alternative in node.args[:-1]:
+                with suppress(NotApplicableError):
+                    return self.operand(sort, alternative)
+            return self.operand(sort, node.args[-1])
         if location := self.location(node):
             check_type(sort, ast.unparse(node), location.type)
         return self.compile(node)

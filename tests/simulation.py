@@ -1,0 +1,46 @@
+"""Builds the simulated GPU of sim/."""
+
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+from support import LIBRARIES, TESTS, compile_library
+
+SONAMES = {
+    "driver": "libcuda.so.1",
+    "runtime": "libcudart.so.13",
+    "cublas": "libcublas.so.13",
+    "cudnn": "libcudnn.so.9",
+    "nccl": "libnccl.so.2",
+}
+NVML = """nvmlInit_v2 nvmlDeviceGetHandleByPciBusId_v2 nvmlDeviceGetMemoryInfo
+    nvmlDeviceGetComputeRunningProcesses_v2 nvmlDeviceGetGraphicsRunningProcesses_v2"""
+WORDS = [f"a{number}" for number in range(24)]
+FORWARD = f"""void *sim_call(const char *name, void **usual);
+#define FORWARD(name) long name(long {", long ".join(WORDS)}) {{ static void *usual; \\
+    return ((long (*)(long, ...))sim_call(#name, &usual))({", ".join(WORDS)}); }}
+"""
+
+
+def functions_of(library):
+    lines = (LIBRARIES / library / "signatures.jsonl").read_text().splitlines()
+    return sorted({entry["function"] for entry in map(json.loads, lines) if "function" in entry})
+
+
+def build(directory):
+    """Returns a folder that has the libraries and sim.py, where a framework would be."""
+    folder = directory / "site-packages"
+    first, *others = sorted(TESTS.glob("sim/*.c"))
+    flags = ["-D_GNU_SOURCE", f"-I{TESTS.parent}", "-pthread"]
+    core = compile_library(folder / "libsim.so", first, *others, *flags)
+    libraries = {soname: functions_of(name) for name, soname in SONAMES.items()}
+
+    def forward(soname, names):
+        source = FORWARD + "".join(f"FORWARD({name})\n" for name in names)
+        compile_library(folder / soname, source, core, "-Wl,-rpath,$ORIGIN", "-g0")
+
+    libraries["libnvidia-ml.so.1"] = NVML.split()
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(forward, libraries, libraries.values()))
+    shutil.copy(TESTS / "sim/sim.py", folder)
+    return folder
