@@ -1,5 +1,5 @@
 #!/bin/bash
-# Downloads the NVIDIA libraries that tests use without a GPU (about 3 GB), from PyPI.
+# Downloads the NVIDIA libraries that tests use without a GPU (about 4 GB), from PyPI.
 set -euo pipefail
 target=${NVIDIA_LIBRARIES:-$(dirname "$0")/../build/nvidia}
 
@@ -18,4 +18,5 @@ fetch cupti-11 nvidia-cuda-cupti-cu11==11.8.87
 fetch cupti-12 nvidia-cuda-cupti-cu12==12.9.79
 fetch nvtx nvidia-nvtx==13.0.85
 fetch cudnn-9.12 nvidia-cudnn-cu13==9.12.0.46
+fetch others cutensor-cu13==2.9.0 nvidia-cusparselt-cu13==0.10.0 nvidia-cufile==1.20.1.14
 touch "$target/fetched"

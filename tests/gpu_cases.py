@@ -2,7 +2,9 @@
 
 import json
 import re
+import tarfile
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -13,20 +15,6 @@ class Case:
     command: str = ""
     options: str = ""
     is_alone: bool = False  # it needs the whole card
-
-    @property
-    def is_fixture(self):
-        """Traces of Python programs are large, so only some are kept."""
-        kept = (
-            "label_out_of_range",
-            "outputs_kept_in_list",
-            "other_bug_after_recovery",
-            "torch_eager",
-            "cupy_arrays",
-            "overflow",
-            "overflow-fixed",
-        )
-        return self.command.startswith("./") or self.name in kept
 
     def check(self, findings):
         if self.rule is None:
@@ -161,5 +149,11 @@ REPRODUCED = {
     "pitch_in_elements": ("cudaMemcpy2D returned [1-9]", "fails always"),
     "real_fft_output_too_short": ("wrote 32 bytes past", "32 bytes past the end of odata"),
     "fft_plan_on_full_card": ("cufftPlan2d returned [1-9]", "only when memory is short"),
-    "index_from_data": ("cublasCreate returned 0", "passes alone"),
 }
+
+
+def stored_cases():
+    """Those that the fixtures have a trace of. A new case needs none."""
+    with tarfile.open(Path(__file__).parent / "fixtures/format-1.tar.xz") as archive:
+        names = set(archive.getnames())
+    return [case for case in CASES if case.name in names]

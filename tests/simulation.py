@@ -12,6 +12,8 @@ SONAMES = {
     "cublas": "libcublas.so.13",
     "cudnn": "libcudnn.so.9",
     "nccl": "libnccl.so.2",
+    "cutensor": "libcutensor.so.2",
+    "cufile": "libcufile.so.0",
 }
 NVML = """nvmlInit_v2 nvmlDeviceGetHandleByPciBusId_v2 nvmlDeviceGetMemoryInfo
     nvmlDeviceGetComputeRunningProcesses_v2 nvmlDeviceGetGraphicsRunningProcesses_v2"""

@@ -86,6 +86,9 @@ def test_limits_are_checked_by_the_build(libraries, tmp_path, functions, params,
         ("cudnn", 9, "current/nvidia/cudnn"),
         ("nvrtc", 13, "current/nvidia/cu13"),
         ("cublas", 13, "13.0/nvidia/cu13"),
+        ("cutensor", 2, "others/cutensor"),
+        ("cusparseLt", 0, "others/nvidia/cu13"),
+        ("cufile", 0, "others/nvidia/cu13"),
     ],
 )
 def test_one_release_of_one_library_is_extracted_again(nvidia, tmp_path, name, major, home):

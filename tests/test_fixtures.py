@@ -4,11 +4,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from gpu_cases import CASES, REPRODUCED
+from gpu_cases import REPRODUCED, stored_cases
 from support import must
 
 
-@pytest.mark.parametrize("case", [c for c in CASES if c.is_fixture], ids=lambda case: case.name)
+@pytest.mark.parametrize("case", stored_cases(), ids=lambda case: case.name)
 def test_diagnosis(cutrace, traces, case):
     case.check(cutrace.findings(traces / case.name))
     summary = cutrace.json("summary", trace=traces / case.name)
@@ -53,6 +53,7 @@ def test_tf32_is_not_reported_when_it_is_off(cutrace, traces):
         ("host_matrix_to_cublas", "A points at memory whose extent is not known"),
         ("buffer_after_reset", "had been freed"),
         ("cupy_arrays", "--call"),
+        ("index_from_data", "cublasCreate only reported a kernel's fault"),
     ],
 )
 def test_what_cannot_be_made_again_is_refused(cutrace, traces, name, reason):

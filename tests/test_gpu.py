@@ -54,7 +54,7 @@ def traces(request, prefix, programs):
         record(case)
     if archive := request.config.getoption("--save-fixtures"):
         with tarfile.open(archive, "w:xz") as fixtures:
-            for case in (case for case in cases if case.is_fixture):
+            for case in cases:
                 fixtures.add(directory / case.name, case.name)
     return directory
 
@@ -72,7 +72,13 @@ def test_reproducer_and_replay(cutrace, traces, name):
     assert re.search(printed, done.stdout), done
     replayed = cutrace("replay", traces / name)
     assert concluded in replayed.stdout, replayed
-    assert done.returncode == replayed.returncode == (concluded != "passes alone")
+    assert done.returncode == replayed.returncode == 1
+
+
+@pytest.mark.parametrize("name", ["index_from_data"])
+def test_the_call_that_only_reported_a_fault_is_not_made_again(cutrace, traces, name):
+    done = cutrace("replay", traces / name)
+    assert done.returncode == 2 and "--capture" in done.stderr
 
 
 @pytest.mark.parametrize("name", ["torch_eager", "autocast", "generation", "cupy_arrays"])
@@ -91,7 +97,8 @@ def test_a_frameworks_compute_calls_replay(cutrace, traces, name):
     failed = [done for done in replays if done.returncode]
     print(f"{name}: {len(replays) - len(failed)} of {len(replays)} replay")
     # Batched calls keep their pointers on the device, and solvers their pivots.
-    assert replays and [d for d in failed if not re.search("of pointers|indexes", d.stderr)] == []
+    assert [d for d in failed if not re.search("of pointers|indexes", d.stderr)] == []
+    assert len(failed) < len(replays) / 3
 
 
 def test_limit_memory(cutrace, programs):

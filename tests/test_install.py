@@ -65,9 +65,9 @@ def test_the_main_job(request, cutrace, build, way):
     done = installed.record(program)
     assert done.returncode == 1 and "error[out-of-bounds]" in done.stderr
     assert installed("report", "-o", "report.html", installed.trace).returncode == 0
-    assert installed("export", "--format", "ctf", "-o", "events", installed.trace).stderr == (
-        cutrace("export", "--format", "ctf", "-o", "same", installed.trace).stderr
-    )
+    exported = installed("export", "--format", "ctf", "-o", "events", installed.trace)
+    assert exported.returncode == 0, exported.stderr
+    assert "cuMemsetD8" in must("babeltrace2", "events")
     assert installed("--version").stdout == cutrace("--version").stdout
     assert "GLib" in (home / "share/doc/cutrace/licences/libglib2.0-dev").read_text()
     assert (home / "share/man/man1/cutrace.1").exists()

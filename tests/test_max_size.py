@@ -7,7 +7,6 @@ import subprocess
 import time
 
 import pytest
-from gpu_cases import CASES
 from support import must, trace_bytes, wait_until
 
 CAP = 16 << 20
@@ -59,7 +58,7 @@ def test_long_run(cutrace, build, has_launcher):
 @pytest.mark.parametrize("cuts", [[50], [100], [20, 40, 70, 90]], ids=str)
 def test_real_traces_read_the_same_wherever_they_are_cut(cutrace, traces, test_program, cuts):
     removed = 0
-    for name in [case.name for case in CASES if case.is_fixture] + ["torch_eager"]:
+    for name in sorted(os.listdir(traces)):
         shutil.rmtree("cut", ignore_errors=True)
         shutil.copytree(traces / name, "cut")
         for percent in cuts:

@@ -354,6 +354,9 @@ def test_two_runtimes_are_a_note(cutrace, link, nvidia):
         ("12.1/nvidia/cublas", "libcublas.so.12", "cublas"),
         ("12.9/nvidia/cublas", "libcublasLt.so.12", "cublasLt"),
         ("current/nvidia/cu13", "libnvrtc.so.13", "nvrtc"),
+        ("others/cutensor", "libcutensor.so.2", "cutensor"),
+        ("others/nvidia/cu13", "libcusparseLt.so.0", "cusparseLt"),
+        ("others/nvidia/cu13", "libcufile.so.0", "cufile"),
     ],
 )
 def test_every_public_function_is_described(nvidia, package, library, name):
@@ -389,3 +392,24 @@ def test_check_reads_fat_binaries(cutrace, code, gpu, has):
     assert [f["summary"].split(", and")[0] for f in findings] == (
         [f"k.so has {has}"] if has else []
     )
+
+
+@without_driver
+@pytest.mark.parametrize(
+    ("file", "function", "name", "version"),
+    [
+        ("cutensor/lib/libcutensor.so.2", "cutensorCreate", "cutensor", "2.9.0"),
+        ("nvidia/cu13/lib/libcusparseLt.so.0", "cusparseLtInit", "cusparseLt", "0.10.0"),
+        ("nvidia/cu13/lib/libcufile.so.0", "cuFileDriverOpen", "cufile", "1.20"),
+    ],
+)
+def test_libraries_that_are_only_a_folder(cutrace, nvidia, file, function, name, version):
+    script = f"""import ctypes as c
+print(c.CDLL("{nvidia / "others" / file}").{function}(c.create_string_buffer(4096)))"""
+    path = f"{nvidia}/13.0/nvidia/cu13/lib:{nvidia}/current/nvidia/cu13/lib"
+    untraced = must("python3", "-c", script, env={"LD_LIBRARY_PATH": path})
+    assert cutrace.record("python3", "-c", script, env={"LD_LIBRARY_PATH": path}).stdout == untraced
+    (call,) = cutrace.calls("--api", function)
+    assert (call["library"], call["status"]) == (name, int(untraced)) and call["status_name"]
+    versions = {row["library"]: row["version"] for row in cutrace.json("libs")["libraries"]}
+    assert versions[name] == version

@@ -57,6 +57,22 @@ cu.status.cuMemcpyDtoD_v2(alloc(8), alloc(8), 8)""",
         "C needs 256 bytes, and has 64",
         GEMM + "gemm(alloc(256), alloc(256), alloc(64 if WRONG else 256))",
     ),
+    "short-tensor": (
+        "out-of-bounds",
+        "cutensorPermute: B needs 128 bytes, and has 64",
+        """start(); handle = made(cutensor.cutensorCreate)
+def make(function, *rest): return made(lambda result: function(handle, result, *rest))
+tensor = make(cutensor.cutensorCreateTensorDescriptor, 2, (c.c_int64 * 2)(4, 8), 0, 0, 256)
+operation = make(cutensor.cutensorCreatePermutation, tensor, 0, 1, tensor, 0, 0)
+plan, one = make(cutensor.cutensorCreatePlan, operation, 0, 0), c.byref(c.c_double(1.1))
+cutensor.cutensorPermute(handle, plan, one, alloc(128), alloc(64 if WRONG else 128), 0)""",
+    ),
+    "read-fails": (
+        "ignored-error",
+        r"cuFileRead returned CU_FILE_INVALID_MAPPING_RANGE \(-5026\)",
+        """start(); answer("cuFileRead", -5026 if WRONG else 8)
+cufile.status.cuFileRead(1, alloc(8), 8, 0, 0)""",
+    ),
     "other-gpu": (
         "wrong-memory",
         "memory of GPU 1",

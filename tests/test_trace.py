@@ -91,6 +91,19 @@ def test_random_damage_crashes_no_command(cutrace, build, seed):
 
 def test_newer_format_is_refused(cutrace):
     cutrace.record("true")
-    (cutrace.trace / "run").write_text("cutrace 2 x\n")
+    (cutrace.trace / "run").write_text("cutrace 3 x\n")
     done = cutrace("diagnose", cutrace.trace)
-    assert done.returncode == 2 and "format 2" in done.stderr
+    assert done.returncode == 2 and "format 3" in done.stderr
+
+
+def test_a_library_that_only_a_later_cutrace_knows(cutrace, build):
+    cutrace.preload(build("cuMemFree_v2(7);"))
+    (file,) = cutrace.trace.glob("api-*")
+    api = bytearray(file.read_bytes())
+    start, count = struct.unpack_from("II", api, 16)
+    for function in range(count):
+        api[start + 36 * function + 24] = 200
+    file.write_bytes(api)
+    assert [(call["library"], call["args"]) for call in cutrace.calls()] == [
+        ("unknown", {"dptr": "0x7"})
+    ]

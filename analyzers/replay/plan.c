@@ -362,21 +362,28 @@ static struct plan *plan_call(struct state *state, const GArray *images, const s
     return plan;
 }
 
-static bool find_failing_call(struct trace *trace, unsigned *track, uint64_t *number) {
+// Returns why there is none, or NULL.
+static const char *find_failing_call(struct trace *trace, unsigned *track, uint64_t *number) {
     struct model *model = model_build(trace);
     g_autoptr(GPtrArray) findings = diagnose(model);
-    const struct call *call = findings->len ? ((struct finding *)findings->pdata[0])->call : NULL;
-    if (call) {
-        *track = call->track->number;
-        *number = call->number;
+    const struct finding *first = findings->len ? findings->pdata[0] : NULL;
+    const char *refusal = NULL;
+    if (!first || !first->call) {
+        refusal = "the diagnosis names no call; choose one with --call ID";
+    } else if (first->rule == RULE_DEVICE_FAULT && !call_is_work(first->call)) {
+        refusal = text_format("%s only reported a kernel's fault; record with --capture KERNEL, "
+                              "and choose its launch with --call ID",
+                              call_name(first->call));
+    } else {
+        *track = first->call->track->number;
+        *number = first->call->number;
     }
     model_free(model);
-    return call != NULL;
+    return refusal;
 }
 
 struct plan *plan_make(struct trace *trace, unsigned track, uint64_t number, const char **refusal) {
-    *refusal = "the diagnosis names no call; choose one with --call ID";
-    if (!track && !find_failing_call(trace, &track, &number))
+    if (!track && (*refusal = find_failing_call(trace, &track, &number)))
         return NULL;
     *refusal = text_format("there is no call %u.%" PRIu64, track, number);
     if (track > trace->tracks->len)
