@@ -136,7 +136,7 @@ CASES = [
     script("jax_starves_torch", "oom", "XLA_PYTHON_CLIENT", alone=True),
     *map(healthy, ["torch_eager", "autocast", "expandable_segments", "malloc_async"]),
     *map(healthy, ["compiled_graphs", "generation", "triton_kernel", "cupy_arrays"]),
-    healthy("jax_training"),
+    *map(healthy, ["jax_training", "sparse_product", "direct_storage"]),
     healthy("collective", "torchrun --standalone --nproc-per-node 1"),
     healthy("largest_batch", alone=True),
 ]

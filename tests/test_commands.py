@@ -161,10 +161,10 @@ def test_text_from_a_trace_cannot_steer_the_terminal(cutrace, build):
     [
         (
             "cudnn 8",
-            r"CUDNN_STATUS_EXECUTION_FAILED is 8 in cuDNN 8\n.*device-fault.*\n.*oom-disguised",
+            r"CUDNN_STATUS_EXECUTION_FAILED is 8 in cuDNN 8\n.*oom-disguised.*\n.*device-fault",
         ),
         ("cuDNN 5000", r"EXECUTION_FAILED is 5000 in cuDNN 9\n"),
-        ("cuda 13", r"cudaErrorInvalidSymbol .*\n.*invalid-symbol.*\n.*no-kernel-image"),
+        ("cuda 13", r"cudaErrorInvalidSymbol .*\n.*no-kernel-image.*\n.*invalid-symbol"),
         ("cuda_error_out_of_memory", r"is 2 in the driver"),
         ("OOM_DISGUISED", r"^# oom-disguised"),
     ],

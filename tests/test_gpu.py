@@ -101,6 +101,12 @@ def test_a_frameworks_compute_calls_replay(cutrace, traces, name):
     assert len(failed) < len(replays) / 3
 
 
+@pytest.mark.parametrize("name", ["sparse_product", "direct_storage"])
+def test_libraries_that_pytorch_brings(cutrace, traces, name):
+    function = {"sparse_product": "cusparseLtMatmul", "direct_storage": "cuFileRead"}[name]
+    assert [call["status"] for call in cutrace.calls("--api", function, trace=traces / name)] == [0]
+
+
 def test_limit_memory(cutrace, programs):
     script = """import torch
 print(torch.cuda.mem_get_info()[1], torch.cuda.get_device_properties(0).total_memory, flush=True)

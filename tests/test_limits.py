@@ -89,7 +89,7 @@ def test_the_readers_own_trouble_is_no_finding(cutrace, build, tmp_path, kind, v
     outcomes = Counter()
     for value in values:
         done = cutrace("diagnose", cutrace.trace, **limited(kind, value))
-        if "error while loading" in done.stderr:
+        if re.search("error while loading|GLib.*'malloc'", done.stderr) and not done.stdout:
             continue
         is_refused = done.returncode == 2 and re.search("open files|out of memory", done.stderr)
         assert is_refused or (done.stdout, done.stderr) == (whole.stdout, ""), (value, done)

@@ -400,7 +400,7 @@ def test_check_reads_fat_binaries(cutrace, code, gpu, has):
     [
         ("cutensor/lib/libcutensor.so.2", "cutensorCreate", "cutensor", "2.9.0"),
         ("nvidia/cu13/lib/libcusparseLt.so.0", "cusparseLtInit", "cusparseLt", "0.10.0"),
-        ("nvidia/cu13/lib/libcufile.so.0", "cuFileDriverOpen", "cufile", "1.20"),
+        ("nvidia/cu13/lib/libcufile.so.0", "cuFileBufDeregister", "cufile", "1.20"),
     ],
 )
 def test_libraries_that_are_only_a_folder(cutrace, nvidia, file, function, name, version):

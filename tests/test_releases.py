@@ -186,9 +186,8 @@ RUNTIME_NAMES = """INVALID_VALUE=InvalidValue OUT_OF_MEMORY=MemoryAllocation NOT
     INSUFFICIENT_DRIVER=InsufficientDriver
     NEEDS_NEWER_DRIVER=CallRequiresNewerDriver NO_BINARY=NoKernelImageForDevice ASSERT=Assert"""
 DEVICE_NAMES = """MAJOR=COMPUTE_CAPABILITY_MAJOR MINOR=COMPUTE_CAPABILITY_MINOR
-    MAX_THREADS=MAX_THREADS_PER_BLOCK MAX_BLOCK_X=MAX_BLOCK_DIM_X MAX_BLOCK_Y=MAX_BLOCK_DIM_Y
-    MAX_BLOCK_Z=MAX_BLOCK_DIM_Z MAX_GRID_X=MAX_GRID_DIM_X MAX_GRID_Y=MAX_GRID_DIM_Y
-    MAX_GRID_Z=MAX_GRID_DIM_Z MAX_SHARED=MAX_SHARED_MEMORY_PER_BLOCK
+    MAX_THREADS=MAX_THREADS_PER_BLOCK MAX_BLOCK_X=MAX_BLOCK_DIM_X
+    MAX_GRID_X=MAX_GRID_DIM_X MAX_SHARED=MAX_SHARED_MEMORY_PER_BLOCK
     MAX_REGISTERS=MAX_REGISTERS_PER_BLOCK MAX_SHARED_OPT_IN=MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
     READS_HOST_MEMORY=PAGEABLE_MEMORY_ACCESS"""
 KERNEL_NAMES = """MAX_THREADS=MAX_THREADS_PER_BLOCK STATIC_SHARED=SHARED_SIZE_BYTES
@@ -215,8 +214,8 @@ def test_the_numbers_that_the_code_knows_are_those_of_the_headers(tmp_path, nvid
         *(f"#include <{header}.h>" for header in ("cuda", "driver_types", "cudnn")),
         *assertions("tracer/api/status.h", "STATUS_", DRIVER_NAMES, "CUDA_ERROR_"),
         *assertions("tracer/api/status.h", "STATUS_", RUNTIME_NAMES, "cudaError"),
-        *assertions("shim/evidence/driver.c", "DEVICE_", DEVICE_NAMES, "CU_DEVICE_ATTRIBUTE_"),
-        *assertions("shim/evidence/kernel.c", "KERNEL_", KERNEL_NAMES, "CU_FUNC_ATTRIBUTE_"),
+        *assertions("shim/evidence/driver.c", "", DEVICE_NAMES, "CU_DEVICE_ATTRIBUTE_"),
+        *assertions("shim/evidence/kernel.c", "", KERNEL_NAMES, "CU_FUNC_ATTRIBUTE_"),
         *assertions("analyzers/model/tensors.c", "", CUDNN_NAMES, "CUDNN_ATTR_"),
     ]
     homes = [

@@ -69,8 +69,8 @@ cutensor.cutensorPermute(handle, plan, one, alloc(128), alloc(64 if WRONG else 1
     ),
     "read-fails": (
         "ignored-error",
-        r"cuFileRead returned CU_FILE_INVALID_MAPPING_RANGE \(-5026\)",
-        """start(); answer("cuFileRead", -5026 if WRONG else 8)
+        r"cuFileRead returned CU_FILE_INVALID_VALUE \(-5022\)",
+        """start(); answer("cuFileRead", -5022 if WRONG else 8)
 cufile.status.cuFileRead(1, alloc(8), 8, 0, 0)""",
     ),
     "other-gpu": (

@@ -5,6 +5,7 @@ import random
 import shutil
 import signal
 import stat
+import struct
 import subprocess
 
 import pytest

@@ -8,6 +8,19 @@ struct driver driver;
 static unsigned log_position;
 static bool has_log_position;
 
+// CUdevice_attribute
+enum {
+    MAX_THREADS = 1,
+    MAX_BLOCK_X = 2,
+    MAX_GRID_X = 5,
+    MAX_SHARED = 8,
+    MAX_REGISTERS = 12,
+    MAJOR = 75,
+    MINOR = 76,
+    READS_HOST_MEMORY = 88,
+    MAX_SHARED_OPT_IN = 97,
+};
+
 typedef int attribute_getter(int *value, int attribute, int device);
 
 static uint64_t attribute_of(attribute_getter *get, int device, int attribute) {
@@ -24,21 +37,21 @@ static void record_devices(const struct object *object) {
         return;
     for (int device = 0; device < driver.device_count; device++) {
         char name[128] = "";
-        // The numbers are those of CUdevice_attribute.
+
         struct event_device found = {
             .ordinal = device,
-            .major = attribute_of(get, device, 75),
-            .minor = attribute_of(get, device, 76),
-            .max_threads = attribute_of(get, device, 1),
-            .max_shared = attribute_of(get, device, 8),
-            .max_shared_opt_in = attribute_of(get, device, 97),
-            .max_registers = attribute_of(get, device, 12),
-            .reads_host_memory = attribute_of(get, device, 88),
+            .major = attribute_of(get, device, MAJOR),
+            .minor = attribute_of(get, device, MINOR),
+            .max_threads = attribute_of(get, device, MAX_THREADS),
+            .max_shared = attribute_of(get, device, MAX_SHARED),
+            .max_shared_opt_in = attribute_of(get, device, MAX_SHARED_OPT_IN),
+            .max_registers = attribute_of(get, device, MAX_REGISTERS),
+            .reads_host_memory = attribute_of(get, device, READS_HOST_MEMORY),
             .name = name,
         };
         for (int side = 0; side < 3; side++) {
-            found.max_block[side] = attribute_of(get, device, 2 + side);
-            found.max_grid[side] = attribute_of(get, device, 5 + side);
+            found.max_block[side] = attribute_of(get, device, MAX_BLOCK_X + side);
+            found.max_grid[side] = attribute_of(get, device, MAX_GRID_X + side);
         }
         get_name(name, sizeof name, device);
         get_memory(&found.memory, device);

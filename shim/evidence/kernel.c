@@ -134,7 +134,14 @@ static void note_parameters(struct thread *thread, const struct call_registers *
 
 __attribute__((noinline)) static void note_limits(struct thread *thread, void *kernel) {
     // CUfunction_attribute
-    enum { MAX_THREADS, STATIC_SHARED, LOCAL_BYTES = 3, REGISTERS, MAX_DYNAMIC_SHARED = 8, COUNT };
+    enum {
+        MAX_THREADS = 0,
+        STATIC_SHARED = 1,
+        LOCAL_BYTES = 3,
+        REGISTERS = 4,
+        MAX_DYNAMIC_SHARED = 8,
+        COUNT
+    };
     const char *name = NULL;
     int kind = kernel_identify(kernel, &name);
     int device = driver_current_device();

@@ -147,6 +147,25 @@ def jax_training():
     report(numpy.asarray(jax.jit(jax.grad(loss))(weights, images)["dense"]))
 
 
+def sparse_product():
+    import torch
+
+    weights = torch.tensor([0, 0, 1, 1]).tile(128, 32).half().cuda()
+    product = torch._cslt_sparse_mm(torch._cslt_compress(weights), torch.ones_like(weights))
+    report(product.cpu().numpy())
+
+
+def direct_storage():
+    import torch
+
+    os.environ["CUFILE_FORCE_COMPAT_MODE"] = "true"
+    saved, loaded = torch.arange(4096.0).cuda(), torch.zeros(4096).cuda()
+    file = torch.cuda.gds.GdsFile("tensor.bin", os.O_CREAT | os.O_RDWR)
+    file.save_storage(saved.untyped_storage())
+    file.load_storage(loaded.untyped_storage())
+    assert saved.equal(loaded)
+
+
 def collective():
     import torch
     import torch.distributed

@@ -12,7 +12,7 @@ kept, handles = [], itertools.count(0x5000000, 0x100)
 
 
 class Gpu(c.Structure):
-    _fields_ = [(name, c.c_uint64) for name in ("memory", "used", "others", "fault", "noticed")]
+    _fields_ = tuple((name, c.c_uint64) for name in ("memory", "used", "others", "fault", "when"))
 
 
 class Machine(c.Structure):
