@@ -312,6 +312,7 @@ static void load(struct state *state, const json_t *saved) {
 const struct tracker check_tracker = {
     .init = init,
     .clear = clear,
+    .attends = ANY_CALL,
     .begin = begin,
     .clauses = CLAUSES(LAUNCHES) | CLAUSES(LAUNCHES_GRAPH),
     .follow = follow,

@@ -372,6 +372,7 @@ static void load(struct state *state, const json_t *saved) {
 const struct tracker failure_tracker = {
     .init = init,
     .clear = clear,
+    .attends = TROUBLE | WORK,
     .review = review,
     .end = end,
     .forget = forget,

@@ -200,8 +200,7 @@ static void add_captured(struct state *state, const struct call *call) {
 
 static void end(struct step *step) {
     struct state *state = step->state;
-    if (G_LIKELY(!state->histories.use))
-        return;
+
     if (objects_changed(state->objects)->len)
         add_changes(state, step->root, objects_changed(state->objects));
     if (state->histories.captured || state->streams.captures->len)
@@ -295,6 +294,7 @@ static void keep(const struct state *state, GHashTable *keys) {
 const struct tracker history_tracker = {
     .init = init,
     .clear = clear,
+    .attends = HISTORY,
     .end = end,
     .forget = forget,
     .keep = keep,

@@ -67,17 +67,22 @@ static inline void follow_tree(struct state *state, const struct call *call) {
     if (!(call->contract->kinds & (CLAUSES(FREES) | CLAUSES(DESTROYS))) &&
         call->function->library != API_NVTX && call->status != STATUS_DEINITIALIZED)
         state->last_attempt_ns = call_time_ns(call);
-    FOR_EACH_TRACKER (i, begin)
+    uint64_t has = ANY_CALL | call->contract->kinds |
+                   (call->function->pointee_count ? FACTORS : 0) |
+                   (state->histories.use ? HISTORY : 0) |
+                   (call->function->flags & (FUNCTION_WORKS | FUNCTION_ALLOCATES) ? WORK : 0);
+    FOR_EACH_TRACKER (i, begin && trackers[i]->attends & has)
         trackers[i]->begin(&step);
     // What a failing call loaded or described on its way is part of its explanation.
     for (const struct call *inner = call + 1; inner < call + call->size; inner++) {
         step.is_flawless &= !inner->status;
         follow(&step, inner);
     }
-    FOR_EACH_TRACKER (i, review)
+    has |= !step.is_flawless || step.thread->failures.has_open ? TROUBLE : 0;
+    FOR_EACH_TRACKER (i, review && trackers[i]->attends & has)
         trackers[i]->review(&step);
     follow(&step, call);
-    FOR_EACH_TRACKER (i, end)
+    FOR_EACH_TRACKER (i, end && trackers[i]->attends & has)
         trackers[i]->end(&step);
 }
 

@@ -123,6 +123,7 @@ const struct tracker numerics_tracker = {
     .clear = clear,
     .clauses = CLAUSES(TF32) | CLAUSES(BACKEND),
     .follow = follow,
+    .attends = WORK,
     .review = review,
     .save = save,
     .load = load,

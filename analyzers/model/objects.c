@@ -323,6 +323,7 @@ static bool is_undone_by(const struct state *state, const struct call *call) {
 const struct tracker object_tracker = {
     .init = init,
     .clear = clear,
+    .attends = FACTORS | CLAUSES(BACKEND),
     .begin = begin,
     .clauses =
         CLAUSES(CREATES) | CLAUSES(DESTROYS) | CLAUSES(SET) | CLAUSES(CONFIGURES) | CLAUSES(RESETS),

@@ -18,8 +18,8 @@ struct ranges {
     struct sorted sorted;
     GPtrArray *slabs, *unused;
     uint32_t frees;
-    struct index_entry recent[RECENT];
-    struct allocation *freed[MAX_FREED];
+    struct index_entry *recent; // these two are made with the first allocation
+    struct allocation **freed;
 };
 
 struct ranges *ranges_new(void) {
@@ -34,6 +34,8 @@ void ranges_free(struct ranges *ranges) {
     sorted_clear(&ranges->sorted);
     g_ptr_array_unref(ranges->slabs);
     g_ptr_array_unref(ranges->unused);
+    g_free(ranges->recent);
+    g_free(ranges->freed);
     g_free(ranges);
 }
 
@@ -42,7 +44,7 @@ static uint64_t last_address(const struct allocation *allocation) {
 }
 
 struct allocation *ranges_last(struct ranges *ranges, uint64_t first, uint64_t last) {
-    if (!ranges->slabs->len)
+    if (!ranges->recent)
         return NULL;
     struct index_entry *recent = &ranges->recent[hash_number(KEY(first)) % RECENT];
     struct allocation *found = recent->key == first ? recent->value : NULL;
@@ -80,6 +82,10 @@ static struct allocation *take_unused(struct ranges *ranges) {
 }
 
 void ranges_add(struct ranges *ranges, const struct allocation *made) {
+    if (!ranges->recent) {
+        ranges->recent = g_new0(struct index_entry, RECENT);
+        ranges->freed = g_new0(struct allocation *, MAX_FREED);
+    }
     // With no size to go by, nothing that was freed nearby can be trusted to be free still.
     uint64_t last = made->size ? last_address(made) : made->address + UINT32_MAX - 1;
     struct allocation *place;

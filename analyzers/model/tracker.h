@@ -14,14 +14,24 @@ struct step {
     const struct kernel *launched;
 };
 
+// Besides its clauses, these are what a top-level call can have.
+#define ANY_CALL (UINT64_C(1) << 63)
+#define FACTORS (UINT64_C(1) << 62)
+#define TROUBLE                                                                                    \
+    (UINT64_C(1)                                                                                   \
+     << 61) // it or a call inside it did not succeed, or one before has not been got past
+#define HISTORY (UINT64_C(1) << 60) // the state keeps histories
+#define WORK (UINT64_C(1) << 59)    // it does work or allocates
+
 struct tracker {
     void (*init)(struct state *state);
     void (*clear)(struct state *state);
 
     // For a top-level call: `begin`; `follow` for the calls inside it; `review`; `follow` for the
-    // call itself; `end`. Only a call that has one of `clauses` is followed.
+    // call itself; `end`. A call is followed only if it has one of `clauses`, and the other three
+    // are only for one that has one of `attends`.
+    uint64_t clauses, attends;
     void (*begin)(struct step *step);
-    uint64_t clauses;
     void (*follow)(struct step *step, const struct call *call);
     void (*review)(struct step *step);
     void (*end)(struct step *step);
