@@ -3,6 +3,7 @@
 import configparser
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 MEANINGS = (
     "bad_argument",
@@ -67,8 +68,8 @@ def read(folder: Path) -> Manifest:
     try:
         parser.read_string("[library]\n" + path.read_text())
         section = parser["library"]
-        readers = {int: section.getint, bool: section.getboolean}
-        values = {key: readers.get(types.get(key), section.get)(key) for key in section}  # type: ignore
+        readers: dict[object, Any] = {int: section.getint, bool: section.getboolean}
+        values = {key: readers.get(types.get(key), section.get)(key) for key in section}
         return Manifest(folder, **values)
     except (OSError, TypeError, ValueError, configparser.Error) as problem:
         raise SystemExit(f"{path}: {problem}") from None
