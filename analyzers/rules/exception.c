@@ -20,7 +20,7 @@ static size_t depth_of(const struct event *frames) {
 
 static struct python_place place_in(const struct process *process, const struct event *frames,
                                     size_t depth) {
-    if (frames->kind == EVENT_QUOTED_TRACEBACK) {
+    if (frames && frames->kind == EVENT_QUOTED_TRACEBACK) {
         struct event_quoted_traceback quoted = read_event_quoted_traceback(frames);
         return (struct python_place){0, quoted.lines[depth], texts_at(quoted.files, depth)};
     }

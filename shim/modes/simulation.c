@@ -1,7 +1,7 @@
 // --inject and --limit-memory: failures that a developer asks for.
 //
 // A smaller card is made by really taking the rest of this one, so that the driver's own
-// allocations for tracks and code fail too, and by reporting a smaller total.
+// allocations for streams and code fail too, and by reporting a smaller total.
 
 #include "shim/base/catalog.h"
 #include "shim/intercept/mode.h"

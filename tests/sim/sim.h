@@ -60,5 +60,5 @@ extern pthread_mutex_t sim_lock;
 struct gpu *current_gpu(void);
 // What any call in the current context returns now; zero if all is well.
 int context_status(void);
-int enqueue(void *stream, struct operation operation);
+int enqueue(void *handle, struct operation operation);
 uint64_t now_ns(void);

@@ -38,6 +38,7 @@ struct api_library {
     const char *const *files, *const *variables;
     const struct api_library *whole; // that its files are parts of; or NULL
     unsigned traits;
+    int in_progress; // a status that is no failure; or zero
     struct {
         const char *function;
         enum version_style style;
@@ -45,7 +46,6 @@ struct api_library {
     } version;
     const char *status, *error_text;
     const char *header, *link;
-    int in_progress; // a status that is no failure; or zero
     const char *const *meanings[STATUS_MEANING_COUNT];
 };
 

@@ -12,7 +12,7 @@ struct function_layout {
     uint32_t result_size;
     uint16_t args_size;
     bool has_status, has_count;
-    bool has_own_null_stream; // a _ptsz or _ptds variant, whose default track is the thread's
+    bool has_own_null_stream; // a _ptsz or _ptds variant, whose default stream is the thread's
 };
 
 struct description {
