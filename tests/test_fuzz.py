@@ -9,7 +9,7 @@ import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from gpu_cases import CASES
+from gpu_cases import stored_cases
 from support import TESTS, must, needs, run
 
 MARK = b"<<part>>"
@@ -61,7 +61,7 @@ def fuzz(program, seeds, runs, directory):
 
 
 def trace_seeds(traces, test_program, directory):
-    for number, case in enumerate(case for case in CASES if case.is_fixture):
+    for number, case in enumerate(stored_cases()):
         trace = shutil.copytree(traces / case.name, directory / case.name)
         if number % 4 == 0:
             must(test_program("cut_trace"), trace, 70)
