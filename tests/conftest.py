@@ -17,6 +17,7 @@ def pytest_addoption(parser):
     default = TESTS.parent / "build"
     parser.addoption("--prefix", default=default, help="has bin/cutrace and lib/libcutrace.so")
     parser.addoption("--save-fixtures", help="write the GPU tests' traces to this .tar.xz")
+    parser.addoption("--share-of-runs", type=float, default=1, help="of the planted faults")
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,13 @@
 // Sets of calls, as GHashTables of their key_of_call.
 #pragma once
 
+#include "tracer/format/progress.h"
 #include "tracer/read/call.h"
 #include "tracer/read/saved.h"
 
 // Names a call within its process, whatever other processes the trace has.
 static inline uint64_t call_key(const struct track *track, uint64_t number) {
-    return (uint64_t)track->index << 48 | (number & ((UINT64_C(1) << 48) - 1));
+    return call_key_of(track->index, number);
 }
 
 static inline uint64_t key_of_call(const struct call *call) {

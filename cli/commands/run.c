@@ -22,6 +22,7 @@ int command_run(int argc, char **argv) {
     char *max_size = g_strdup(g_getenv("CUTRACE_MAX_SIZE"));
     gboolean checks_numerics = FALSE;
     gboolean is_live = setting_is_on(g_getenv("CUTRACE_LIVE")) && !g_getenv("CUTRACE_RUN");
+    gboolean skips_progress = FALSE;
     gboolean times_kernels = FALSE;
     gboolean emits_lttng = FALSE;
     gboolean shows_version = FALSE;
@@ -38,9 +39,11 @@ int command_run(int argc, char **argv) {
          "For each process (1G). Past it the oldest calls go, and the state that they left stays",
          "SIZE"},
         {"pinpoint", 0, 0, G_OPTION_ARG_NONE, &pinpoints,
-         "Name a faulting kernel, thread and line, from a GPU core dump. A fault then aborts the "
+         "Name a faulting kernel's thread and line, from a GPU core dump. A fault then aborts the "
          "program, and some faults change or vanish",
          NULL},
+        {"no-progress", 0, 0, G_OPTION_ARG_NONE, &skips_progress,
+         "Do not follow the GPU's progress, which names the kernel that faults or hangs", NULL},
         {"kernels", 0, 0, G_OPTION_ARG_NONE, &times_kernels,
          "Also record the GPU's times of kernels and copies, from CUPTI. The program's own "
          "profiler then sees none",
@@ -93,6 +96,7 @@ int command_run(int argc, char **argv) {
                               .output = output && *output && !is_inherited ? output : NULL,
                               .records_all = records_all,
                               .pinpoints = pinpoints,
+                              .skips_progress = skips_progress,
                               .is_live = is_live,
                               .is_quiet = is_quiet,
                               .times_kernels = times_kernels,

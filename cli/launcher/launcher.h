@@ -9,7 +9,8 @@ struct program {
     char *const *arguments;
     const char *output; // or NULL for the default
     const char *max_size, *memory_limit, *injection, *capture, *capture_budget; // as typed, or NULL
-    bool records_all, pinpoints, checks_numerics, times_kernels, emits_lttng, is_live, is_quiet;
+    bool records_all, pinpoints, checks_numerics, times_kernels, emits_lttng, skips_progress;
+    bool is_live, is_quiet;
 
     struct destination destination;
     char run[RUN_ID_BYTES];

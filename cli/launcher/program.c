@@ -85,6 +85,7 @@ static char **program_environment(const struct program *program, const char *shi
         {"CUTRACE_FIRST", text_format("%d", getpid())},
         {"CUTRACE_ALL", program->records_all ? "1" : NULL},
         {"CUTRACE_KERNELS", program->times_kernels ? "1" : NULL},
+        {"CUTRACE_NO_PROGRESS", program->skips_progress ? "1" : NULL},
         {"CUTRACE_LTTNG", program->emits_lttng ? "1" : NULL},
         {"CUTRACE_MAX_SIZE", program->max_size},
         {"CUTRACE_LIMIT_MEMORY", program->memory_limit},

@@ -22,15 +22,15 @@
 enum { MAX_TEXTS = 512, MAX_TEXT_BYTES = 4096, SEEN_ENTRIES = 1 << 16, SEEN_WAYS = 4 };
 enum { CHUNKS_AN_EPOCH = 2 };
 
-enum share { SHARE_LOADER, SHARE_STACKS, SHARE_OTHERS, SHARE_UNLIMITED };
+enum share { SHARE_LOADER, SHARE_STACKS, SHARE_OTHERS, SHARE_STALLS, SHARE_UNLIMITED };
 // In sixteenths of the catalog's limit.
-static const uint64_t share_sizes[SHARE_UNLIMITED] = {2, 6, 2};
+static const uint64_t share_sizes[SHARE_UNLIMITED] = {2, 6, 2, 1};
 
 uint64_t catalog_epoch;
 
 static struct {
     struct ring_header *header;
-    bool has_begun, has_seen, was_forked;
+    bool has_begun, has_seen, has_fault, was_forked;
     pid_t parent;
     uint64_t forked_ns;
     uint64_t used[SHARE_UNLIMITED + 1];
@@ -93,10 +93,15 @@ void catalog_append(struct event_parts parts) {
     enum share share = SHARE_OTHERS;
     if (kind == EVENT_SEARCH || kind == EVENT_LOADER_ERROR)
         share = SHARE_LOADER;
-    else if (kind == EVENT_STACK || kind == EVENT_CODE || kind == EVENT_WORK_NAME)
+    else if (kind == EVENT_STACK || kind == EVENT_STACK_ORIGIN || kind == EVENT_CODE ||
+             kind == EVENT_WORK_NAME || kind == EVENT_KERNEL)
         share = SHARE_STACKS;
-    else if (kind == EVENT_EXIT || kind == EVENT_API || kind == EVENT_WORK_TRACK)
+    else if (kind == EVENT_PROGRESS || kind == EVENT_GRAPH_PROGRESS)
+        share = catalog.has_fault ? SHARE_UNLIMITED : SHARE_STALLS;
+    else if (kind == EVENT_EXIT || kind == EVENT_API || kind == EVENT_WORK_TRACK ||
+             kind == EVENT_FAULT || kind == EVENT_ASSERTION || kind == EVENT_PROGRESS_OFF)
         share = SHARE_UNLIMITED;
+    catalog.has_fault |= kind == EVENT_FAULT;
     write_event(share, parts);
 }
 
@@ -211,7 +216,7 @@ struct ring_header *catalog_header(void) {
 static void reset(void) {
     forget_seen();
     catalog.header = NULL;
-    catalog.has_begun = false;
+    catalog.has_begun = catalog.has_fault = false;
     catalog.window.slot = NULL;
     memset(catalog.used, 0, sizeof catalog.used);
     list.used = list.count = list.is_cut = 0;

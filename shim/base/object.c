@@ -52,6 +52,10 @@ static void read_dynamic_section(struct object *object) {
             object->hash = address;
         else if (entry->d_tag == DT_VERSYM)
             object->versions = address;
+        else if (entry->d_tag == DT_JMPREL)
+            object->imports = address;
+        else if (entry->d_tag == DT_PLTRELSZ)
+            object->import_count = entry->d_un.d_val / sizeof *object->imports;
         else if (entry->d_tag == DT_FLAGS)
             object->has_static_tls = entry->d_un.d_val & DF_STATIC_TLS;
         else if (entry->d_tag == DT_SONAME)
@@ -81,6 +85,15 @@ struct object *object_at(uintptr_t address) {
     for (struct object *object = objects; object < objects + object_count; object++)
         if (address >= object->start && address < object->end && object->map)
             return object;
+    return NULL;
+}
+
+void **object_import(const struct object *object, const char *name) {
+    for (size_t i = 0; object->imports && i < object->import_count; i++) {
+        const Elf64_Sym *symbol = &object->symbols[ELF64_R_SYM(object->imports[i].r_info)];
+        if (strcmp(object->names + symbol->st_name, name) == 0)
+            return (void **)(object->bias + object->imports[i].r_offset);
+    }
     return NULL;
 }
 

@@ -17,6 +17,8 @@ struct object {
     const char *names, *soname;
     const uint32_t *gnu_hash, *hash;
     const Elf64_Versym *versions;
+    const Elf64_Rela *imports;
+    size_t import_count;
 
     uint64_t file_size;
     struct timespec file_time;
@@ -44,6 +46,9 @@ size_t object_symbol_count(const struct object *object);
 Elf64_Sym *object_find(const struct object *object, const char *name, const Elf64_Sym *previous);
 // Its address, or NULL.
 void *object_address(const struct object *object, const char *name);
+
+// Where the object keeps the address of a function of another; or NULL.
+void **object_import(const struct object *object, const char *name);
 
 // Makes the symbol table writable, or as it was. Returns false if that is refused.
 bool object_unlock_symbols(const struct object *object, bool is_writable);

@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <signal.h>
 
 static struct {
     const struct object *object, *threads; // before glibc 2.34, threads have their own library
@@ -62,6 +63,23 @@ void program_libc_watch_thread(void *thread, void (*at_end)(void *thread)) {
         libc.set_specific(libc.thread_key, thread);
 }
 
+bool program_libc_start_thread(void *(*run)(void *unused)) {
+    int (*create)(pthread_t *, const void *, void *(*)(void *), void *) =
+        object_address(libc.threads, "pthread_create");
+    int (*set_mask)(int, const sigset_t *, sigset_t *) = object_address(libc.object, "sigprocmask");
+    sigset_t all;
+    sigset_t before;
+    pthread_t thread;
+    sigfillset(&all);
+    // A sandbox may raise this in place of a system call.
+    sigdelset(&all, SIGSYS);
+    if (!create || !set_mask || set_mask(SIG_SETMASK, &all, &before))
+        return false;
+    bool has_started = create(&thread, NULL, run, NULL) == 0;
+    set_mask(SIG_SETMASK, &before, NULL);
+    return has_started;
+}
+
 void *program_dlopen(const char *name) {
     void *library = libc.dlmopen ? libc.dlmopen(LM_ID_BASE, name, RTLD_NOW | RTLD_LOCAL) : NULL;
     if (!library && libc.dlerror)
@@ -76,12 +94,20 @@ void *program_dlsym(void *library, const char *name) {
     return address;
 }
 
-char *const *program_environment(void) {
+static void *read_variable(const char *name) {
     // A program that uses the variable itself has the copy that counts.
-    char ***variable = object_address(objects, "__environ");
+    void **variable = object_address(objects, name);
     if (!variable)
-        variable = object_address(libc.object, "__environ");
+        variable = object_address(libc.object, name);
     return variable ? *variable : NULL;
+}
+
+char *const *program_environment(void) {
+    return read_variable("__environ");
+}
+
+void *program_stderr(void) {
+    return read_variable("stderr");
 }
 
 bool program_has_variable(const char *name) {

@@ -12,6 +12,10 @@ void program_libc_watch_thread(void *thread, void (*at_end)(void *thread));
 void program_libc_forget_thread(void);
 bool program_libc_at_fork(void (*in_parent)(void), void (*in_child)(void));
 void program_libc_at_exit(void (*function)(int status, void *unused));
+// Starts a thread that no signal is delivered to. Returns whether it did.
+bool program_libc_start_thread(void *(*run)(void *unused));
+// The program's stderr, as a FILE of its library.
+void *program_stderr(void);
 
 // Loads a library among the program's, without making its symbols global.
 void *program_dlopen(const char *name);

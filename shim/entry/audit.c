@@ -13,6 +13,8 @@
 #include "shim/evidence/python_exception.h"
 #include "shim/intercept/binding.h"
 #include "shim/modes/modes.h"
+#include "shim/progress/progress.h"
+#include "shim/stacks/autograd.h"
 #include "shim/stacks/native_stack.h"
 #include "shim/stacks/stack.h"
 
@@ -36,6 +38,8 @@ EXPORTED unsigned la_version(unsigned version) {
         environment_configure();
         static_tls_configure();
         simulation_configure();
+        progress_configure();
+
         cupti_configure();
         inspection_configure();
         lttng_configure();
@@ -77,6 +81,7 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cooki
         python_loaded(object);
     }
     nvtx_loaded(object);
+    autograd_loaded(object);
     if (object->is_gpu_library) {
         process_raise_worth(WORTH_IF_IT_FAILS);
         bindings_wrap_library(object);

@@ -10,6 +10,7 @@
 #include "shim/intercept/mode.h"
 
 #include "shim/intercept/thread.h"
+#include "shim/progress/progress.h"
 #include "shim/stacks/stack.h"
 #include "tracer/api/status.h"
 #include "tracer/write/clock.h"
@@ -42,12 +43,11 @@ __attribute__((used)) _Unwind_Reason_Code call_unwound(int version, _Unwind_Acti
 // A call's stack is that of the program: where the outermost call was made.
 static uint64_t stack_if_wanted(struct thread *thread, unsigned flags) {
     if (thread->track.depth == 0)
-        thread->outermost_has_stack = false;
-    if (!(flags & (FUNCTION_STACK | FUNCTION_CALL_SITE)) || thread->outermost_has_stack)
+        thread->stack = 0;
+    if (!(flags & (FUNCTION_STACK | FUNCTION_CALL_SITE)) || thread->stack)
         return 0;
-    thread->outermost_has_stack = true;
-    return stack_record(&thread->open[0].call->return_address,
-                        flags & FUNCTION_STACK ? STACK_WHOLE : STACK_CALL_SITE);
+    return thread->stack = stack_record(&thread->open[0].call->return_address,
+                                        flags & FUNCTION_STACK ? STACK_WHOLE : STACK_CALL_SITE);
 }
 
 static inline void record_entry(struct thread *thread, const struct call_registers *call,
@@ -174,13 +174,15 @@ __attribute__((noinline)) static void leave_with_care(struct thread *thread,
                                                       struct call_registers *call, int status) {
     if (call->binding->returns_count)
         status = status_of_count((int64_t)call->result[0]);
-    bool has_failed = status && !status_is_routine(call->binding->object->library, status);
+
     if (status && thread->track.depth < thread->depth)
         record_counted_calls(thread, clock_ticks(), stack_if_wanted(thread, 0));
     thread_begin_quiet();
     thread->was_recorded = thread->track.depth == thread->depth;
     FOR_EACH_MODE (mode, returned)
-        mode->returned(call, status);
+        status = mode->returned(thread, call, status);
+    bool has_failed = status && !status_is_routine(call->binding->object->library, status);
+
     // A call that is still in progress has written its outputs.
     finish(thread, call,
            status == 0 || status == api_library(call->binding->object->library)->in_progress);
@@ -211,7 +213,10 @@ static inline void leave(struct thread *thread, struct call_registers *call) {
         leave_with_care(thread, call, status);
         return;
     }
+    if (binding->is_launch)
+        progress_mark_launch(thread, call);
     finish(thread, call, true);
+
     if (binding->is_launch)
         kernel_note_launch(thread, call, 0);
 }

@@ -67,8 +67,7 @@ static void give_back_error_text(struct thread *thread, const struct call_regist
 
 // Returns whether the function has one.
 static bool run_hook(struct thread *thread, const struct call_registers *call, int status) {
-    const struct api_function *function = signature_function(&call->binding->signature);
-    switch ((enum api_hook)function->hook) {
+    switch (binding_hook(call->binding)) {
     case HOOK_LOOKUP:
         if (status == 0)
             wrap_lookup(call);
@@ -89,7 +88,7 @@ static bool run_hook(struct thread *thread, const struct call_registers *call, i
         kernel_note_launch(thread, call, status);
         return false; // The short path does this too.
     case HOOK_LOAD:
-        note_code(thread, pointer_argument(call, function->hook_params[0]));
+        note_code(thread, hook_argument(call, 0));
         break;
     case HOOK_UNLOAD:
         kernels_forget();

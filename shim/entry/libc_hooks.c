@@ -7,6 +7,7 @@
 #include "shim/evidence/exception_message.h"
 #include "shim/evidence/python_exception.h"
 #include "shim/intercept/thread.h"
+#include "shim/progress/progress.h"
 #include "shim/stacks/stack.h"
 
 #include <dlfcn.h>
@@ -15,6 +16,7 @@ static struct {
     char *(*dlerror)(void);
     int (*dladdr)(const void *, Dl_info *);
     int (*dladdr1)(const void *, Dl_info *, void **, int);
+    int (*dlclose)(void *);
     void (*exit_at_once)(int);
     pid_t (*fork_at_once)(void);
 } real;
@@ -52,6 +54,13 @@ static int hooked_dladdr(const void *address, Dl_info *info) {
     return hooked_dladdr1(address, info, NULL, 0);
 }
 
+static int hooked_dlclose(void *library) {
+    progress_pause();
+    int result = real.dlclose(library);
+    progress_resume();
+    return result;
+}
+
 static void hooked_exit_at_once(int status) {
     process_record_exit(status);
     real.exit_at_once(status);
@@ -60,6 +69,7 @@ static void hooked_exit_at_once(int status) {
 static void after_fork(void) {
     process_after_fork();
     thread_after_fork();
+    progress_after_fork();
 }
 
 // _Fork runs no handlers, and its child would write into this process's ring.
@@ -76,6 +86,7 @@ void hook_libc(const struct object *object) {
     object_hook(object, "dlerror", hooked_dlerror, &real.dlerror);
     object_hook(object, "dladdr", hooked_dladdr, &real.dladdr);
     object_hook(object, "dladdr1", hooked_dladdr1, &real.dladdr1);
+    object_hook(object, "dlclose", hooked_dlclose, &real.dlclose);
     object_hook(object, "_exit", hooked_exit_at_once, &real.exit_at_once);
     object_hook(object, "_Exit", hooked_exit_at_once, &(void *){NULL});
     object_hook(object, "_Fork", hooked_fork_at_once, &real.fork_at_once);

@@ -74,12 +74,13 @@ static void note_context(struct thread *thread) {
 
 static void note_ranges(struct thread *thread, enum library_id library, int status) {
     static unsigned count;
-    static bool has_faulted;
+    static bool has_faulted, modes_know;
     bool is_first_fault = status_is_device_fault(library, status) && !has_faulted;
     has_faulted |= is_first_fault;
     // The program may well abort now.
-    FOR_EACH_MODE (mode, device_faulted) {
-        if (is_first_fault && thread->depth == 0)
+    if (has_faulted && thread->depth == 0 && !modes_know) {
+        modes_know = true;
+        FOR_EACH_MODE (mode, device_faulted)
             mode->device_faulted();
     }
     if (is_first_fault || (thread->depth == 0 && library_has(library, LIBRARY_CORE) &&

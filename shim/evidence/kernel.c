@@ -1,6 +1,7 @@
 #include "shim/evidence/kernel.h"
 
 #include "shim/base/cache.h"
+#include "shim/base/catalog.h"
 #include "shim/evidence/driver.h"
 
 #include "shim/base/program_libc.h"
@@ -8,6 +9,8 @@
 #include "tracer/write/event.h"
 
 enum { MAX_PARAMETERS = 32 };
+// CUfunction_attribute
+enum { MAX_THREADS, STATIC_SHARED, LOCAL_BYTES = 3, REGISTERS, MAX_DYNAMIC_SHARED = 8 };
 
 // A kernel's layout has two bits a parameter, for the sizes whose values are recorded.
 enum parameter_class { NO_MORE, FOUR_BYTES, EIGHT_BYTES, OTHER_SIZE };
@@ -19,9 +22,7 @@ void kernels_forget(void) {
     __atomic_add_fetch(&generation, 1, __ATOMIC_RELAXED);
 }
 
-// Finding the kind of handle and the number of parameters takes queries that fail. Those would
-// show in the driver's log file, and count as errors under compute-sanitizer and cuda-gdb.
-static bool failed_queries_are_seen(void) {
+bool failed_queries_are_seen(void) {
     // The driver has read them by the time of the first launch.
     static int are_seen = -1;
     if (are_seen < 0)
@@ -31,6 +32,7 @@ static bool failed_queries_are_seen(void) {
     return are_seen;
 }
 
+// Finding the kind of handle and the number of parameters takes queries that fail.
 int kernel_identify(void *kernel, const char **name) {
     if (!peek_probe(kernel, sizeof kernel) || failed_queries_are_seen())
         return -1;
@@ -38,6 +40,25 @@ int kernel_identify(void *kernel, const char **name) {
         if (driver.kernel_name[kind] && driver.kernel_name[kind](name, kernel) == 0 && *name)
             return kind;
     return -1;
+}
+
+static uint64_t key_of(void *kernel) {
+    return hash_mix(generation << 48, (uintptr_t)kernel) | 1;
+}
+
+const char *kernel_name(void *kernel) {
+    const char *name = NULL;
+    int kind = kernel_identify(kernel, &name);
+    int device = driver_current_device();
+    int local_bytes = 0;
+    if (kind < 0)
+        return NULL;
+    if (!catalog_is_new(key_of(kernel)))
+        return name;
+    if (device >= 0 && driver.kernel_attribute[kind])
+        driver.kernel_attribute[kind](&local_bytes, LOCAL_BYTES, kernel, device);
+    CATALOG(event_kernel, .handle = (uintptr_t)kernel, .local_bytes = local_bytes, .name = name);
+    return name;
 }
 
 __attribute__((noinline)) static uint64_t describe(struct thread *thread, void *kernel) {
@@ -57,7 +78,7 @@ __attribute__((noinline)) static uint64_t describe(struct thread *thread, void *
                                              : OTHER_SIZE;
         layout |= class << 2 * count;
     }
-    if (kind >= 0)
+    if (kind >= 0 && kernel_name(kernel))
         NOTE(&thread->track, note_kernel, .parameter_sizes = sizes, .parameter_sizes_count = count,
              .name = name);
     driver_log_skip();
@@ -75,7 +96,7 @@ __attribute__((noinline)) static uint64_t shared_layout(struct thread *thread, v
 }
 
 static uint64_t layout_of(struct thread *thread, void *kernel) {
-    uint64_t key = hash_mix(generation << 48, (uintptr_t)kernel) | 1;
+    uint64_t key = key_of(kernel);
     __typeof__(*thread->recent_kernels) *recent =
         &thread->recent_kernels[(key >> 8) % RECENT_KERNELS];
     if (recent->key != key)
@@ -133,15 +154,7 @@ static void note_parameters(struct thread *thread, const struct call_registers *
 }
 
 __attribute__((noinline)) static void note_limits(struct thread *thread, void *kernel) {
-    // CUfunction_attribute
-    enum {
-        MAX_THREADS = 0,
-        STATIC_SHARED = 1,
-        LOCAL_BYTES = 3,
-        REGISTERS = 4,
-        MAX_DYNAMIC_SHARED = 8,
-        COUNT
-    };
+    enum { COUNT = MAX_DYNAMIC_SHARED + 1 };
     const char *name = NULL;
     int kind = kernel_identify(kernel, &name);
     int device = driver_current_device();

@@ -31,8 +31,17 @@ static inline const char *binding_name(const struct binding *binding) {
 
 extern struct binding bindings[MAX_BINDINGS];
 
+// A mode has put it in the place of a call's own, so that the library is not called.
+static inline bool binding_is_stand_in(const struct binding *binding) {
+    return (uintptr_t)binding - (uintptr_t)bindings >= sizeof bindings;
+}
+
 static inline bool binding_is_described(const struct binding *binding) {
     return binding->shortcuts & SHORTCUT_DESCRIBED;
+}
+
+static inline enum api_hook binding_hook(const struct binding *binding) {
+    return signature_function(&binding->signature)->hook;
 }
 
 // NULL until a mode registers.

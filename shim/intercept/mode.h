@@ -10,9 +10,9 @@ struct mode {
     // Calls of the functions that it concerns never take a shortcut.
     bool (*concerns)(const struct binding *binding);
     void (*before)(struct thread *thread, struct call_registers *call);
-    // The next two run quietly: before the call's results are recorded, and after. The second is
-    // also for any other call that takes no shortcut.
-    void (*returned)(const struct call_registers *call, int status);
+    // The next two run quietly, for any call that takes no shortcut: before its results are
+    // recorded, and after. The first returns the status that the call now has.
+    int (*returned)(struct thread *thread, struct call_registers *call, int status);
     void (*after)(struct thread *thread, const struct call_registers *call, int status);
 
     void (*driver_started)(unsigned cuda_major);

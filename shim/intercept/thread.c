@@ -117,6 +117,10 @@ void thread_after_fork(void) {
     program_libc_forget_thread();
 }
 
+bool thread_any_has_called(void) {
+    return __atomic_load_n(&pool.header, __ATOMIC_RELAXED) != NULL;
+}
+
 void thread_begin_quiet(void) {
     saved_errno = *program_errno();
     is_quiet = true;

@@ -17,18 +17,25 @@ static inline void *pointer_argument(const struct call_registers *call, unsigned
     return (void *)argument_word(&call->binding->signature, call, param);
 }
 
+// One of those that the function's hook names.
+static inline void *hook_argument(const struct call_registers *call, unsigned index) {
+    return pointer_argument(call,
+                            signature_function(&call->binding->signature)->hook_params[index]);
+}
+
 enum {
     ERROR_TEXT_BYTES = 8192,
     SCRATCH_WORDS = 4096,
     RECENT_STACKS = 512,
     RECENT_KERNELS = 256,
-    MAX_MODES = 4,
+    RECENT_QUEUES = 64,
+    MAX_MODES = 5,
 };
 
 struct thread {
     // Calls under way, outermost first. The first `track.depth` of them have been recorded.
     uint32_t depth;
-    bool outermost_has_stack;
+
     bool was_recorded;           // the call that has just left by the long path
     bool is_borrowed;            // for one call and those inside it
     uint64_t *counted;           // the track's
@@ -38,12 +45,14 @@ struct thread {
         uint16_t function;
         bool is_recorded; // or else it has been counted
     } open[MAX_DEPTH];
+    uint64_t stack; // of the outermost call, if it has been recorded
     struct track_writer track;
     // The process's tables of these are large, and so are cold.
     uint64_t recent_stacks[RECENT_STACKS];
     struct {
         uint64_t key, layout;
     } recent_kernels[RECENT_KERNELS];
+    struct queue *recent_queues[RECENT_QUEUES];
     void *mode_states[MAX_MODES];
     uint64_t memory_noted_ns;
 
@@ -63,6 +72,7 @@ struct thread *thread_attach(void);
 // Also gives back a borrowed one.
 void thread_release(void *state);
 void thread_after_fork(void);
+bool thread_any_has_called(void);
 
 // Between these the thread works for the shim: nothing is recorded, and errno is kept.
 void thread_begin_quiet(void);

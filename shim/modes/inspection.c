@@ -29,17 +29,13 @@ static const char *name_of(const struct binding *binding) {
     return api_string(api_built_in, signature_function(&binding->signature)->name);
 }
 
-static enum api_hook hook_of(const struct binding *binding) {
-    return signature_function(&binding->signature)->hook;
-}
-
 static bool is_library_work(const struct binding *binding) {
     return binding->flags & FUNCTION_WORKS &&
            library_has(binding->object->library, LIBRARY_COMPUTES);
 }
 
 static bool concerns(const struct binding *binding) {
-    switch (hook_of(binding)) {
+    switch (binding_hook(binding)) {
     case HOOK_BEGIN_GRAPH:
     case HOOK_END_GRAPH:
     case HOOK_SET_ELEMENTS:
@@ -108,7 +104,7 @@ static void look_before(struct inspection *inspection) {
 static void before(struct thread *thread, struct call_registers *call) {
     thread_begin_quiet();
     struct inspection *inspection = mode_state(thread, &mode);
-    if (hook_of(call->binding) == HOOK_BEGIN_GRAPH)
+    if (binding_hook(call->binding) == HOOK_BEGIN_GRAPH)
         __atomic_add_fetch(&graph_captures, 1, __ATOMIC_SEQ_CST);
     if (inspection && !thread->depth)
         inspection->call = NULL;
@@ -149,8 +145,7 @@ static void finish(struct inspection *inspection, struct thread *thread, int sta
 }
 
 static void note_image(struct thread *thread, const struct call_registers *call) {
-    uint64_t start = (uintptr_t)pointer_argument(
-        call, signature_function(&call->binding->signature)->hook_params[0]);
+    uint64_t start = (uintptr_t)hook_argument(call, 0);
     bool is_programs = thread->depth == 0 || thread->open[0].call->binding->is_core;
     uint64_t size =
         is_programs ? device_code_extent(peek_through, &(struct peek_window){0}, &start) : 0;
@@ -165,7 +160,7 @@ static void note_image(struct thread *thread, const struct call_registers *call)
 
 static void after(struct thread *thread, const struct call_registers *call, int status) {
     struct inspection *inspection = concerns(call->binding) ? mode_state(thread, &mode) : NULL;
-    enum api_hook hook = hook_of(call->binding);
+    enum api_hook hook = binding_hook(call->binding);
     bool has_not_begun = hook == HOOK_BEGIN_GRAPH && status;
     bool is_over = hook == HOOK_END_GRAPH && (!status || status == STATUS_CAPTURE_INVALIDATED);
     if (has_not_begun || is_over)

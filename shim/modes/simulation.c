@@ -32,7 +32,7 @@ static int total_param(const struct binding *binding) {
 }
 
 static bool makes_context(const struct binding *binding) {
-    return signature_function(&binding->signature)->hook == HOOK_CONTEXT;
+    return binding_hook(binding) == HOOK_CONTEXT || binding_hook(binding) == HOOK_PRIMARY_CONTEXT;
 }
 
 static bool concerns(const struct binding *binding) {
@@ -90,10 +90,11 @@ static void take_the_rest(const struct object *driver, void *context, int device
         CATALOG(event_memory_limit, .device = device, .bytes = memory_limit);
 }
 
-static void returned(const struct call_registers *call, int status) {
+static int returned(struct thread *thread, struct call_registers *call, int status) {
+    (void)thread;
     const struct binding *binding = call->binding;
     if (status || !memory_limit)
-        return;
+        return status;
     void *output =
         total_param(binding) >= 0 ? pointer_argument(call, (unsigned)total_param(binding)) : NULL;
     uint64_t total;
@@ -103,6 +104,7 @@ static void returned(const struct call_registers *call, int status) {
     if (makes_context(binding) && peek(&context, pointer_argument(call, 0), sizeof context))
         take_the_rest(binding->object, context,
                       (int)(intptr_t)pointer_argument(call, binding->signature.param_count - 1U));
+    return 0;
 }
 
 static void after(struct thread *thread, const struct call_registers *call, int status) {

@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { MAX_PYTHON_FRAMES = 64, MAX_NATIVE_FRAMES = 48 };
+enum { MAX_PYTHON_FRAMES = 128, MAX_NATIVE_FRAMES = 48 };
 
 struct python_frame {
     const char *code; // a PyCodeObject

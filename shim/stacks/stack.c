@@ -19,6 +19,8 @@ static struct retired_range {
 } retired[MOST_RETIRED];
 static size_t retired_count;
 
+THREAD_LOCAL struct stack_origin stack_origin;
+
 // The loader's lock is held. Ranges only grow, so a reader that races with this loses nothing.
 void stack_retire_code(uintptr_t start, uintptr_t end) {
     struct retired_range *range = retired;
@@ -38,6 +40,17 @@ static uint64_t mix_generations(uint64_t id, const uintptr_t *native, size_t cou
     return id;
 }
 
+// Before a virtual table lies a pointer to the type's record, whose second word is its name.
+static void describe_origin(uint64_t id) {
+    const char *const *type = NULL;
+    const char *name = NULL;
+    char text[256] = "";
+    if (peek(&type, stack_origin.task - 1, sizeof type) && type &&
+        peek(&name, type + 1, sizeof name))
+        peek_text((struct live_range){0}, text, name, sizeof text);
+    CATALOG(event_stack_origin, .id = id, .parent = stack_origin.parent, .task = text);
+}
+
 __attribute__((noinline)) static void describe(uint64_t id, const struct python_frame *python,
                                                size_t python_count, const uintptr_t *native,
                                                size_t native_count) {
@@ -54,11 +67,14 @@ __attribute__((noinline)) static void describe(uint64_t id, const struct python_
     }
     CATALOG(event_stack, .id = id, .python = places, .python_count = python_count,
             .addresses = native, .addresses_count = native_count);
+    if (stack_origin.task)
+        describe_origin(id);
 }
 
 uint64_t stack_record_frames(const struct python_frame *python, size_t python_count,
                              const uintptr_t *native, size_t native_count) {
-    uint64_t id = 1;
+    uint64_t id = 1 + stack_origin.parent + (uintptr_t)stack_origin.task;
+
     for (size_t i = 0; i < python_count; i++)
         id = hash_mix(id, python[i].code_id + (uint64_t)python[i].offset);
     for (size_t i = 0; i < native_count; i++)

@@ -159,6 +159,7 @@ def workloads(setting):
     timed("nvcc", "-O2", "-g", "-arch=native", BENCH / "steps.cu", "-o", "steps")
     programs = {
         "gpu_bound": (python_step("gpu_bound"), 2),
+        "graph_replay": (python_step("graph_replay"), 20),
         "decoding": (python_step("decoding"), 2),
         "jax": (python_step("jax_steps"), 8),
         "cupy": (python_step("cupy_steps"), 8),

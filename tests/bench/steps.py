@@ -8,7 +8,7 @@ import sys
 import time
 
 
-def resnet(batch, side):
+def resnet(batch, side, is_graph=False):
     import torch
     import torchvision
 
@@ -16,10 +16,20 @@ def resnet(batch, side):
     optimizer = torch.optim.SGD(network.parameters(), 1e-4)
     images, labels = torch.randn(batch, 3, side, side).cuda(), torch.arange(batch).cuda()
 
-    def step():
+    def train():
         optimizer.zero_grad()
         torch.nn.functional.cross_entropy(network(images), labels).backward()
         optimizer.step()
+
+    if is_graph:
+        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        with torch.cuda.stream(stream):
+            train()
+        with torch.cuda.graph(graph, stream=stream):
+            train()
+
+    def step():
+        graph.replay() if is_graph else train()
         torch.cuda.synchronize()
 
     return step
@@ -31,6 +41,10 @@ def launch_bound():
 
 def gpu_bound():
     return resnet(128, 224)
+
+
+def graph_replay():
+    return resnet(8, 64, is_graph=True)
 
 
 def decoding():

@@ -105,6 +105,21 @@ enum api_hook {
     HOOK_SET_VALUE,      // `hook_params`: a value that may be a device pointer, and its size
     HOOK_TOTAL_MEMORY,   // `hook_params`: where the card's size is written
     HOOK_SYMBOL,         // `hook_params`: a device variable
+    // The rest are for following the GPU's progress.
+    HOOK_PRIMARY_CONTEXT, // as HOOK_CONTEXT, but the device's reset ends it
+    HOOK_END_CONTEXT,     // `hook_params`: the context
+    HOOK_END_GREEN,       // `hook_params`: the green context
+    HOOK_END_PRIMARY,     // `hook_params`: the device, whose context may end
+    HOOK_RESET_PRIMARY,   // `hook_params`: the device, whose context ends
+    HOOK_END_STREAM,      // `hook_params`: the stream
+    HOOK_UNMARKED,        // it launches kernels in a way that is not followed
+    HOOK_ADD_NODE,        // `hook_params`: where the node is written, the graph
+    HOOK_INSTANTIATE,     // `hook_params`: where the executable is written, the graph
+    HOOK_UPDATE,          // `hook_params`: the executable, the graph
+    HOOK_SET_KERNEL_NODE, // `hook_params`: the executable, the node
+    HOOK_SET_NODE,        // likewise, for a node of any type
+    HOOK_LAUNCH_GRAPH,    // `hook_params`: the executable
+    HOOK_DESTROY_GRAPH,   // `hook_params`: a graph or an executable
 };
 
 struct api_function {
@@ -115,7 +130,7 @@ struct api_function {
     uint8_t library, flags, param_count, pointee_count, stack_words, result_slot;
     uint8_t hook, hook_params[2], has_floats;
     uint8_t factors; // bit N: pointee N is a factor such as alpha, which may be on the GPU
-    uint8_t unused;
+    uint8_t queue;   // zero, or one more than the parameter with the stream that it may hold up
 };
 
 // What cuGetProcAddress returns for a name from `version` on.
@@ -159,6 +174,12 @@ API_ACCESSOR(char, api_string, SECTION_STRINGS)
 
 static inline uint32_t api_count(const struct api *api, enum api_section section) {
     return api->sections[section].count;
+}
+
+// Whether its default stream is the calling thread's own.
+static inline bool api_has_own_null_stream(const struct api *api,
+                                           const struct api_function *function) {
+    return strstr(api_string(api, function->symbol), "_pt") != NULL;
 }
 
 // The described major version nearest to `major`; the newest for NO_MAJOR.

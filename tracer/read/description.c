@@ -127,7 +127,7 @@ static struct function_layout layout_of(const struct api *api, uint32_t index, i
                                     function->args_size,
                                     result->kind == TYPE_STATUS && result->size == sizeof(int32_t),
                                     result->kind == TYPE_COUNT && result->size == sizeof(int64_t),
-                                    strstr(api_string(api, function->symbol), "_pt") != NULL};
+                                    api_has_own_null_stream(api, function)};
 }
 
 struct description *description_load(const char *path) {

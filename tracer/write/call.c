@@ -44,8 +44,9 @@ uint8_t *record_by_table(uint8_t *at, const struct signature *signature, const v
 
 struct signature signature_of(uint32_t function) {
     const struct api_function *described = api_function(api_built_in, function);
+    const struct api_param *params = api_param(api_built_in, described->first_param);
     return (struct signature){
-        api_param(api_built_in, described->first_param),
+        params,
         api_pointee(api_built_in, described->first_pointee),
         word_sizes_of(described),
         (uint16_t)function,
@@ -53,6 +54,10 @@ struct signature signature_of(uint32_t function) {
         described->pointee_count,
         (uint8_t)api_type(api_built_in, described->result)->size,
         described->result_slot,
+        described->queue,
+        described->queue &&
+            api_type(api_built_in, params[described->queue - 1].type)->kind == TYPE_POINTER,
+        api_has_own_null_stream(api_built_in, described),
     };
 }
 

@@ -107,7 +107,7 @@ class Description:
             "|".join(f"FUNCTION_{flag}" for flag in sorted(plan.flags)) or 0,
             *(len(params), len(pointees), stack_words, abi.result_slot(function)),
             *(f"HOOK_{plan.hook}", row(*plan.hook_params or [0])),
-            *(int(any(map(self.convention.is_in_floats, slots))), plan.factor_bits(), 0),
+            *(int(any(map(self.convention.is_in_floats, slots))), plan.factor_bits(), plan.queue),
         )
 
 

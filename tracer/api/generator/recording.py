@@ -23,6 +23,7 @@ FLAGS_OF_CLAUSE = {
     "begins_graph": {"STACK"},
     "resets": {"STACK"},
     "copies": {"COPIES"},
+    "queues": {"INNER"},
 }
 SORTS = ("factor", "results", "label")
 RECORDING_CLAUSES = {
@@ -36,6 +37,7 @@ RECORDING_CLAUSES = {
     "flags",
     "hook",
     "copies",
+    "queues",
     *SORTS,
     "counts",
 }
@@ -61,6 +63,7 @@ class Plan:
     hook: str = "NONE"
     hook_params: tuple[int, ...] = ()
     factors: set[str] = field(default_factory=set)
+    queue: int = 0
 
     def factor_bits(self) -> int:
         return sum(1 << at for at, name in enumerate(self.pointees) if name in self.factors)
@@ -155,6 +158,8 @@ def apply(plan: Plan, function: Function, clause: Clause, annotations: Annotatio
         statuses = function.release.type(function.release.manifest.status)
         negated = tuple(Member(m.name, -m.value) for m in statuses.members if m.value)
         plan.result = CType("COUNT", function.result.name, function.result.size, negated)
+    elif clause.kind == "queues":
+        plan.queue = index_of(function, args[0]) + 1
     elif clause.kind == "hook":
         plan.hook_params = tuple(index_of(function, arg) for arg in args[1:])
         plan.hook = ast.unparse(args[0]).upper()

@@ -1,0 +1,244 @@
+#include "shim/progress/watcher.h"
+
+#include "shim/base/program_libc.h"
+#include "shim/progress/cuda.h"
+#include "shim/progress/graph.h"
+#include "shim/progress/report.h"
+#include "tracer/api/status.h"
+#include "tracer/write/clock.h"
+
+#include <linux/futex.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define MS UINT64_C(1000000)
+
+// The GPU stands still for over 2 ms before the driver notices a fault. Two looks must fall in
+// that.
+#define INTERVAL_NS (MS * 7 / 10)
+// It sleeps at least this for each query, so that many streams cost no whole core.
+#define NS_A_QUERY 2000
+#define CALM_NS (20 * MS)
+#define DOZE_NS (100 * MS)
+#define SURELY_STUCK_NS (10000 * MS)
+#define LONGEST_WAIT_NS (2000 * MS)
+
+int watcher_is_asleep = true;
+int watcher_look_is_due;
+
+static struct {
+    struct spin lock; // for a round
+    bool has_started;
+    int pauses;
+    struct queue *queues;
+    uint64_t queries; // in this round
+} watcher;
+
+static void sleep_for(uint64_t ns) {
+    syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = (long)ns}, NULL);
+}
+
+// The holder may be waiting for a lock of the driver's that this thread has.
+static bool take_turn(void) {
+    uint64_t start = clock_monotonic_ns();
+    while (!spin_try(&watcher.lock)) {
+        if (clock_monotonic_ns() - start > LONGEST_WAIT_NS)
+            return false;
+        sleep_for(MS / 20);
+    }
+    return true;
+}
+
+// Moves the head to the first entry that has not finished. Returns a status other than "not ready".
+static int find_head(struct queue *queue, uint64_t tail) {
+    uint64_t low = queue->head;
+    uint64_t high = tail;
+    int status = 0;
+    // Most often everything has finished, or nothing.
+    for (unsigned tries = 0; low != high && !status; tries++, watcher.queries++) {
+        uint64_t at = tries == 0 ? high - 1 : tries == 1 ? low : low + (high - low) / 2;
+        status = cuda.query_event(queue_entry(queue, at)->event);
+        if (status == STATUS_NOT_READY) {
+            high = at;
+            status = 0;
+        } else if (!status) {
+            low = at + 1;
+        }
+    }
+    queue_advance(queue, low);
+    return status;
+}
+
+static void look_at(struct queue *queue, uint64_t now) {
+    struct context *context = queue->context;
+    struct sighting *sighting = &queue->sighting;
+    uint64_t tail = queue_tail(queue);
+    uint64_t head = queue->head;
+    int status = context->is_dead ? STATUS_CONTEXT_DESTROYED : context->fault;
+    status = status ? status : find_head(queue, tail);
+    if (status && status_is_device_fault(API_DRIVER, status)) {
+        context->fault = status;
+        if (head != queue->head)
+            sighting->since = 0;
+        return;
+    }
+    if (status)
+        queue_advance(queue, tail);
+    bool is_busy = queue->head != tail;
+    uint64_t position = is_busy ? executable_position(queue_entry(queue, queue->head)->graph) : 0;
+    if (head != queue->head || position != sighting->position) {
+        report_moving(queue);
+        sighting->since = 0;
+        sighting->changed = now;
+    }
+    if (tail != sighting->tail || !sighting->changed)
+        sighting->changed = now;
+    sighting->tail = tail;
+    sighting->position = position;
+    sighting->seen = now;
+    if (is_busy && !sighting->since)
+        sighting->since = now;
+    if (is_busy)
+        report_if_stalled(queue);
+}
+
+// A lone entry needs no watching: if there is a fault, it is the only one that can have caused it.
+static bool is_calm(const struct queue *queue, uint64_t now) {
+    return queue->context->fault ||
+           (queue_tail(queue) == queue->sighting.tail &&
+            now - queue->sighting.changed >
+                (queue->sighting.tail - queue->head > 1 ? SURELY_STUCK_NS : CALM_NS));
+}
+
+// Returns whether there is no need to look again soon.
+static bool make_round(void) {
+    bool are_calm = true;
+    bool has_fault = false;
+    for (struct queue *queue = queues_take_new(), *next; queue; queue = next) {
+        next = queue->next;
+        queue->next = watcher.queues;
+        watcher.queues = queue;
+    }
+    watcher.queries = 0;
+    for (struct queue **link = &watcher.queues, *queue; (queue = *link);) {
+        uint64_t now = clock_monotonic_ns();
+        struct queue *next = queue->next;
+        look_at(queue, now);
+        if (queue->context->fault && !queue->context->asked)
+            queue->context->asked = now;
+        has_fault |= queue->context->fault && !queue->context->is_dead;
+        are_calm &= is_calm(queue, now);
+        bool is_idle =
+            queue->head == queue->sighting.tail && now - queue->sighting.changed > DOZE_NS;
+        if (is_idle && queue_close(queue))
+            *link = next;
+        else
+            link = &queue->next;
+    }
+    for (struct queue *queue = watcher.queues; has_fault && queue; queue = queue->next)
+        if (queue->context->fault && !queue->context->is_dead)
+            report_at_fault(queue);
+    return are_calm;
+}
+
+// A thread that launches is held up far longer by this one's hold on the driver's lock than by
+// asking for itself. Returns whether one is left to do so.
+static bool delegate(void) {
+    enum { MOST_QUERIES = 32 };
+    bool has_launched = false;
+    if (program_has_variable("XNOLOOK"))
+        return true;
+    if (program_has_variable("XTHREAD"))
+        return false;
+    if (__atomic_exchange_n(&watcher_look_is_due, false, __ATOMIC_RELAXED) ||
+        watcher.queries > MOST_QUERIES)
+        return false;
+    for (const struct queue *queue = watcher.queues; queue && !has_launched; queue = queue->next)
+        has_launched = queue_tail(queue) > queue->sighting.tail + 1;
+    __atomic_store_n(&watcher_look_is_due, has_launched, __ATOMIC_RELAXED);
+    return has_launched;
+}
+
+static bool is_paused(void) {
+    return __atomic_load_n(&watcher.pauses, __ATOMIC_SEQ_CST);
+}
+
+static void *watch(void *unused) {
+    thread_begin_quiet();
+    cuda_relax();
+    for (bool is_ready_to_doze = false;;) {
+        bool are_calm = false;
+        if (!is_paused() && spin_try(&watcher.lock)) {
+            are_calm = !is_paused() && !delegate() && make_round();
+            spin_unlock(&watcher.lock);
+        }
+        // It says so a round ahead, so that work which comes meanwhile is not missed.
+        if (are_calm && is_ready_to_doze)
+            syscall(SYS_futex, &watcher_is_asleep, FUTEX_WAIT_PRIVATE, true,
+                    watcher.queues ? &(struct timespec){.tv_nsec = DOZE_NS} : NULL);
+        else if (!are_calm)
+            sleep_for(MIN(MAX(INTERVAL_NS, watcher.queries * NS_A_QUERY), DOZE_NS));
+        is_ready_to_doze = are_calm && !is_ready_to_doze;
+        __atomic_store_n(&watcher_is_asleep, is_ready_to_doze, __ATOMIC_SEQ_CST);
+    }
+    return unused;
+}
+
+// The driver's own handlers were registered earlier, and so run later.
+static void at_exit(int status, void *unused) {
+    (void)status;
+    (void)unused;
+    watcher_pause();
+}
+
+bool watcher_wake(void) {
+    __atomic_store_n(&watcher_is_asleep, false, __ATOMIC_SEQ_CST);
+    if (__atomic_exchange_n(&watcher.has_started, true, __ATOMIC_ACQ_REL)) {
+        syscall(SYS_futex, &watcher_is_asleep, FUTEX_WAKE_PRIVATE, 1);
+        return true;
+    }
+    program_libc_at_exit(at_exit);
+    return program_libc_start_thread(watch);
+}
+
+void watcher_pause(void) {
+    __atomic_add_fetch(&watcher.pauses, 1, __ATOMIC_SEQ_CST);
+    if (take_turn())
+        spin_unlock(&watcher.lock);
+}
+
+void watcher_resume(void) {
+    __atomic_sub_fetch(&watcher.pauses, 1, __ATOMIC_SEQ_CST);
+}
+
+static void make_round_in_program(void) {
+    int capture_mode = cuda_relax();
+    make_round();
+    cuda_restore(capture_mode);
+}
+
+void watcher_look(void) {
+    if (!spin_try(&watcher.lock))
+        return;
+    if (__atomic_exchange_n(&watcher_look_is_due, false, __ATOMIC_RELAXED) && !is_paused())
+        make_round_in_program();
+    spin_unlock(&watcher.lock);
+}
+
+void watcher_report_fault(int status) {
+    if (!take_turn())
+        return;
+    if (!is_paused()) {
+        make_round_in_program();
+        report_fault(status);
+    }
+
+    spin_unlock(&watcher.lock);
+}
+
+void watcher_forget(void) {
+    memset(&watcher, 0, sizeof watcher);
+    watcher_is_asleep = true;
+    watcher_look_is_due = false;
+}

@@ -1,0 +1,23 @@
+// The shim's one thread. Once the driver has noticed a fault, no event can be read any more; so
+// this keeps asking how far each stream has got, and reports the last that it saw.
+#pragma once
+
+#include <stdbool.h>
+
+extern int watcher_is_asleep; // also before it has started
+
+// It has asked the next thread that launches to look in its place.
+extern int watcher_look_is_due;
+void watcher_look(void);
+
+// Returns false if it could not be started.
+bool watcher_wake(void);
+
+// Between these it makes no call to the driver. They nest.
+void watcher_pause(void);
+void watcher_resume(void);
+
+// A call of the program's has returned a fault, and the program may be about to abort.
+void watcher_report_fault(int status);
+
+void watcher_forget(void);

@@ -1,0 +1,58 @@
+"""PyTorch programs that print what would differ if cutrace could be noticed.
+
+usage: unnoticed.py NAME
+"""
+
+import collections
+import hashlib
+import os
+import sys
+
+os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+import torch
+
+torch.manual_seed(0)
+torch.use_deterministic_algorithms(True)
+network = torch.nn.TransformerEncoderLayer(64, 4, dropout=0).cuda()
+optimizer = torch.optim.SGD(network.parameters(), 0.1)
+batch = torch.randn(16, 8, 64, device="cuda")
+
+
+def step():
+    optimizer.zero_grad()
+    network(batch).square().mean().backward()
+    optimizer.step()
+
+
+def training():
+    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side):
+        for _ in range(10):
+            step()
+    with torch.cuda.graph(graph, stream=side):
+        step()
+    for _ in range(10):
+        graph.replay()
+    weights = torch.nn.utils.parameters_to_vector(network.parameters())
+    print(hashlib.sha256(weights.detach().cpu().numpy()).hexdigest())
+
+
+def profiler():
+    step()
+    with torch.profiler.profile() as profile:
+        step()
+        torch.cuda.synchronize()
+    print(sorted(collections.Counter(event.name for event in profile.events()).items()))
+
+
+def error_in_backward():
+    out = network(batch)
+    out.register_hook(lambda _: 1 / 0)
+    try:
+        out.sum().backward()
+    except ZeroDivisionError as error:
+        print(error)
+
+
+globals()[sys.argv[1]]()

@@ -1,0 +1,34 @@
+// What the shim and the analyzers must agree on about the GPU's progress.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// Names a call within its process.
+static inline uint64_t call_key_of(uint64_t track_index, uint64_t number) {
+    return track_index << 48 | (number & ((UINT64_C(1) << 48) - 1));
+}
+
+// The legacy default stream of a context and its blocking streams wait for each other.
+enum stream_order { ORDER_NON_BLOCKING, ORDER_BLOCKING, ORDER_LEGACY };
+
+// CUgraphNodeType
+enum node_type {
+    NODE_KERNEL,
+    NODE_COPY,
+    NODE_FILL,
+    NODE_HOST,
+    NODE_CHILD_GRAPH,
+    NODE_EMPTY,
+    NODE_WAIT,
+    NODE_RECORD,
+    NODE_ALLOCATE = 10,
+    NODE_FREE,
+    NODE_MEMORY_OPERATIONS,
+    NODE_CONDITIONAL,
+};
+
+// Whether a kernel that did not come from one of NVIDIA's libraries is likely the user's own, and
+// not a framework's. `caller` is the file that launched it. Either may be NULL. This decides only
+// where marks go and what is listed first, never what is blamed.
+bool kernel_is_users(const char *name, const char *caller);
