@@ -104,7 +104,10 @@ def both_ways(prefix, programs):
 def test_the_program_notices_nothing(both_ways, command):
     bare, traced, findings = both_ways[command]
     assert bare.returncode == (7 if "exit" in command else 0), bare.stderr
-    assert (traced.returncode, traced.stdout) == (bare.returncode, bare.stdout)
+        assert (traced.returncode, traced.stdout) == (bare.returncode, bare.stdout)
+    if "full_card" in command:
+        assert int(bare.stderr.split()[0]) - int(traced.stderr.split()[0]) <= 4
+
     assert [f["summary"] for f in findings if f["rule"] == "device-fault"] == []
 
 
@@ -117,7 +120,8 @@ def hangs(prefix, programs):
 def test_a_hang_names_the_kernel_that_runs(hangs, name):
     (finding,) = hangs[name]
     assert (finding["rule"], finding["severity"]) == ("unfinished-call", "error")
-    assert re.match(r"await_peer had been running for [12]\.\d+ s", finding["summary"])
-    assert finding["place"].startswith("hangs.cu:")
+    named = "await_peer or never_loaded" if name == "load" else "await_peer"
+    assert re.match(rf"{named} had been running for [12]\.\d+ s", finding["summary"])
+    assert finding["launches"][0]["place"].startswith("hangs.cu:")
     behind = {"flood": r"1,0\d\d launches", "graph": "7 nodes"}.get(name, "7 launches")
     assert re.search(behind, " ".join(finding["evidence"]))

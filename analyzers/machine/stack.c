@@ -1,7 +1,7 @@
 #include "analyzers/machine/stack.h"
 
 #include "analyzers/machine/symbols.h"
-#include "analyzers/text/call_text.h"
+
 #include "analyzers/text/text.h"
 
 #include <inttypes.h>
@@ -24,14 +24,22 @@ static void add_native(GArray *frames, const struct process *process, int64_t ti
     }
 }
 
-GArray *stack_frames(const struct process *process, uint64_t id) {
-    GArray *frames = g_array_new(FALSE, FALSE, sizeof(struct frame));
+static void add_python(GArray *frames, const struct process *process, uint64_t id) {
     struct event_stack stack = process_stack(process, id);
     for (size_t i = 0; i < stack.python_count; i++) {
         struct event_code code = process_code(process, stack.python[i].code);
         struct frame frame = {code.function, code.file, .line = (int)stack.python[i].line};
         g_array_append_val(frames, frame);
     }
+}
+
+GArray *stack_frames(const struct process *process, uint64_t id) {
+    enum { MOST_PARENTS = 8 };
+    GArray *frames = g_array_new(FALSE, FALSE, sizeof(struct frame));
+    struct event_stack stack = process_stack(process, id);
+    for (unsigned i = 0; id && i <= MOST_PARENTS;
+         i++, id = process_stack_origin(process, id).parent)
+        add_python(frames, process, id);
     for (size_t i = 0; i < stack.addresses_count; i++)
         add_native(frames, process, stack.time_ns, stack.addresses[i]);
     return frames;
@@ -50,62 +58,9 @@ const char *frame_text(const struct frame *frame, bool has_whole_path) {
                        frame->address - frame->library->bias, in, function);
 }
 
-static bool contains_any(const char *text, const char *const *parts) {
-    for (; *parts; parts++)
-        if (strstr(text, *parts))
-            return true;
-    return false;
-}
-
-static bool is_runtime_function(const struct frame *frame) {
+bool frame_is_of_runtime(const struct frame *frame) {
     const char *name = frame->function + strspn(frame->function, "_");
     return !*frame->file && library_owns(api_library(API_RUNTIME), name);
-}
-
-// How likely the frame is to be a line that the user wrote.
-static int ownership(const struct frame *frame, const char *kernel) {
-    static const char *const installed[] = {"-packages/", "/lib/python3", "<frozen ", NULL};
-    static const char *const system[] = {"/usr/include/",  "/include/cuda",    "/include/crt/",
-                                         "/include/cccl/", "/include/thrust/", "/include/cub/",
-                                         "tmpxft_",        ".stub.c",          NULL};
-    static const char *const plumbing[] = {"__device_stub_", "libcudart_static", "__cudart",
-                                           "cudaLaunchKernel", NULL};
-    if (!frame->address)
-        return contains_any(frame->file, installed) ? 3 : 4;
-    if (contains_any(frame->file, system) || contains_any(frame->function, plumbing) ||
-        is_runtime_function(frame) || g_strcmp0(frame->function, kernel) == 0 ||
-        (frame->library && frame->library->is_gpu_library))
-        return 0;
-    return *frame->function || *frame->file ? 2 : 1;
-}
-
-const char *stack_place(const struct process *process, uint64_t stack, const char *kernel) {
-    g_autoptr(GArray) frames = stack_frames(process, stack);
-    const struct frame *best = NULL;
-    for (unsigned i = 0; i < frames->len; i++) {
-        const struct frame *frame = &g_array_index(frames, struct frame, i);
-        // In a stripped program the first named frame is libc's, which says nothing.
-        bool is_start_up = frame->library && g_str_has_prefix(frame->library->soname, "libc.so");
-        // nvcc's stub for a kernel has the kernel's name, and calls one with that name inside its
-        // own.
-        const char *inner = i ? strstr(frame[-1].function, "__device_stub_") : NULL;
-        bool is_stub = inner && *frame->function && strstr(inner, frame->function + 1);
-        // Where the stack ends inside Thrust or CUB, its outermost line says most.
-        bool is_nearer = best && !ownership(best, kernel) && *frame->file;
-        if (!best || (!is_start_up && !is_stub &&
-                      (is_nearer || ownership(frame, kernel) > ownership(best, kernel))))
-            best = frame;
-    }
-    return best ? frame_text(best, false) : NULL;
-}
-
-const char *mark_text(const struct call_mark *mark) {
-    const char *place = stack_place(mark->track->process, mark->stack, NULL);
-    const char *name = mark->function->library == API_DRIVER
-                           ? stack_runtime_function(mark->track->process, mark->stack)
-                           : NULL;
-    return text_format("%s%s%s (call %s)", name ? name : mark_name(mark), place ? " at " : "",
-                       place ? place : "", text_call_id(mark->track, mark->number));
 }
 
 const char *stack_runtime_function(const struct process *process, uint64_t stack) {
@@ -113,7 +68,7 @@ const char *stack_runtime_function(const struct process *process, uint64_t stack
     const char *outermost = NULL;
     for (unsigned i = 0; i < frames->len; i++) {
         const struct frame *frame = &g_array_index(frames, struct frame, i);
-        if (frame->address && is_runtime_function(frame))
+        if (frame->address && frame_is_of_runtime(frame))
             outermost = frame->function;
         else if (outermost && *frame->function)
             break;

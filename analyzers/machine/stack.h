@@ -1,4 +1,4 @@
-// A recorded stack as frames with names, and the frame in it that is the user's own.
+// A recorded stack as frames with names.
 #pragma once
 
 #include "tracer/read/call.h"
@@ -10,16 +10,12 @@ struct frame {
     uint64_t address;              // zero for a Python frame
 };
 
-// Python frames and then native ones, each innermost first. Never NULL.
+// Python frames and then native ones, each innermost first. Never NULL. In a backward pass the
+// Python frames go on with those of the thread that began it.
 GArray *stack_frames(const struct process *process, uint64_t id);
 
-// "train.py:41 in step", or NULL. `kernel` is the mangled name of what was launched, or NULL:
-// its stub has the line of its definition, not of its launch. Lasts until text_release.
-const char *stack_place(const struct process *process, uint64_t stack, const char *kernel);
 const char *frame_text(const struct frame *frame, bool has_whole_path);
-
-// "cudaMalloc at x.cu:12 in main (call 1.3)"
-const char *mark_text(const struct call_mark *mark);
+bool frame_is_of_runtime(const struct frame *frame);
 
 // The function of a statically linked runtime that made a driver call, or NULL.
 const char *stack_runtime_function(const struct process *process, uint64_t stack);

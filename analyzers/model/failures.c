@@ -58,7 +58,7 @@ static void clear_fault(struct fault *fault) {
     GPtrArray *arrays[] = {fault->descriptors, fault->launches, fault->violations};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_clear_pointer(&arrays[i], g_ptr_array_unref);
-    g_clear_pointer(&fault->pointers, g_array_unref);
+
     call_release(fault->failed_allocation);
     call_release(fault->call);
 }
@@ -206,18 +206,6 @@ static void add_failure(struct state *state, struct thread_state *thread, const 
         replace(&thread->failures.failed_allocation, call_acquire(failure->call));
 }
 
-static void note_pointers(struct fault *fault, const struct memory *memory,
-                          const struct launch *launch) {
-    for (unsigned i = 0; i < launch->parameter_count; i++) {
-        const struct allocation *allocation = memory_find(memory, launch->parameters[i]);
-        if (allocation)
-            g_array_append_vals(fault->pointers, allocation, 1);
-    }
-    if (launch->nodes)
-        FOR_EACH (const struct launch, node, launch->nodes)
-            note_pointers(fault, memory, node);
-}
-
 static void add_fault(struct state *state, const struct thread_state *thread,
                       const struct call *call, unsigned inner) {
     struct fault *fault = &state->failures.fault;
@@ -227,12 +215,11 @@ static void add_fault(struct state *state, const struct thread_state *thread,
         .descriptors = descriptors_of(state, call),
         .launches = streams_unfinished(&state->streams),
         .violations = g_ptr_array_new_with_free_func(violation_free),
-        .pointers = g_array_new(FALSE, FALSE, sizeof(struct allocation)),
+        .launches_so_far = state->streams.launch_count,
         .last_wait = state->streams.last_wait,
         .failed_allocation = call_acquire(thread->failures.failed_allocation),
     };
-    FOR_EACH (const struct launch, launch, fault->launches)
-        note_pointers(fault, &state->memory, launch);
+
     // The fault can also be the call's own, if it waits for the kernels that it launches.
     FOR_EACH (const struct violation, violation, state->checks.violations)
         if ((call_succeeded(violation->call) ||
@@ -322,8 +309,6 @@ static void keep(const struct state *state, GHashTable *keys) {
     }
     keys_add_call(keys, state->failures.asked_nvml);
     keys_add_call(keys, fault->call);
-    for (unsigned i = 0; fault->call && i < fault->pointers->len; i++)
-        keys_add_allocation(keys, &g_array_index(fault->pointers, struct allocation, i));
 }
 
 static uint64_t key_of(const void *failure) {

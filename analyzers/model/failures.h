@@ -58,7 +58,7 @@ struct fault {
     GPtrArray *descriptors;
     GPtrArray *launches;   // not known to have finished
     GPtrArray *violations; // of calls that were accepted and not known to have finished
-    GArray *pointers;      // struct allocation: those that the launches' parameters were in
+    uint64_t launches_so_far;
     struct call_mark last_wait;
     const struct call *failed_allocation; // not made good since; or NULL
     uint64_t later_failures;

@@ -23,6 +23,7 @@ static struct kernel *kernel_for(struct kernels *kernels, uint64_t handle, const
     struct kernel *kernel = index_find(&kernels->by_handle, handle);
     if (!kernel || (name && kernel->name && strcmp(name, kernel->name) != 0)) {
         kernel = g_new0(struct kernel, 1);
+        kernel->handle = handle;
         g_ptr_array_add(kernels->all, kernel);
         index_set(&kernels->by_handle, handle, kernel);
     }
@@ -72,17 +73,12 @@ void kernels_follow(struct kernels *kernels, const struct call *call) {
     }
 }
 
-static bool ends_with_word(const char *text, const char *word) {
-    size_t start = strlen(text) - strlen(word);
-    return g_str_has_suffix(text, word) && start && strchr("( ", text[start - 1]);
-}
-
 // Reads the parameter list at the end of a demangled name. If it does not have the number of
 // parameters that the driver gave, nothing is concluded.
 static void read_types(struct kernel *kernel) {
     char *name = cplus_demangle_v3(kernel->name, DMGL_PARAMS);
     uint32_t pointers = 0;
-    uint32_t integers = 0;
+
     unsigned left = kernel->parameter_count;
     int depth = 0;
     for (size_t at = name ? strlen(name) : 0; at-- > 1 && (depth || name[at] == ')');) {
@@ -91,15 +87,12 @@ static void read_types(struct kernel *kernel) {
         if (ends_parameter && --left < MAX_KERNEL_PARAMETERS) {
             name[at] = '\0';
             pointers |= (uint32_t)g_str_has_suffix(name, "*") << left;
-            integers |= (uint32_t)(ends_with_word(name, "int") || ends_with_word(name, "long"))
-                        << left;
         }
         if (depth == 0)
             break;
     }
     free(name);
     kernel->is_pointer = left == 0 ? pointers & kernel->is_wide : 0;
-    kernel->is_integer = left == 0 ? integers : 0;
 }
 
 const struct kernel *kernels_of_launch(struct kernels *kernels, const struct call *call,

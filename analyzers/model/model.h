@@ -7,6 +7,7 @@
 #include "analyzers/model/history.h"
 #include "analyzers/model/job.h"
 #include "analyzers/model/numerics.h"
+#include "analyzers/model/progress.h"
 
 struct thread_state {
     uint32_t tid;
@@ -21,6 +22,7 @@ struct state {
     struct memory memory;
     struct kernels kernels;
     struct streams streams;
+    struct progress progress;
     struct communicators communicators;
     struct objects *objects;
     struct histories histories;
@@ -39,6 +41,11 @@ struct state {
     uint64_t kept_calls;      // how many of those have been followed
     bool is_checked;          // the call that is, or was last, being followed
 };
+
+// Whether a call said so or only the shim's thread saw it.
+static inline bool has_faulted(const struct state *state) {
+    return state->failures.fault.call || state->progress.fault.status;
+}
 
 struct model {
     struct trace *trace;

@@ -71,11 +71,17 @@ static uint64_t stream_key(const struct stream_call *at, unsigned index) {
                          : DEFAULT_KEY | at->context;
 }
 
+uint64_t stream_handle(uint64_t stream) {
+    return stream & PER_THREAD_KEY ? PER_THREAD_STREAM
+           : stream & DEFAULT_KEY  ? LEGACY_STREAM
+                                   : stream;
+}
+
 static int64_t finished_until(const struct streams *streams, uint64_t key) {
     return (int64_t)(uintptr_t)g_hash_table_lookup(streams->finished_until, KEY(key));
 }
 
-static bool has_finished(const struct streams *streams, const struct launch *launch) {
+bool streams_have_finished(const struct streams *streams, const struct launch *launch) {
     return launch->call.time_ns < finished_until(streams, launch->stream) ||
            launch->call.time_ns < finished_until(streams, CONTEXT_KEY | launch->context);
 }
@@ -112,11 +118,7 @@ static const struct launch *add_launch(struct streams *streams, const struct str
         streams->captures->len ? g_hash_table_lookup(streams->capturing, KEY(stream)) : NULL;
     uint64_t key = call_stack(at->call) + (kernel ? (uintptr_t)kernel : word(at, 0)) * 31 + stream;
     struct launch *launch = capture ? NULL : index_find(&streams->launches, key);
-    if (launch) {
-        launch->has_finished_before =
-            launch->has_finished_before ||
-            (launch->call.time_ns < streams->last_wait_ns && has_finished(streams, launch));
-    } else {
+    if (!launch) {
         launch = g_new0(struct launch, 1);
         launch->kernel = kernel;
         launch->stream = stream;
@@ -243,11 +245,33 @@ static bool is_repeated_inside(const struct call *call, enum clause_kind kind) {
     return false;
 }
 
+// With one GPU, all work is known to be on it.
+static uint64_t context_of(const struct step *step) {
+    return step->state->process->devices->len > 1 ? step->thread->context : 0;
+}
+
+struct launch streams_queued_by(const struct step *step, const struct call *call) {
+    struct state *state = step->state;
+    struct launch launch = {.call = call_mark(call_root(call)), .context = context_of(step)};
+    FOR_EACH_CLAUSE (clause, call) {
+        struct stream_call at = {state->objects, call, clause, launch.context};
+        if (clause->kind == CLAUSE_LAUNCHES)
+            launch.kernel = kernels_of_launch(&state->kernels, call, word(&at, 0));
+        if (clause->kind == CLAUSE_LAUNCHES || clause->kind == CLAUSE_LAUNCHES_GRAPH) {
+            launch.stream = stream_key(&at, launch.kernel ? 8 : 1);
+            fill_launch(&state->streams, &launch, &at);
+        } else if (!launch.stream &&
+                   (clause->kind == CLAUSE_JOINS || clause->kind == CLAUSE_WORKS)) {
+            launch.stream = stream_key(&at, 0);
+        }
+    }
+    return launch;
+}
+
 static void follow(struct step *step, const struct call *call) {
     struct state *state = step->state;
     struct streams *streams = &state->streams;
-    // With one GPU, all work is known to be on it.
-    uint64_t context = state->process->devices->len > 1 ? step->thread->context : 0;
+    uint64_t context = context_of(step);
     FOR_PART (clause, call, PART_EFFECTS) {
         struct stream_call at = {state->objects, call, clause, context};
         bool launches = clause->kind == CLAUSE_LAUNCHES || clause->kind == CLAUSE_LAUNCHES_GRAPH;
@@ -299,7 +323,7 @@ static int compare_launches(const void *a, const void *b) {
 GPtrArray *streams_unfinished(const struct streams *streams) {
     GPtrArray *launches = g_ptr_array_new_with_free_func(free_launch);
     FOR_EACH_VALUE (const struct launch, launch, streams->launches.all) {
-        if (has_finished(streams, launch))
+        if (streams_have_finished(streams, launch))
             continue;
         g_ptr_array_add(launches, g_memdup2(launch, sizeof *launch));
         if (launch->nodes)

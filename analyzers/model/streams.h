@@ -10,8 +10,7 @@ struct launch {
     struct call_mark call;       // the top-level call
     uint64_t stream, context;
     uint64_t count;
-    bool has_finished_before; // an earlier one is known to have run to its end
-    uint64_t shape[7];        // grid, block, shared memory
+    uint64_t shape[7]; // grid, block, shared memory
     unsigned parameter_count;
     uint64_t parameters[MAX_KERNEL_PARAMETERS];
 };
@@ -35,6 +34,14 @@ struct streams {
     uint64_t launch_count, wait_count;
     const struct launch *latest; // of the call being followed; or NULL
 };
+
+struct step;
+// What a call queued, even if it failed. Of anything but a launch it has only the call and stream.
+struct launch streams_queued_by(const struct step *step, const struct call *call);
+// The handle of a launch's stream, with the default ones by their own.
+uint64_t stream_handle(uint64_t stream);
+// Whether the program has waited for it.
+bool streams_have_finished(const struct streams *streams, const struct launch *launch);
 
 // Copies of the launches that are not known to have finished, oldest first.
 GPtrArray *streams_unfinished(const struct streams *streams);

@@ -12,7 +12,7 @@
 enum { AROUND = 10, FLUSH_BYTES = 1 << 16 };
 
 // What is remembered of a track, from one opening of the trace to the next.
-struct progress {
+struct position {
     uint64_t shown, next;    // the numbers of the last call printed, and of the one expected
     struct objects *objects; // they tell how wide alpha and beta are
     const GArray *work;      // its process's, in this opening
@@ -23,7 +23,7 @@ struct printer {
     const struct call_filter *filter;
     FILE *file;
     GString *out;
-    GHashTable *objects, *progress; // by the name of the process or track
+    GHashTable *objects, *position; // by the name of the process or track
     GHashTable *matches;            // for each function: whether its name matches
     GHashTable *stacks;             // as text, since few are different
 };
@@ -79,6 +79,9 @@ static void append_line(GString *out, const struct call *call, struct call_style
         append_padded(append_char(out, '.'), ns % 1000, 1000);
         append_text(out, " us>");
     }
+    const char *kernel = kernel_of_call(call, true);
+    if (kernel)
+        append_char(append_text(append_text(out, " <kernel "), kernel), '>');
 }
 
 static void append_stack(struct printer *printer, const struct call *call) {
@@ -139,7 +142,7 @@ static void append_work(GString *out, const GArray *all, const struct call *call
 }
 
 static void append_tree(struct printer *printer, GString *out, const struct call *root,
-                        const struct progress *progress) {
+                        const struct position *position) {
     const struct call_filter *filter = printer->filter;
     bool has_stack = filter->with_stacks && call_stack(root);
     FOR_EACH_CALL (call, root) {
@@ -150,8 +153,8 @@ static void append_tree(struct printer *printer, GString *out, const struct call
             append_call(out, call, style);
         else
             append_line(out, call, style, filter->has_colour);
-        if (progress->work->len)
-            append_work(out, progress->work, call, filter->is_json);
+        if (position->work->len)
+            append_work(out, position->work, call, filter->is_json);
         if (call->status)
             append_evidence(out, call, filter->is_json);
         if (has_stack)
@@ -177,7 +180,7 @@ struct printer *printer_new(const struct call_filter *filter, FILE *file) {
 }
 
 void printer_free(struct printer *printer) {
-    GHashTable *tables[] = {printer->objects, printer->progress, printer->matches, printer->stacks};
+    GHashTable *tables[] = {printer->objects, printer->position, printer->matches, printer->stacks};
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
         g_hash_table_unref(tables[i]);
     g_string_free(printer->out, TRUE);
@@ -192,26 +195,26 @@ static bool has_skipped_chunks(const struct process *process) {
     return false;
 }
 
-// Fills in the progress of each of the process's tracks, by number.
-static void find_progress(struct printer *printer, const struct process *process,
-                          const GArray *work, struct progress **by_number) {
+// Fills in the position of each of the process's tracks, by number.
+static void find_position(struct printer *printer, const struct process *process,
+                          const GArray *work, struct position **by_number) {
     bool skips = has_skipped_chunks(process);
     FOR_EACH (struct track, track, process->call_tracks) {
         char *name = g_strdup_printf("%s %u", process->stem, track_chunk(track, 0)->block.track);
-        struct progress *progress = g_hash_table_lookup(printer->progress, name);
-        if (progress) {
-            select_after(track, progress->shown);
+        struct position *position = g_hash_table_lookup(printer->position, name);
+        if (position) {
+            select_after(track, position->shown);
         } else {
             const char *owner = skips ? name : process->stem;
             if (!g_hash_table_contains(printer->objects, owner))
                 g_hash_table_insert(printer->objects, g_strdup(owner), objects_new());
-            progress = g_new(struct progress, 1);
-            *progress =
-                (struct progress){0, 1, g_hash_table_lookup(printer->objects, owner), NULL, skips};
-            g_hash_table_insert(printer->progress, g_strdup(name), progress);
+            position = g_new(struct position, 1);
+            *position =
+                (struct position){0, 1, g_hash_table_lookup(printer->objects, owner), NULL, skips};
+            g_hash_table_insert(printer->position, g_strdup(name), position);
         }
-        progress->work = work;
-        by_number[track->number] = progress;
+        position->work = work;
+        by_number[track->number] = position;
         g_free(name);
     }
 }
@@ -222,19 +225,19 @@ static void flush(struct printer *printer) {
     text_release();
 }
 
-static void print_call(struct printer *printer, struct progress *progress, const struct call *call,
+static void print_call(struct printer *printer, struct position *position, const struct call *call,
                        bool is_near) {
     // While a trace is followed, a call is printed once it has returned.
-    if (call->number <= progress->shown ||
+    if (call->number <= position->shown ||
         (printer->filter->follows && !call->result && call_process(call)->is_running))
         return;
-    if (call->follows_gap || (progress->skips && call->number != progress->next))
-        objects_forget_all(progress->objects);
-    progress->shown = call->number;
-    progress->next = call->number + call->size;
-    objects_follow_factors(progress->objects, call);
+    if (call->follows_gap || (position->skips && call->number != position->next))
+        objects_forget_all(position->objects);
+    position->shown = call->number;
+    position->next = call->number + call->size;
+    objects_follow_factors(position->objects, call);
     if (is_near)
-        append_tree(printer, printer->out, call, progress);
+        append_tree(printer, printer->out, call, position);
     if (printer->out->len > FLUSH_BYTES)
         flush(printer);
 }
@@ -245,15 +248,15 @@ bool printer_print(struct printer *printer, struct trace *trace) {
         select_from_call(trace, filter->around_track, filter->around_number);
     else if (filter->only_errors && !filter->follows)
         select_failures(trace);
-    g_autoptr(GPtrArray) progress = g_ptr_array_new(); // by track
-    g_ptr_array_set_size(progress, (int)trace->tracks->len + 1);
+    g_autoptr(GPtrArray) position = g_ptr_array_new(); // by track
+    g_ptr_array_set_size(position, (int)trace->tracks->len + 1);
     g_autoptr(GPtrArray) work = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
     FOR_EACH (const struct process, process, trace->processes) {
         // A call is followed long before its work is known, and a failure queues none.
         g_ptr_array_add(work, filter->follows || filter->only_errors ? g_array_new(FALSE, FALSE, 1)
                                                                      : work_read(process));
-        find_progress(printer, process, work->pdata[work->len - 1],
-                      (struct progress **)progress->pdata);
+        find_position(printer, process, work->pdata[work->len - 1],
+                      (struct position **)position->pdata);
     }
     struct cursor *cursor = cursor_new(trace->tracks, ORDER_OF_ENTRY);
     bool is_found = !filter->around_track;
@@ -269,7 +272,7 @@ bool printer_print(struct printer *printer, struct trace *trace) {
                       call->number + call->size + (uint64_t)2 * AROUND > filter->around_number;
             after += is_found;
         }
-        print_call(printer, progress->pdata[call->track->number], call, is_near);
+        print_call(printer, position->pdata[call->track->number], call, is_near);
     }
     if (is_found)
         flush(printer);

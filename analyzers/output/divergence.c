@@ -1,7 +1,7 @@
 #include "analyzers/output/divergence.h"
 
 #include "analyzers/machine/facts.h"
-#include "analyzers/machine/stack.h"
+#include "analyzers/machine/place.h"
 #include "analyzers/text/call_text.h"
 #include "analyzers/text/text.h"
 #include "tracer/api/status.h"

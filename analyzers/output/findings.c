@@ -1,6 +1,7 @@
 #include "analyzers/output/findings.h"
 
 #include "analyzers/output/verdict.h"
+#include "analyzers/rules/suspect_text.h"
 
 #include <inttypes.h>
 
@@ -28,14 +29,14 @@ GPtrArray *inner_failures(const struct call *call) {
 }
 
 static void print_place(FILE *out, const struct finding *finding, const char *margin) {
-    const char *place = stack_place(finding->process, finding->stack, finding->kernel);
-    if (!place && !finding->call)
+    const char *place = stack_place_in_context(finding->process, finding->stack, finding->kernel);
+    struct call_mark call =
+        finding->suspects || !finding->call ? finding->launch : call_mark(finding->call);
+    if (!place && !call.track)
         return;
     fprintf(out, "  %s %s%s(%s%s%s)\n", margin, text_safe(place ? place : ""), place ? " " : "",
             text_process(finding->process),
-            finding->call ? text_format(", call %s",
-                                        text_call_id(finding->call->track, finding->call->number))
-                          : "",
+            call.track ? text_format(", call %s", text_call_id(call.track, call.number)) : "",
             finding->count > 1 ? text_format(", %s", text_plural(finding->count, "time")) : "");
 }
 
@@ -52,7 +53,9 @@ static void print_finding(FILE *out, const struct finding *finding, bool has_col
                 text_format("%s[%s]", severity_name(finding->severity), rules[finding->rule].id)),
         painted(has_colour, "1", text_safe(finding->summary)));
     print_place(out, finding, painted(has_colour, "34", "-->"));
-    if (finding->call) {
+    if (finding->launch_text)
+        fprintf(out, "   %s %s\n", bar, text_safe(finding->launch_text));
+    if (finding->call && !finding->suspects) {
         g_autoptr(GPtrArray) calls = inner_failures(finding->call);
         g_ptr_array_insert(calls, 0, (void *)finding->call);
         FOR_EACH (const struct call, call, calls) {
@@ -68,7 +71,7 @@ static void print_finding(FILE *out, const struct finding *finding, bool has_col
         fprintf(out, "   %s %s\n", painted(has_colour, "34", "="), text_safe(line));
     fprintf(out, "  %s %s\n", painted(has_colour, "1;32", "fix:"), text_safe(finding->fix));
     // A failed call of a numeric library is what its maintainers ask for an example of.
-    bool suggests_repro = finding->call && !call_is_core(finding->call) &&
+    bool suggests_repro = finding->call && !finding->suspects && !call_is_core(finding->call) &&
                           call_library(finding->call)->traits & LIBRARY_REPEATABLE &&
                           !call_succeeded(finding->call);
     fprintf(out, "  more: cutrace explain %s%s\n", rules[finding->rule].id,
@@ -122,9 +125,37 @@ void append_stack_json(GString *out, const struct process *process, uint64_t sta
     g_string_append_c(out, ']');
 }
 
+static void append_optional(GString *out, const char *key, const char *text) {
+    if (text)
+        append_member(out, key, text);
+}
+
+static void append_suspect(GString *out, const struct process *process,
+                           const struct suspect *suspect) {
+    const struct launch *launch = &suspect->launch;
+    const uint64_t *shape = launch->shape;
+    g_string_append_c(out, '{');
+    if (suspect->name)
+        append_member(out, "kernel", text_demangled(suspect->name, false));
+    append_member(out, "stream", stream_text(suspect->stream));
+    if (*shape)
+        g_string_append_printf(
+            out,
+            ", \"grid\": [%" PRIu64 ", %" PRIu64 ", %" PRIu64 "], \"block\": [%" PRIu64 ", %" PRIu64
+            ", %" PRIu64 "], \"shared_bytes\": %" PRIu64,
+            shape[0], shape[1], shape[2], shape[3], shape[4], shape[5], shape[6]);
+    if (launch->call.track)
+        append_member(out, "call", text_call_id(launch->call.track, launch->call.number));
+    if (suspect->graph.track)
+        append_member(out, "graph_call", text_call_id(suspect->graph.track, suspect->graph.number));
+    append_optional(out, "place",
+                    stack_place(process, suspect_call(suspect)->stack, suspect->name));
+    g_string_append_c(out, '}');
+}
+
 static void append_finding(GString *out, const struct finding *finding) {
     struct call_style style = {.is_json = true};
-    const char *place = stack_place(finding->process, finding->stack, finding->kernel);
+    struct place place = place_of(finding->process, finding->stack, finding->kernel);
     g_string_append_c(out, '{');
     append_member(out, "rule", rules[finding->rule].id);
     append_member(out, "severity", severity_name(finding->severity));
@@ -146,8 +177,18 @@ static void append_finding(GString *out, const struct finding *finding) {
         }
         g_string_append_c(out, ']');
     }
-    if (place) {
-        append_member(out, "place", place);
+    if (finding->suspects) {
+        g_string_append(out, ", \"launches\": [");
+        for (unsigned i = 0; i < finding->suspects->len; i++)
+            append_suspect(g_string_append(out, i ? ", " : ""), finding->process,
+                           finding->suspects->pdata[i]);
+        g_string_append_c(out, ']');
+    }
+    if (place.line) {
+        append_member(out, "place", place.line);
+        append_optional(out, "inside", place.inside);
+        append_optional(out, "backward_node", place.backward_node);
+        append_optional(out, "test", place.test);
         append_stack_json(g_string_append(out, ", \"stack\": "), finding->process, finding->stack);
     }
     g_string_append_c(out, '}');

@@ -216,6 +216,15 @@ bool is_host_address(const struct call *evidence, uint64_t address) {
     return false;
 }
 
+// A pointer mode decides on which side such an argument must be.
+static bool has_pointer_mode(const struct violation *violation) {
+    FOR_EACH_CLAUSE (clause, violation->call)
+        if (clause->kind == CLAUSE_HOST && violation->clause->kind == CLAUSE_DEVICE &&
+            strcmp(clause->subject, violation->subject) == 0 && !call_is_core(violation->call))
+            return true;
+    return false;
+}
+
 struct finding *finding_of_host_pointer(const struct violation *violation,
                                         const struct call *evidence) {
     if (violation->kind != VIOLATION_UNKNOWN || !is_host_address(evidence, violation->address))
@@ -232,6 +241,11 @@ struct finding *finding_of_host_pointer(const struct violation *violation,
                    : call_is_core(call)
                        ? "Check the order of destination and source, and the direction of the copy."
                        : "Copy the data to memory from cudaMalloc, and pass that.";
+    if (has_pointer_mode(violation)) {
+        finding_add(finding, "the pointer mode had been set to device, so a kernel was to use it");
+        finding->fix = "Set the pointer mode back to host before this call, or pass a pointer to "
+                       "device memory.";
+    }
     return finding;
 }
 

@@ -61,7 +61,7 @@ static bool is_later(const struct failure *a, const struct failure *b) {
 static struct blame own_blame(const struct state *state) {
     const struct failure *fatal = NULL;
     enum weight heaviest = WEIGHT_NONE;
-    if (!ended_badly(state->process) || state->failures.fault.call ||
+    if (!ended_badly(state->process) || has_faulted(state) ||
         was_stopped_from_outside(state->process))
         return (struct blame){0};
     g_autoptr(GHashTable) at_work = threads_at_work(state);
@@ -101,7 +101,7 @@ static struct blame handed_on(const struct state *state, const struct process *r
 struct blame blame_of(const struct model *model, const struct state *state) {
     const struct process *process = state->process;
     struct blame own = own_blame(state);
-    if (!state->failures.all->len || state->failures.fault.call || process->exceptions->len ||
+    if (!state->failures.all->len || has_faulted(state) || process->exceptions->len ||
         !run_failed(model->trace))
         return own;
     FOR_EACH (const struct process, raiser, model->trace->processes) {

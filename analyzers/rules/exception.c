@@ -1,6 +1,6 @@
 #include "analyzers/rules/exception.h"
 
-#include "analyzers/machine/stack.h"
+#include "analyzers/machine/place.h"
 #include "analyzers/text/text.h"
 
 // A program with a prompt survives any number of them.

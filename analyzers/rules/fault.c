@@ -3,138 +3,47 @@
 #include "analyzers/machine/core_dump.h"
 #include "analyzers/rules/frameworks.h"
 #include "analyzers/rules/rules.h"
+#include "analyzers/rules/suspect_text.h"
 
-#include <inttypes.h>
+enum { ILLEGAL_ADDRESS = 700, STACK_ERROR = 714 };
 
-enum { MOST_SUSPECTS = 8 };
+#define PINPOINT " `cutrace --pinpoint PROGRAM` gives the thread and source line."
+#define STACK_ADVICE "raise cudaLimitStackSize with cudaDeviceSetLimit, or make it less deep"
 
-// How strongly a reason points at a kernel. None of them is proof.
-enum suspicion {
-    FROM_NVIDIA = -2,
-    FINISHED_BEFORE = -1,
-    NO_REASON,
-    NULL_POINTER,
-    TAKES_INDEXES_AGAIN, // a backward pass has those that its forward pass met first
-    TAKES_INDEXES,
-    HUGE_NUMBER,
-    HOST_POINTER,
+static const struct fault_kind {
+    int status;
+    const char *what, *fix;
+} kinds[] = {
+    {ILLEGAL_ADDRESS, "accessed an illegal address",
+     "Check the kernel's indexes, masks and pointers." PINPOINT},
+    {702, "ran past the display's time limit",
+     "Split the work into shorter kernels, or use a GPU that drives no display."},
+    {STATUS_ASSERT, "failed an assertion",
+     "Check the values that the kernel was given; often an index or label is out of range."},
+    {STACK_ERROR, "overflowed its stack", "If the kernel is recursive, " STACK_ADVICE "."},
+    {715, "ran an illegal instruction",
+     "Check that the kernel was built for exactly this GPU (sm_90a is not sm_90), and that its "
+     "barriers, function pointers and inline PTX are valid." PINPOINT},
+    {716, "accessed a misaligned address",
+     "A pointer that is cast to a wider type, such as float4, must be a multiple of that type's "
+     "size. Check offsets, slices and strides." PINPOINT},
+    {717, "used an address in the wrong kind of memory",
+     "Check that each atomic and each inline instruction gets the kind of memory that it takes: "
+     "global, shared or local." PINPOINT},
+    {718, "jumped to an invalid address",
+     "Check function pointers and virtual calls. One that was taken on the host, or an object that "
+     "was copied from it, is not valid on the GPU."},
+    {719, "trapped or faulted",
+     "Look for a trap or a failed check in the kernel, and for an index past the end of shared "
+     "memory." PINPOINT},
+    {0, "faulted", "Check the kernel's indexes and pointers." PINPOINT},
 };
 
-struct suspect {
-    const struct launch *launch, *graph;
-    enum suspicion suspicion;
-    const char *reason;
-    unsigned parameter;
-};
-
-static const struct allocation *allocation_at(const struct fault *fault, uint64_t address) {
-    for (unsigned i = 0; i < fault->pointers->len; i++) {
-        const struct allocation *allocation = &g_array_index(fault->pointers, struct allocation, i);
-        if (address - allocation->address < MAX(allocation->size, 1))
-            return allocation;
-    }
-    return NULL;
-}
-
-static void raise_suspicion(struct suspect *suspect, enum suspicion suspicion, unsigned parameter,
-                            const char *reason) {
-    if (suspicion > suspect->suspicion)
-        *suspect = (struct suspect){suspect->launch, suspect->graph, suspicion, reason, parameter};
-}
-
-static void weigh_parameters(const struct fault *fault, struct suspect *suspect) {
-    const struct launch *launch = suspect->launch;
-    uint64_t largest = 0;
-    for (unsigned i = 0; i < launch->parameter_count; i++) {
-        const struct allocation *allocation = allocation_at(fault, launch->parameters[i]);
-        largest = MAX(largest, allocation ? allocation->size : 0);
-    }
-    for (unsigned i = 0; i < launch->parameter_count; i++) {
-        uint64_t value = launch->parameters[i];
-        bool is_pointer = launch->kernel->is_pointer >> i & 1;
-        if (allocation_at(fault, value))
-            continue;
-        if (is_pointer && !value)
-            raise_suspicion(suspect, NULL_POINTER, i, text_format("parameter %u is NULL", i + 1));
-        else if (is_pointer && is_host_address(fault->call, value))
-            raise_suspicion(suspect, HOST_POINTER, i,
-                            text_format("parameter %u points at ordinary host memory", i + 1));
-        else if (launch->kernel->is_integer >> i & 1 && largest &&
-                 (int64_t)value > (int64_t)largest)
-            raise_suspicion(suspect, HUGE_NUMBER, i,
-                            text_format("parameter %u is %s, and its largest buffer has %s bytes",
-                                        i + 1, text_count(value), text_count(largest)));
-    }
-}
-
-static struct suspect weigh(const struct fault *fault, const struct launch *launch,
-                            const struct launch *graph) {
-    struct suspect suspect = {launch, graph, NO_REASON, NULL, 0};
-    const char *name = launch->kernel && launch->kernel->name ? launch->kernel->name : "";
-    if (!function_is_core(launch->call.function)) {
-        suspect.suspicion = FROM_NVIDIA;
-        return suspect;
-    }
-    if ((graph ? graph : launch)->has_finished_before) {
-        suspect.suspicion = FINISHED_BEFORE;
-        suspect.reason = "it ran to its end before";
-    }
-    if (g_regex_match_simple("index|gather|scatter|embedding|nll_loss|multinomial|assert",
-                             text_demangled(name, true), G_REGEX_CASELESS, 0))
-        raise_suspicion(&suspect,
-                        strcasestr(name, "backward") ? TAKES_INDEXES_AGAIN : TAKES_INDEXES, 0,
-                        "going by its name, it takes indexes from its data");
-    if (launch->kernel && fault->call && fault->call[fault->inner].status != STATUS_ASSERT)
-        weigh_parameters(fault, &suspect);
-    return suspect;
-}
-
-// The most suspicious first, and of equals the latest.
-static int compare_suspects(const void *first, const void *second) {
-    const struct suspect *a = first;
-    const struct suspect *b = second;
-    return a->suspicion != b->suspicion ? COMPARE(b->suspicion, a->suspicion)
-                                        : COMPARE(b->launch->call.time_ns, a->launch->call.time_ns);
-}
-
-static GArray *find_suspects(const struct fault *fault, const struct core_dump *dump) {
-    GArray *suspects = g_array_new(FALSE, FALSE, sizeof(struct suspect));
-    FOR_EACH (const struct launch, launch, fault->launches) {
-        for (unsigned i = 0; i < (launch->nodes ? launch->nodes->len : 1); i++) {
-            struct suspect suspect = launch->nodes ? weigh(fault, launch->nodes->pdata[i], launch)
-                                                   : weigh(fault, launch, NULL);
-            const struct kernel *kernel = suspect.launch->kernel;
-            if (!dump || (kernel && g_strcmp0(kernel->name, dump->kernel) == 0))
-                g_array_append_val(suspects, suspect);
-        }
-    }
-    g_array_sort(suspects, compare_suspects);
-    return suspects;
-}
-
-static const char *launch_place(const struct launch *launch) {
-    const struct call_mark *call = &launch->call;
-    const char *place = stack_place(call->track->process, call->stack,
-                                    launch->kernel ? launch->kernel->name : NULL);
-    return text_format(
-        "%s%s%s (call %s)",
-        !function_is_core(call->function) ? text_format(" by %s", mark_name(call)) : "",
-        place ? " at " : "", place ? place : "", text_call_id(call->track, call->number));
-}
-
-static const char *suspect_text(const struct suspect *suspect) {
-    const struct launch *launch = suspect->launch;
-    const uint64_t *shape = launch->shape;
-    if (!launch->kernel)
-        return text_format("kernels that were not seen, in a graph launched%s",
-                           launch_place(suspect->graph ? suspect->graph : launch));
-    return text_format(
-        "%s<<<(%" PRIu64 ",%" PRIu64 ",%" PRIu64 "), (%" PRIu64 ",%" PRIu64 ",%" PRIu64
-        "), %" PRIu64 ">>>, %s%s%s%s%s",
-        kernel_title(launch->kernel), shape[0], shape[1], shape[2], shape[3], shape[4], shape[5],
-        shape[6], suspect->graph ? "added" : "launched", launch_place(launch),
-        suspect->graph ? text_format(" to a graph launched%s", launch_place(suspect->graph)) : "",
-        suspect->reason ? ": " : "", suspect->reason ? suspect->reason : "");
+static const struct fault_kind *kind_of(int status) {
+    const struct fault_kind *kind = kinds;
+    while (kind->status && kind->status != status)
+        kind++;
+    return kind;
 }
 
 static bool can_cause_fault(const struct violation *violation) {
@@ -148,99 +57,192 @@ static bool can_cause_fault(const struct violation *violation) {
            (violation->kind == VIOLATION_UNKNOWN && !violation->address);
 }
 
+static bool is_same_site(const struct call_mark *mark, const struct call *call) {
+    return mark->track && mark->function == call->function && mark->stack == call_stack(call);
+}
+
+// What a call was given is no cause if the GPU is known to have finished its work.
+static bool is_suspected(const struct suspects *suspects, const struct violation *violation) {
+    FOR_EACH (const struct suspect, suspect, suspects->all)
+        if ((is_same_site(&suspect->launch.call, violation->call) ||
+             is_same_site(&suspect->graph, violation->call)) &&
+            (!violation->kernel || !suspect->launch.kernel ||
+             violation->kernel == suspect->launch.kernel))
+            return true;
+    // Copies have no marks.
+    return !suspects->is_by_progress || suspects->unlisted ||
+           (call_is_core(violation->call) && !violation->kernel);
+}
+
+static bool is_pointer(const struct launch *launch, unsigned parameter) {
+    return launch->kernel && launch->kernel->is_pointer >> parameter & 1 &&
+           function_is_core(launch->call.function);
+}
+
+static struct finding *find_host_pointer(const struct state *state, const struct suspect *suspect) {
+    const struct launch *launch = &suspect->launch;
+    for (unsigned i = 0; i < launch->parameter_count; i++) {
+        if (!is_pointer(launch, i) || memory_find(&state->memory, launch->parameters[i]) ||
+            !is_host_address(state->failures.fault.call, launch->parameters[i]))
+            continue;
+        struct finding *finding = finding_new(
+            RULE_WRONG_MEMORY, state->process, launch->call.time_ns,
+            "parameter %u of %s points at ordinary host memory, which the GPU cannot reach", i + 1,
+            suspect_title(suspect));
+        finding->stack = launch->call.stack;
+        finding->kernel = suspect->name;
+        finding_add(finding, "%s", suspect_text(suspect));
+        finding->fix = "Copy the data to memory from cudaMalloc and pass that, or allocate it with "
+                       "cudaMallocManaged.";
+        return finding;
+    }
+    return NULL;
+}
+
 // A call that was given bad memory is the cause, and the fault only its effect.
-static struct finding *find_earlier_cause(const struct model *model, const struct fault *fault,
-                                          const GArray *suspects) {
-    const struct suspect *top = suspects->len ? &g_array_index(suspects, struct suspect, 0) : NULL;
+static struct finding *find_earlier_cause(const struct model *model, const struct state *state,
+                                          const struct suspects *suspects) {
+    const struct fault *fault = &state->failures.fault;
+    struct finding *finding = NULL;
     bool has_null = false;
-    if (fault->call[fault->inner].status == STATUS_ASSERT)
-        return NULL;
     FOR_EACH (const struct violation, violation, fault->violations)
-        has_null |= violation->kind == VIOLATION_UNKNOWN && !violation->address;
-    for (unsigned i = 0; i < suspects->len; i++) {
-        const struct launch *launch = g_array_index(suspects, struct suspect, i).launch;
-        for (unsigned at = 0; at < launch->parameter_count; at++)
-            has_null |= launch->kernel->is_pointer >> at & 1 && !launch->parameters[at];
-    }
+        has_null |= violation->kind == VIOLATION_UNKNOWN && !violation->address &&
+                    is_suspected(suspects, violation);
+    FOR_EACH (const struct suspect, suspect, suspects->all)
+        for (unsigned i = 0; i < suspect->launch.parameter_count; i++)
+            has_null |= is_pointer(&suspect->launch, i) && !suspect->launch.parameters[i];
     if (has_null && fault->failed_allocation &&
-        !framework_of_stack(call_process(fault->call), call_stack(fault->failed_allocation)))
+        !framework_of_stack(state->process, call_stack(fault->failed_allocation)))
         return explain_upstream(model, fault->failed_allocation, NULL);
-    FOR_EACH (const struct violation, violation, fault->violations) {
-        struct finding *finding = can_cause_fault(violation)
-                                      ? finding_of_violation(violation)
-                                      : finding_of_host_pointer(violation, fault->call);
-        if (finding)
-            return finding;
-    }
-    if (!top || top->suspicion != HOST_POINTER)
-        return NULL;
-    struct finding *finding =
-        finding_new(RULE_WRONG_MEMORY, call_process(fault->call), top->launch->call.time_ns,
-                    "parameter %u of %s points at ordinary host memory, which the GPU cannot reach",
-                    top->parameter + 1, kernel_title(top->launch->kernel));
-    finding->stack = top->launch->call.stack;
-    finding->kernel = top->launch->kernel->name;
-    finding_add(finding, "%s", suspect_text(top));
-    finding->fix = "Copy the data to memory from cudaMalloc and pass that, or allocate it with "
-                   "cudaMallocManaged.";
+    FOR_EACH (const struct violation, violation, fault->violations)
+        if (!finding && is_suspected(suspects, violation))
+            finding = can_cause_fault(violation) ? finding_of_violation(violation)
+                                                 : finding_of_host_pointer(violation, fault->call);
+    FOR_EACH (const struct suspect, suspect, suspects->all)
+        finding = finding ? finding : find_host_pointer(state, suspect);
     return finding;
 }
 
-static const char *fault_text(int status) {
-    switch (status) {
-    case 700:
-        return "accessed an illegal address";
-    case 702:
-        return "ran past the display's time limit";
-    case STATUS_ASSERT:
-        return "failed an assertion";
-    case 714:
-        return "overflowed its stack";
-    case 716:
-        return "accessed a misaligned address";
-    default:
-        return "faulted";
-    }
+// "file.cu:9: void kernel(int *) [with T = int]: block: [0,0,0], ...", or "unknown" for the
+// function.
+static bool is_in_assertion(const struct suspect *suspect, const char *assertion) {
+    const char *name = suspect->name ? text_demangled(suspect->name, true) : "";
+    g_autofree char *last =
+        g_regex_escape_string(strrchr(name, ':') ? strrchr(name, ':') + 1 : name, -1);
+    return *last &&
+           g_regex_match_simple(text_format("^.*?:\\d+: [^(\\[]*\\b%s[(:].*block: \\[", last),
+                                assertion, G_REGEX_RAW, 0);
 }
 
-static struct finding *name_suspects(const struct fault *fault, const GArray *suspects) {
-    const struct call *inner = &fault->call[fault->inner];
-    const struct suspect *top = suspects->len ? &g_array_index(suspects, struct suspect, 0) : NULL;
-    bool has_one = top && top->launch->kernel;
-    for (unsigned i = 1; has_one && i < suspects->len; i++)
-        has_one = g_array_index(suspects, struct suspect, i).launch->kernel == top->launch->kernel;
-    bool stands_out = top && top->suspicion > NO_REASON;
-    struct finding *finding =
-        finding_of_call(RULE_DEVICE_FAULT, fault->call, "%s %s, and %s only reported it%s",
-                        has_one ? kernel_title(top->launch->kernel) : "an earlier kernel",
-                        fault_text(inner->status), called_as(fault->call),
-                        !has_one && stands_out ? text_format("; the best suspect is %s",
-                                                             kernel_title(top->launch->kernel))
-                                               : "");
-    finding_add(finding, "%s could have done it, %s", text_plural(suspects->len, "launch"),
-                fault->last_wait.track
-                    ? text_format("not having been waited for; the last wait was %s",
-                                  mark_text(&fault->last_wait))
-                    : "since nothing had been waited for");
-    for (unsigned i = 0; i < MIN(suspects->len, MOST_SUSPECTS); i++)
-        finding_add(finding, "suspect %u: %s", i + 1,
-                    suspect_text(&g_array_index(suspects, struct suspect, i)));
-    finding->fix = text_format(
-        "%s `cutrace --pinpoint PROGRAM` names the kernel, thread and source line.",
-        inner->status == STATUS_ASSERT ? "The assertion's text is on the program's stderr; often "
-                                         "an index or label is out of range."
-                                       : "Check the indexes and pointers of the suspects.");
+static bool is_named(const struct suspect *suspect, const char *name) {
+    return g_strcmp0(suspect->name, name) == 0;
+}
+
+// Unless none of them passes the test. Returns how many do.
+static guint keep_only(struct suspects *suspects,
+                       bool (*test)(const struct suspect *, const char *), const char *text) {
+    guint count = 0;
+    FOR_EACH (const struct suspect, suspect, suspects->all)
+        count += test(suspect, text);
+    for (guint i = count ? suspects->all->len : 0; i-- > 0;)
+        if (!test(suspects->all->pdata[i], text))
+            g_ptr_array_remove_index(suspects->all, i);
+    return count;
+}
+
+static const char *how_known(const struct state *state, const struct suspects *suspects) {
+    const struct fault *fault = &state->failures.fault;
+    if (!suspects->is_by_progress)
+        return text_format(
+            "the GPU's progress was not recorded%s%s; these had not been waited for%s%s",
+            state->progress.off_reason ? ", since " : "",
+            state->progress.off_reason ? state->progress.off_reason : "",
+            fault->last_wait.track ? " since " : "",
+            fault->last_wait.track ? mark_text(&fault->last_wait) : "");
+    if (!suspects->all->len)
+        return "every launch had finished, so it was a copy, a kernel that the GPU itself had "
+               "launched, or another process under MPS";
+    if (!suspects->is_settled)
+        return "the driver noticed the fault before cutrace had seen how far the GPU got, so it is "
+               "one of these";
+    if (suspects->stream_count > 1)
+        return text_format("%u streams were busy, and a fault stops all; each had finished "
+                           "everything before these",
+                           suspects->stream_count);
+    if (suspects->all->len == 1)
+        return "the GPU had finished everything before this launch, and never finished it";
+    return "the GPU had finished everything before these, and is not known to have finished any of "
+           "them";
+}
+
+static const char *fix_of(const struct suspects *suspects, const struct fault_kind *kind) {
+    const struct suspect *only = suspects->all->len == 1 ? suspects->all->pdata[0] : NULL;
+    const struct call_mark *call = only ? &only->launch.call : NULL;
+    if (call && call->track && !function_is_core(call->function))
+        return text_format("The kernel is %s's own, so check what %s was given: its buffers' sizes "
+                           "and lifetimes, and any indexes or pointers in them. If those are "
+                           "right, report it with `cutrace repro --call %s -o bug.c`.",
+                           api_library(call->function->library)->title, mark_name(call),
+                           text_call_id(call->track, call->number));
+    if (only && only->name && !only->is_users && kind->status != STATUS_ASSERT)
+        return "The kernel is a framework's own, so check what this line gave it: indexes and "
+               "shapes, and memory that was freed or that another kernel overwrote." PINPOINT;
+    if (only && only->local_bytes && kind->status == ILLEGAL_ADDRESS)
+        return text_format(
+            "If the kernel is recursive, its stack may have overflowed: " STACK_ADVICE
+            ". Otherwise: %s",
+            kind->fix);
+    return kind->fix;
+}
+
+static void add_reporter(struct finding *finding, const struct fault *fault,
+                         const struct suspects *suspects) {
+    const struct suspect *only = suspects->all->len == 1 ? suspects->all->pdata[0] : NULL;
+    if (!fault->call)
+        return;
+    struct call_mark reporter = call_mark(fault->call);
+    uint64_t later =
+        only && only->launches_so_far
+            ? fault->launches_so_far - MIN(only->launches_so_far, fault->launches_so_far)
+            : 0;
+    finding->call = fault->call;
+    finding_add(finding, "reported%s as %s by %s",
+                later ? text_format(" %s later,", text_plural(later, "launch")) : "",
+                text_status(fault->call), mark_text(&reporter));
+}
+
+static struct finding *name_suspects(const struct state *state, const struct suspects *suspects,
+                                     int status, int64_t time_ns) {
+    enum { MOST_LETTERS = 600 };
+    const struct fault_kind *kind = kind_of(status);
+    struct finding *finding = finding_new(
+        RULE_DEVICE_FAULT, state->process, time_ns, "%s %s",
+        suspects->all->len ? suspects_subject(suspects) : "something on the GPU", kind->what);
+    if (state->progress.assertion)
+        finding_add(finding, "the assertion: %s",
+                    text_shortened(state->progress.assertion, MOST_LETTERS));
+    finding_add(finding, "%s", how_known(state, suspects));
+    finding_add_suspects(finding, suspects);
+    const struct suspect *only = suspects->all->len == 1 ? suspects->all->pdata[0] : NULL;
+    for (unsigned i = 0;
+         only && status == ILLEGAL_ADDRESS && only->is_users && i < only->launch.parameter_count;
+         i++)
+        if (is_pointer(&only->launch, i) && !only->launch.parameters[i])
+            finding_add(finding, "its parameter %u is NULL", i + 1);
+    finding->fix = fix_of(suspects, kind);
+    if (!state->failures.fault.call)
+        finding_add(finding,
+                    "no call reported it, so the program may not know that its results are lost");
     return finding;
 }
 
 static struct finding *name_culprit(const struct process *process, const struct core_dump *dump,
-                                    const GArray *suspects) {
-    const struct suspect *top = suspects->len ? &g_array_index(suspects, struct suspect, 0) : NULL;
+                                    const struct suspects *suspects, int64_t time_ns) {
     const char *line =
         dump->file ? text_format(" at %s:%d", base_name(dump->file), dump->line) : "";
-    struct finding *finding = finding_new(
-        RULE_DEVICE_FAULT, process, top ? top->launch->call.time_ns : process->end_ns, "%s %s%s",
-        kernel_title(&(struct kernel){.name = dump->kernel}), dump->what, line);
+    struct finding *finding =
+        finding_new(RULE_DEVICE_FAULT, process, time_ns, "%s %s%s",
+                    kernel_title(&(struct kernel){.name = dump->kernel}), dump->what, line);
     if (!dump->threads)
         finding_add(finding, "from the GPU's core dump; the thread had exited by the time that the "
                              "fault was reported");
@@ -254,10 +256,7 @@ static struct finding *name_culprit(const struct process *process, const struct 
                 : "");
     if (dump->file)
         finding_add(finding, "the line is %s:%d", dump->file, dump->line);
-    for (unsigned i = 0; top && i < MIN(suspects->len, MOST_SUSPECTS); i++)
-        finding_add(finding, "%s", suspect_text(&g_array_index(suspects, struct suspect, i)));
-    finding->stack = top ? top->launch->call.stack : 0;
-    finding->kernel = dump->kernel;
+    finding_add_suspects(finding, suspects);
     finding->fix = dump->file ? "Check the index or pointer on that line, for that thread."
                               : "Check that kernel's indexes and pointers. Built with nvcc "
                                 "-lineinfo, it would give the line too.";
@@ -267,33 +266,37 @@ static struct finding *name_culprit(const struct process *process, const struct 
 void examine_fault(const struct model *model, const struct state *state, GPtrArray *findings) {
     const struct fault *fault = &state->failures.fault;
     struct core_dump dump;
+    // The driver aborts the program once it has written a dump, so no call reports that fault.
     bool has_dump = core_dump_read(state->process, &dump);
-    if (!fault->call) {
-        // The driver aborts the program once it has written a dump, so no call reports the fault.
-        g_autoptr(GPtrArray) launches = has_dump ? streams_unfinished(&state->streams) : NULL;
-        g_autoptr(GArray) named =
-            has_dump ? find_suspects(&(struct fault){.launches = launches}, &dump) : NULL;
-        if (has_dump)
-            g_ptr_array_add(findings, name_culprit(state->process, &dump, named));
-        else
-            decline("no call reported a fault, and there is no core dump");
+    if (!has_dump && !has_faulted(state)) {
+        decline("no fault was noticed, and there is no core dump");
         return;
     }
-    g_autoptr(GArray) suspects = find_suspects(fault, has_dump ? &dump : NULL);
-    struct finding *finding = find_earlier_cause(model, fault, suspects);
-    struct call_mark reporter = call_mark(fault->call);
+    int status = fault->call ? fault->call[fault->inner].status : (int)state->progress.fault.status;
+    int64_t time_ns = fault->call ? call_time_ns(fault->call)
+                      : status    ? state->progress.fault.time_ns
+                                  : state->process->end_ns;
+    struct suspects suspects = suspects_of_fault(state);
+    if (has_dump && !keep_only(&suspects, is_named, dump.kernel))
+        g_ptr_array_set_size(suspects.all, 0);
+    if (state->progress.assertion)
+        keep_only(&suspects, is_in_assertion, state->progress.assertion);
+    struct finding *finding =
+        fault->call && status != STATUS_ASSERT ? find_earlier_cause(model, state, &suspects) : NULL;
     if (finding) {
-        finding_add(finding, "inferred to be why a kernel then %s, which %s reported as %s",
-                    fault_text(fault->call[fault->inner].status), mark_text(&reporter),
+        struct call_mark reporter = call_mark(fault->call);
+        const char *title = suspects.is_by_progress ? suspects_title(&suspects) : NULL;
+        finding_add(finding, "inferred to be why %s then %s, which %s reported as %s",
+                    title ? title : "a kernel", kind_of(status)->what, mark_text(&reporter),
                     text_status(fault->call));
     } else {
-        finding = has_dump ? name_culprit(state->process, &dump, suspects)
-                           : name_suspects(fault, suspects);
-        finding->call = fault->call;
-        finding_add_descriptors(finding, fault->descriptors);
+        finding = has_dump ? name_culprit(state->process, &dump, &suspects, time_ns)
+                           : name_suspects(state, &suspects, status, time_ns);
+        add_reporter(finding, fault, &suspects);
     }
     if (fault->later_failures)
         finding_add(finding, "%s failed after it, since a fault ends the context",
                     text_plural(fault->later_failures, "more call"));
     g_ptr_array_add(findings, finding);
+    g_ptr_array_unref(suspects.all);
 }

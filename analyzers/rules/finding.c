@@ -51,8 +51,10 @@ void finding_add(struct finding *finding, const char *format, ...) {
 }
 
 void finding_free(void *finding) {
-    if (finding)
+    if (finding) {
         g_ptr_array_unref(((struct finding *)finding)->evidence);
+        g_clear_pointer(&((struct finding *)finding)->suspects, g_ptr_array_unref);
+    }
     g_free(finding);
 }
 

@@ -1,7 +1,7 @@
 // What a rule has to say.
 #pragma once
 
-#include "analyzers/machine/stack.h"
+#include "analyzers/machine/place.h"
 #include "analyzers/rules/table.h"
 #include "analyzers/text/call_text.h"
 #include "analyzers/text/text.h"
@@ -24,6 +24,11 @@ struct finding {
     const struct call *call; // top-level, or NULL
     uint64_t stack;
     const char *kernel; // whose stub is not the place to point at; or NULL
+
+    // If it is about work on the GPU, `call` only reported that or waited for it.
+    GPtrArray *suspects;     // of struct suspect; or NULL
+    struct call_mark launch; // that `stack` is of
+    const char *launch_text; // if there is just one
 };
 
 struct finding *finding_new(enum rule_id rule, const struct process *process, int64_t time_ns,

@@ -79,8 +79,7 @@ static bool carried_on(const struct state *state, const char *name, int64_t time
             return true;
     }
     return state->last_attempt_ns > time_ns || was_stopped_from_outside(state->process) ||
-           state->failures.fault.call || fatal_failure(state) ||
-           !ended_soon_after(state->process, time_ns);
+           has_faulted(state) || fatal_failure(state) || !ended_soon_after(state->process, time_ns);
 }
 
 // dlsym is how programs ask what a library has; of a GPU library they mostly need it.

@@ -329,7 +329,7 @@ void examine_pools(const struct model *model, const struct state *state, GPtrArr
             read_event_exception(event).topics & TOPIC_OUT_OF_MEMORY)
             exception = event;
     if (!exception || state->tracks_in_gap->len || !failure_mattered(model, process) ||
-        fatal_failure(state) || state->failures.fault.call) {
+        fatal_failure(state) || has_faulted(state)) {
         decline(exception ? "something else explains the exception"
                           : "no exception said that memory ran out");
         return;

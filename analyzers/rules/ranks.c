@@ -171,8 +171,9 @@ static bool only_followed(const struct finding *later, const struct finding *fir
     bool lost_a_peer = later->call && call_library(later->call)->traits & LIBRARY_COMMUNICATES &&
                        (later->rule == RULE_UNEXPLAINED || later->rule == RULE_IGNORED_ERROR);
     if (first->is_about_a_group)
-        return (has_waited || lost_a_peer) && !later->is_about_a_group && later->call &&
-               call_time_ns(later->call) >= first->time_ns - WAITED_NS;
+        return (has_waited || lost_a_peer) && !later->is_about_a_group &&
+               (later->suspects ||
+                (later->call && call_time_ns(later->call) >= first->time_ns - WAITED_NS));
     return first->severity == SEVERITY_ERROR && is_other_rank(later, first) &&
            (first->rule != RULE_UNFINISHED_CALL || signal_is_crash(first->process->signal)) &&
            (has_waited || (lost_a_peer && later->time_ns > first->time_ns));

@@ -1,9 +1,10 @@
-// unfinished-call: the process hung, crashed or was killed inside a call.
+// unfinished-call: the process hung, crashed or was killed inside a call, or its GPU stood still.
 
 #include "analyzers/machine/core_dump.h"
 #include "analyzers/rules/blame.h"
 #include "analyzers/rules/outcome.h"
 #include "analyzers/rules/rules.h"
+#include "analyzers/rules/suspect_text.h"
 
 #include <signal.h>
 
@@ -28,6 +29,12 @@ static void add_pending_work(struct finding *finding, const struct state *state)
                                state->failures.last_work.time_ns) &&
         state->failures.last_work.time_ns >= state->streams.last_wait_ns)
         finding_add(finding, "the last work queued was %s", mark_text(&state->failures.last_work));
+}
+
+static const char *kill_advice(const struct process *process) {
+    return process->signal == SIGKILL ? " SIGKILL comes from a time limit, from the host's "
+                                        "out-of-memory killer, or from kill -9."
+                                      : "";
 }
 
 static struct finding *describe(const struct state *state, const struct failure *unfinished,
@@ -59,10 +66,7 @@ static struct finding *describe(const struct state *state, const struct failure 
                                    ? "Check that every rank reaches the same collective."
                                    : "If the wait was too long, look at the queued work "
                                      "for a loop, lock or callback that never ends.",
-                               process->signal == SIGKILL
-                                   ? " SIGKILL comes from a time limit, from the host's "
-                                     "out-of-memory killer, or from kill -9."
-                                   : "");
+                               kill_advice(process));
     return finding;
 }
 
@@ -71,7 +75,7 @@ static const char *why_not(const struct state *state) {
     const struct process *process = state->process;
     if (process->stop_errno)
         return "recording stopped before the end";
-    if (state->failures.fault.call || fatal_failure(state))
+    if (has_faulted(state) || fatal_failure(state))
         return "a fault or a failed call explains the end";
     if (!process->is_running && !ended_badly(process))
         return "the process ended well";
@@ -105,8 +109,91 @@ static enum severity severity_of(const struct process *process, int64_t waited_n
     return SEVERITY_NOTE;
 }
 
+static void add_backlogs(struct finding *finding, const struct state *state,
+                         const struct suspects *suspects) {
+    uint64_t launches = 0;
+    uint64_t nodes = 0;
+    g_autoptr(GHashTable) stuck = g_hash_table_new(NULL, NULL);
+    FOR_EACH (const struct suspect, suspect, suspects->all)
+        g_hash_table_add(stuck, (void *)suspect->busy);
+    FOR_EACH (const struct busy_stream, stream, state->progress.streams) {
+        const struct queued *head = progress_entry(&state->progress, stream, 0);
+        const struct event_graph_progress *graph = &stream->graph;
+        bool is_stuck = g_hash_table_contains(stuck, stream);
+        launches += stream->report.launches - (is_stuck && head && queued_is_launch(head));
+        nodes += is_stuck ? graph->node_count - graph->finished_count - graph->candidate_count : 0;
+    }
+    finding_add(finding, "queued behind it: %s%s",
+                nodes ? text_format("%s of its graph, and ", text_plural(nodes, "node")) : "",
+                text_plural(launches, "launch"));
+}
+
+static const char *stall_advice(const struct suspect *suspect) {
+    const struct call_mark *call = &suspect->launch.call;
+    if (call->track && library_has(call->function->library, LIBRARY_COMMUNICATES))
+        return "Check that every rank reaches the same collective.";
+    return *suspect->launch.shape
+               ? "If that is too long, look in the kernel for a loop, lock or barrier that never "
+                 "ends, or a flag that nobody sets."
+               : "If that is too long, find what should have ended it: a callback that does not "
+                 "return, or a value or event that nobody sets.";
+}
+
+// NULL unless the GPU had stood still for long at the end.
+static struct finding *describe_stall(const struct state *state) {
+    const struct process *process = state->process;
+    struct suspects suspects = suspects_of_stall(state, HUNG_NS);
+    g_autoptr(GPtrArray) all = suspects.all;
+    if (!all->len)
+        return NULL;
+    int64_t ns = INT64_MAX;
+    FOR_EACH (const struct suspect, suspect, all)
+        ns = MIN(ns, stall_ns(process, suspect->busy));
+    const char *subject = suspects_subject(&suspects);
+    struct finding *finding =
+        process->is_running ? finding_new(RULE_UNFINISHED_CALL, process, process->end_ns - ns,
+                                          "%s has been running for %s", subject, text_duration(ns))
+                            : finding_new(RULE_UNFINISHED_CALL, process, process->end_ns - ns,
+                                          "%s had been running for %s%s when the process %s",
+                                          subject, process->was_seen_ending ? "" : "at least ",
+                                          text_duration(ns), ending_text(process));
+    if (suspects.stream_count > 1)
+        finding_add(finding, "%u streams stood still; one may only wait for room on the GPU",
+                    suspects.stream_count);
+    finding_add_suspects(finding, &suspects);
+    add_backlogs(finding, state, &suspects);
+    FOR_EACH (const struct failure, unfinished, state->failures.unfinished) {
+        struct call_mark call = call_mark(unfinished->call);
+        if (!is_last_call(state, unfinished->call))
+            continue;
+        finding->call = finding->call ? finding->call : unfinished->call;
+        finding_add(finding, "thread %u %s in %s", call.tid,
+                    process->is_running ? "waits" : "waited", mark_text(&call));
+    }
+    finding->fix = text_format("%s%s", stall_advice(all->pdata[0]), kill_advice(process));
+    // A program that exits by itself may have had any other reason.
+    finding->severity =
+        process->called_exit && !process->signal ? SEVERITY_NOTE : severity_of(process, ns);
+    return finding;
+}
+
+static bool may_have_stalled(const struct state *state) {
+    const struct process *process = state->process;
+    return state->progress.streams->len && !process_breaks_off(process) && !fatal_failure(state) &&
+           (process->is_running || (ended_badly(process) && !signal_is_crash(process->signal)) ||
+            process->signal == SIGABRT);
+}
+
 void examine_unfinished(const struct model *model, const struct state *state, GPtrArray *findings) {
     const struct process *process = state->process;
+    struct finding *stall = may_have_stalled(state) ? describe_stall(state) : NULL;
+    if (stall) {
+        g_ptr_array_add(findings, stall);
+        // An abort may be a watchdog's, or a crash in a call.
+        if (!signal_is_crash(process->signal))
+            return;
+        stall->severity = SEVERITY_WARNING;
+    }
     const char *reason = why_not(state);
     decline(reason ? reason : "no thread is inside a call");
     if (reason)

@@ -294,6 +294,20 @@ static void append_id(GString *out, const struct call *call) {
     append_char(out, '"');
 }
 
+const char *kernel_of_call(const struct call *call, bool is_brief) {
+    static GHashTable *known[2];
+    const char *name = call_kernel(call);
+    if (!name)
+        return NULL;
+    if (!known[is_brief])
+        known[is_brief] = g_hash_table_new(g_str_hash, g_str_equal);
+    char *text = g_hash_table_lookup(known[is_brief], name);
+    if (!text)
+        g_hash_table_insert(known[is_brief], g_strdup(name),
+                            text = g_strdup(text_safe(text_demangled(name, is_brief))));
+    return text;
+}
+
 static void write_json(struct writer *writer) {
     GString *out = writer->out;
     const struct call *call = writer->call;
@@ -328,6 +342,9 @@ static void write_json(struct writer *writer) {
         append_text(out, ", \"result\": ");
         write_value(writer, result, call->result);
     }
+    const char *kernel = kernel_of_call(call, false);
+    if (kernel)
+        append_json_text(append_text(out, ", \"kernel\": "), kernel);
 }
 
 void append_call(GString *out, const struct call *call, struct call_style style) {

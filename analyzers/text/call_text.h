@@ -16,6 +16,9 @@ void append_argument(GString *out, const struct call *call, unsigned param,
                      struct call_style style);
 void append_arguments(GString *out, const struct call *call, struct call_style style);
 
+// The demangled name of the kernel that it launched, or NULL. It lasts.
+const char *kernel_of_call(const struct call *call, bool is_brief);
+
 // These last until text_release.
 const char *text_call(const struct call *call);
 const char *text_process(const struct process *process); // "rank 3 on node7, process 4711"

@@ -1,5 +1,5 @@
 // Launches a kernel many times, and has one launch fault. Prints that launch's grid.
-// usage: planted chain|independent|graph|updated SEED
+// usage: planted chain|overlapping|independent|graph|updated SEED
 
 #include <cassert>
 #include <cstdio>
@@ -13,6 +13,7 @@ static std::mt19937 generator;
 static std::vector<cudaStream_t> streams;
 static cudaEvent_t event;
 static int *plan, *out;
+static cudaLaunchAttribute overlap = {cudaLaunchAttributeProgrammaticStreamSerialization};
 
 static int below(int limit) {
     return generator() % limit;
@@ -29,7 +30,8 @@ static void launch_all(int first, int count, bool are_chained, int most_cycles) 
         cudaStream_t stream = streams[below(streams.size())];
         if (are_chained && stream != last)
             follow(stream, last);
-        obey<<<grid, 32, 0, last = stream>>>(plan, out, below(most_cycles));
+        cudaLaunchConfig_t config = {dim3(grid), 32, 0, last = stream, &overlap, below(2) == 0};
+        cudaLaunchKernelEx(&config, obey, plan, out, below(most_cycles));
     }
     follow(streams[0], last);
 }
@@ -51,7 +53,8 @@ int main(int, char **arguments) {
     int first = shape == "updated" ? 1000 : 1;
     int chosen[] = {first + below(count), 1 + below(KIND_COUNT - 1)};
     int most_cycles = 1 << (8 + below(13));
-    streams.resize(1 + below(8));
+    overlap.val.programmaticStreamSerializationAllowed = shape == "overlapping";
+    streams.resize(shape == "overlapping" ? 1 : 1 + below(8));
     printf("PLANTED %d kind %d on %zu streams\n", chosen[0], chosen[1], streams.size());
     fflush(stdout);
     for (cudaStream_t &stream : streams)

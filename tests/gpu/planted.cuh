@@ -11,6 +11,10 @@ __device__ __noinline__ int descend(volatile int *above, int depth) {
 // `plan` has the grid that is to fault, and how.
 extern "C" __global__ void obey(const int *plan, int *out, long long cycles) {
     __shared__ volatile int near[32];
+
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
+#endif
     if (blockIdx.x || threadIdx.x)
         return;
     for (long long start = clock64(); clock64() - start < cycles;) {

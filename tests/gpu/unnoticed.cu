@@ -262,7 +262,7 @@ static void full_card() {
     for (size_t size = 1ull << 36; size >= 512; size /= 2)
         while (cudaMalloc(&memory, size) == cudaSuccess)
             taken += size;
-    printf("%zu times 4 MiB\n", taken >> 22);
+    fprintf(stderr, "%zu MiB\n", taken >> 20);
     cudaGetLastError();
     await<<<1, 1, 0, stream>>>(flags, 1 << 26);
     add_many(stream, 5000);

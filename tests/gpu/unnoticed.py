@@ -43,7 +43,9 @@ def profiler():
     with torch.profiler.profile() as profile:
         step()
         torch.cuda.synchronize()
-    print(sorted(collections.Counter(event.name for event in profile.events()).items()))
+    # CUPTI takes a buffer for each thread that calls the driver, and says so.
+    names = [event.name for event in profile.events() if event.name != "Activity Buffer Request"]
+    print(sorted(collections.Counter(names).items()))
 
 
 def error_in_backward():

@@ -30,6 +30,24 @@ uint64_t call_stack(const struct call *call) {
     return 0;
 }
 
+const char *call_kernel(const struct call *call) {
+    if (!call_is_work(call) || !call_is_core(call))
+        return NULL;
+    struct event note;
+    FOR_EACH_CALL (each, call) {
+        unsigned param = each->function->hook_params[0];
+        if (each->function->hook != HOOK_LAUNCH || param >= each->function->param_count)
+            continue;
+        const char *name = call_note(each, NOTE_KERNEL, &note)
+                               ? read_note_kernel(&note).name
+                               : process_kernel(call_process(call),
+                                                (uint64_t)call_integer(each, param), each->end_ns)
+                                     .name;
+        return *name ? name : NULL;
+    }
+    return NULL;
+}
+
 struct call_mark call_mark(const struct call *call) {
     return (struct call_mark){call->track,      call->function,     call->number,
                               call_stack(call), call_time_ns(call), call->tid};

@@ -125,6 +125,9 @@ bool call_pointee(const struct call *call, unsigned param, unsigned field, struc
 // The text that the named parameter pointed at, or NULL.
 const char *call_text(const struct call *call, const char *param);
 
+// The mangled name of the kernel that it launched, or NULL.
+const char *call_kernel(const struct call *call);
+
 // Finds a note on this call; or the last one on it or any call inside it.
 bool call_note(const struct call *call, enum event_kind kind, struct event *note);
 // For a kind that repeats: `*at` is NULL at first.

@@ -225,6 +225,13 @@ static void guess_description(struct process *process) {
                           base_name(process->stem));
 }
 
+static void add_kernel(struct process *process, struct event *event) {
+    void *handle = KEY(read_event_kernel(event).handle);
+    if (!g_hash_table_contains(process->kernels, handle))
+        g_hash_table_insert(process->kernels, handle, g_ptr_array_new());
+    g_ptr_array_add(g_hash_table_lookup(process->kernels, handle), event);
+}
+
 static void interpret(struct process *process, struct event *event) {
     switch (event->kind) {
     case EVENT_ARGUMENTS:
@@ -257,6 +264,19 @@ static void interpret(struct process *process, struct event *event) {
         break;
     case EVENT_STACK:
         g_hash_table_insert(process->stacks, KEY(read_event_stack(event).id), event);
+        break;
+    case EVENT_STACK_ORIGIN:
+        g_hash_table_insert(process->stack_origins, KEY(read_event_stack_origin(event).id), event);
+        break;
+    case EVENT_KERNEL:
+        add_kernel(process, event);
+        break;
+    case EVENT_PROGRESS_OFF:
+        if (!read_event_progress_off(event).is_chosen)
+            g_ptr_array_add(
+                process->trace->remarks,
+                g_strdup_printf("the GPU's progress was no longer followed in process %d: %s",
+                                process->pid, read_event_progress_off(event).reason));
         break;
     case EVENT_CODE:
         g_hash_table_insert(process->codes, KEY(read_event_code(event).id), event);
@@ -310,7 +330,8 @@ static void interpret(struct process *process, struct event *event) {
 static bool is_in_a_table(const struct event *event) {
     return event->kind == EVENT_STACK || event->kind == EVENT_CODE || event->kind == EVENT_SEARCH ||
            event->kind == EVENT_LOAD || event->kind == EVENT_UNLOAD ||
-           event->kind == EVENT_WORK_NAME;
+           event->kind == EVENT_WORK_NAME || event->kind == EVENT_STACK_ORIGIN ||
+           event->kind == EVENT_KERNEL;
 }
 
 static void free_library(void *library) {
@@ -331,6 +352,9 @@ void catalog_interpret(struct process *process) {
     process->devices = g_ptr_array_new();
     process->stacks = g_hash_table_new(hash_number, NULL);
     process->work_names = g_hash_table_new(hash_number, NULL);
+    process->stack_origins = g_hash_table_new(hash_number, NULL);
+    process->kernels =
+        g_hash_table_new_full(hash_number, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
     process->codes = g_hash_table_new(hash_number, NULL);
     process->reached_main = process->was_forked || process->has_partial_catalog;
     g_autoptr(GPtrArray) all = g_steal_pointer(&process->events);

@@ -239,6 +239,8 @@ void process_free(struct process *process) {
         g_clear_pointer(&arrays[i], g_ptr_array_unref);
     g_clear_pointer(&process->stacks, g_hash_table_unref);
     g_clear_pointer(&process->work_names, g_hash_table_unref);
+    g_clear_pointer(&process->stack_origins, g_hash_table_unref);
+    g_clear_pointer(&process->kernels, g_hash_table_unref);
     g_clear_pointer(&process->codes, g_hash_table_unref);
     g_clear_pointer(&process->libraries_by_id, g_hash_table_unref);
     for (unsigned i = 0; i < process->files->len; i++) {

@@ -285,3 +285,14 @@ struct event_device process_device(const struct process *process, int ordinal) {
             return read_event_device(device);
     return read_event_device(NULL);
 }
+
+struct event_kernel process_kernel(const struct process *process, uint64_t handle,
+                                   int64_t time_ns) {
+    const GPtrArray *events = g_hash_table_lookup(process->kernels, KEY(handle));
+    guint low = 0;
+    for (guint high = events ? events->len : 0; low + 1 < high;) {
+        guint middle = (low + high) / 2;
+        *(((struct event *)events->pdata[middle])->time_ns <= time_ns ? &low : &high) = middle;
+    }
+    return read_event_kernel(events ? events->pdata[low] : NULL);
+}

@@ -101,7 +101,8 @@ struct process {
     uint64_t *counted;                     // by function, or NULL
     GPtrArray *events; // but for those of which there can be many, which have tables
     GPtrArray *libraries, *searches;
-    GHashTable *stacks, *codes, *work_names; // events, by id
+    GHashTable *stacks, *stack_origins, *codes, *work_names; // events, by id
+    GHashTable *kernels; // for each handle its events, oldest first
     GHashTable *libraries_by_id;
     GPtrArray *exceptions; // EVENT_EXCEPTION and EVENT_QUOTED_TRACEBACK
     GPtrArray *devices;    // events, by ordinal
@@ -177,6 +178,12 @@ struct event_device process_device(const struct process *process, int ordinal);
 static inline struct event_stack process_stack(const struct process *process, uint64_t id) {
     return read_event_stack(g_hash_table_lookup(process->stacks, KEY(id)));
 }
+static inline struct event_stack_origin process_stack_origin(const struct process *process,
+                                                             uint64_t id) {
+    return read_event_stack_origin(g_hash_table_lookup(process->stack_origins, KEY(id)));
+}
+// The kernel that had this handle at that time.
+struct event_kernel process_kernel(const struct process *process, uint64_t handle, int64_t time_ns);
 static inline struct event_code process_code(const struct process *process, uint64_t id) {
     return read_event_code(g_hash_table_lookup(process->codes, KEY(id)));
 }

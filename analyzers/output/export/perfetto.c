@@ -180,6 +180,9 @@ static void add_arguments(struct exporter *exporter, const struct call *call) {
     append_unsigned(append_char(out, '.'), call->number);
     pb_end(out, text);
     pb_end(out, detail);
+    const char *kernel = kernel_of_call(call, false);
+    if (kernel)
+        add_text(exporter, "kernel", kernel);
     if (call->status || !call->result)
         add_text(exporter, "returned",
                  !call->result            ? "never"

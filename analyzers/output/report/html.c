@@ -10,6 +10,7 @@
 // Each part of the page has a budget, so that the whole stays under 5 MB.
 enum {
     FINDINGS_BYTES = 700000,
+    EVIDENCE_BYTES = 100000,
     CALLS_BYTES = 2500000,
     SETTING_BYTES = 300000,
     REPRODUCER_BYTES = 150000, // before it is escaped
@@ -17,7 +18,7 @@ enum {
     CALLS_AFTER = 40,
     MOST_INNER = 12,
     MOST_FRAMES = 24,
-    MOST_EVIDENCE = 40,
+    MOST_PROBLEMS = 40,
     MOST_LETTERS = 1200,
     NAME_LETTERS = 200,
 };
@@ -31,8 +32,10 @@ static const char *call_html(const struct call *call) {
     const char *text = text_call(call);
     const char *arguments = strchr(text, '(');
     const char *end = call->status ? g_strrstr(text, ") = ") : strrchr(text, ')');
+    const char *kernel = kernel_of_call(call, true);
     return text_format(
-        "<b>%s</b>%s)<span%s>%s</span>", call_name(call),
+        "<b>%s%s%s</b>%s)<span%s>%s</span>", call_name(call), kernel ? " " : "",
+        kernel ? html_text(kernel, NAME_LETTERS) : "",
         html_text(text_format("%.*s", (int)(end - arguments), arguments), MOST_LETTERS),
         inner_failure_matters(call) ? " class=\"bad\"" : "", html_text(end + 1, NAME_LETTERS));
 }
@@ -46,16 +49,19 @@ static void append_frames(GString *out, const struct process *process, uint64_t 
 }
 
 static void write_finding(FILE *out, const struct finding *finding) {
-    const char *place = stack_place(finding->process, finding->stack, finding->kernel);
+    const char *place = stack_place_in_context(finding->process, finding->stack, finding->kernel);
     fprintf(out,
             "<article class=\"%s\"><h3><span class=\"rule\">%s: %s</span> %s</h3>\n<p "
             "class=\"where\">%s%s%s%s</p>\n",
             severity_name(finding->severity), severity_name(finding->severity),
             rules[finding->rule].id, html_text(finding->summary, MOST_LETTERS),
-            html_text(place ? place : "", NAME_LETTERS), place ? " · " : "",
+            html_text(place ? place : "", MOST_LETTERS), place ? " · " : "",
             html_text(text_process(finding->process), NAME_LETTERS),
             finding->count > 1 ? text_format(" · %s", text_plural(finding->count, "time")) : "");
-    if (finding->call) {
+    if (finding->launch_text)
+        fprintf(out, "<div class=\"code\"><div>%s</div></div>\n",
+                html_text(finding->launch_text, MOST_LETTERS));
+    if (finding->call && !finding->suspects) {
         g_autoptr(GPtrArray) inner = inner_failures(finding->call);
         fprintf(out, "<div class=\"code\"><div>%s</div>", call_html(finding->call));
         FOR_EACH (const struct call, call, inner)
@@ -63,8 +69,13 @@ static void write_finding(FILE *out, const struct finding *finding) {
         fputs("</div>\n", out);
     }
     fputs("<ul>\n", out);
-    for (guint i = 0; i < MIN(finding->evidence->len, MOST_EVIDENCE); i++)
-        fprintf(out, "<li>%s</li>\n", html_text(finding->evidence->pdata[i], MOST_LETTERS));
+    long end = ftell(out) + EVIDENCE_BYTES;
+    guint shown = 0;
+    while (shown < finding->evidence->len && ftell(out) < end)
+        fprintf(out, "<li>%s</li>\n", html_text(finding->evidence->pdata[shown++], MOST_LETTERS));
+    if (shown < finding->evidence->len)
+        fprintf(out, "<li>and %u more lines, which <code>cutrace diagnose</code> prints</li>\n",
+                finding->evidence->len - shown);
     g_autoptr(GString) frames = g_string_new(NULL);
     append_frames(frames, finding->process, finding->stack);
     fprintf(out, "</ul>\n<p class=\"fix\"><b>Fix</b> %s</p>\n",
@@ -89,7 +100,7 @@ static void write_findings(FILE *out, const struct model *model, const GPtrArray
     g_autoptr(GPtrArray) notices = notices_of(model->trace);
     FOR_EACH (const char, notice, notices)
         fprintf(out, "<p class=\"bad\">Notice: %s</p>\n", html_text(notice, MOST_LETTERS));
-    for (guint i = 0; i < MIN(model->trace->problems->len, MOST_EVIDENCE); i++)
+    for (guint i = 0; i < MIN(model->trace->problems->len, MOST_PROBLEMS); i++)
         fprintf(out, "<p class=\"bad\">The trace is incomplete: %s</p>\n",
                 html_text(model->trace->problems->pdata[i], MOST_LETTERS));
     fputs("</section>\n", out);

@@ -1,6 +1,8 @@
 #include "analyzers/output/export/ctf/source.h"
 
+#include "analyzers/model/evaluate.h"
 #include "analyzers/output/export/ctf/classes.h"
+#include "analyzers/text/call_text.h"
 #include "analyzers/text/text.h"
 #include "tracer/read/cursor.h"
 #include "tracer/read/work.h"
@@ -99,23 +101,33 @@ static bt_field *add_event(struct source *source, const bt_event_class *class, i
 
 static void add_side(struct source *source, const struct call *call, bool is_exit) {
     const struct api *api = call_api(call);
+    bool has_kernel = !is_exit && call_has_clause(call, CLAUSE_LAUNCHES);
     void *key = KEY((uintptr_t)call->function + is_exit);
     struct event_class *known = g_hash_table_lookup(source->event_classes, key);
     if (!known) {
         g_hash_table_insert(source->event_classes, key, known = g_new(struct event_class, 1));
         fields_of(api, call->function, is_exit, &known->fields);
+        bt_field_class *payload = class_of_fields(source->trace_class, api, &known->fields);
+        if (has_kernel)
+            add_member(payload, "kernel_name", bt_field_class_string_create(source->trace_class));
         known->class =
             event_class_new(source,
                             text_format("cutrace:%s_%s", api_string(api, call->function->symbol),
                                         is_exit ? "exit" : "entry"),
-                            class_of_fields(source->trace_class, api, &known->fields));
+                            payload);
     }
     struct field_value values[MAX_FIELDS];
     fields_read(api, call->function, &known->fields, is_exit ? call->result : call->args,
                 is_exit ? (size_t)(call->notes - call->result) : call->function->args_size, values);
     struct call_mark mark = {.track = call->track, .number = call->number, .tid = call->tid};
-    set_fields(add_event(source, known->class, is_exit ? call->end_ns : call->start_ns, &mark),
-               &known->fields, values);
+    bt_field *payload =
+        add_event(source, known->class, is_exit ? call->end_ns : call->start_ns, &mark);
+    set_fields(payload, &known->fields, values);
+    const char *kernel = has_kernel ? kernel_of_call(call, false) : NULL;
+    if (has_kernel)
+        bt_field_string_set_value(
+            bt_field_structure_borrow_member_field_by_name(payload, "kernel_name"),
+            kernel ? kernel : "");
 }
 
 static void add_call(struct source *source, const struct call *call) {

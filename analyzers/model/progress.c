@@ -1,0 +1,108 @@
+#include "analyzers/model/tracker.h"
+
+static void free_entry(void *data) {
+    if (data)
+        g_clear_pointer(&((struct queued *)data)->launch.nodes, g_ptr_array_unref);
+    g_free(data);
+}
+
+static void read_reports(struct progress *progress, const struct process *process,
+                         GHashTable *by_queue) {
+    FOR_EACH (const struct event, event, process->events) {
+        struct busy_stream *stream;
+        if (event->kind == EVENT_PROGRESS) {
+            stream = g_new0(struct busy_stream, 1);
+            stream->report = read_event_progress(event);
+            g_hash_table_insert(by_queue, KEY(stream->report.queue), stream);
+        } else if (event->kind == EVENT_GRAPH_PROGRESS) {
+            if ((stream =
+                     g_hash_table_lookup(by_queue, KEY(read_event_graph_progress(event).queue))))
+                stream->graph = read_event_graph_progress(event);
+        } else if (event->kind == EVENT_FAULT) {
+            progress->fault = read_event_fault(event);
+        } else if (event->kind == EVENT_ASSERTION) {
+            progress->assertion = read_event_assertion(event).text;
+        } else if (event->kind == EVENT_PROGRESS_OFF) {
+            progress->off_reason = read_event_progress_off(event).reason;
+        }
+    }
+}
+
+static int compare_queues(const void *a, const void *b) {
+    return COMPARE((*(struct busy_stream **)a)->report.queue,
+                   (*(struct busy_stream **)b)->report.queue);
+}
+
+static void init(struct state *state) {
+    struct progress *progress = &state->progress;
+    g_autoptr(GHashTable) by_queue = g_hash_table_new_full(hash_number, NULL, NULL, g_free);
+    progress->streams = g_ptr_array_new_with_free_func(g_free);
+    progress->entries = g_hash_table_new_full(hash_number, NULL, NULL, free_entry);
+    read_reports(progress, state->process, by_queue);
+    FOR_EACH_VALUE (const struct busy_stream, stream, by_queue) {
+        if (!stream->report.calls_count || (progress->fault.status && !stream->report.asked))
+            continue;
+        g_ptr_array_add(progress->streams, g_memdup2(stream, sizeof *stream));
+        for (size_t i = 0; i < stream->report.calls_count; i++)
+            g_hash_table_insert(progress->entries, KEY(stream->report.calls[i]), NULL);
+        for (size_t i = 0; i < stream->graph.candidates_count; i++)
+            g_hash_table_insert(progress->entries, KEY(stream->graph.candidates[i].call), NULL);
+    }
+    g_ptr_array_sort(progress->streams, compare_queues);
+}
+
+static void clear(struct state *state) {
+    g_ptr_array_unref(state->progress.streams);
+    g_hash_table_unref(state->progress.entries);
+}
+
+static bool may_overlap(const struct call *call) {
+    // CUlaunchConfig and CUlaunchAttribute
+    enum { ATTRIBUTES_AT = 40, ATTRIBUTE_BYTES = 72, VALUE_AT = 8, PROGRAMMATIC_SERIALIZATION = 6 };
+    struct pointee all = {0};
+    call_pointee(call, 0, ATTRIBUTES_AT + 1, &all);
+    for (size_t at = 0; all.bytes && at + ATTRIBUTE_BYTES <= all.size; at += ATTRIBUTE_BYTES)
+        if (all.bytes[at] == PROGRAMMATIC_SERIALIZATION && all.bytes[at + VALUE_AT])
+            return true;
+    return all.is_truncated;
+}
+
+static void follow(struct step *step, const struct call *call) {
+    struct state *state = step->state;
+    if (G_LIKELY(!state->progress.streams->len) ||
+        !g_hash_table_contains(state->progress.entries, KEY(key_of_call(call))))
+        return;
+    struct queued entry = {
+        call_has_clause(call, CLAUSE_LAUNCHES)         ? ENTRY_KERNEL
+        : call_has_clause(call, CLAUSE_LAUNCHES_GRAPH) ? ENTRY_GRAPH
+        : call_has_clause(call, CLAUSE_JOINS)          ? ENTRY_EVENT_WAIT
+                                                       : ENTRY_OTHER,
+        streams_queued_by(step, call),
+        call_mark(call),
+        call->result ? call_end_ns(call) : INT64_MAX,
+        call->number > call->track->cut && !state->has_gap ? state->streams.launch_count : 0,
+        call_failed(call),
+        may_overlap(call),
+    };
+    g_hash_table_insert(state->progress.entries, KEY(key_of_call(call)),
+                        g_memdup2(&entry, sizeof entry));
+}
+
+static void keep(const struct state *state, GHashTable *keys) {
+    FOR_EACH_VALUE (const struct queued, entry, state->progress.entries)
+        if (entry)
+            keys_add_mark(keys, &entry->launch.call);
+}
+
+const struct tracker progress_tracker = {
+    .init = init,
+    .clear = clear,
+    .clauses = CLAUSES(LAUNCHES) | CLAUSES(LAUNCHES_GRAPH) | CLAUSES(JOINS) | CLAUSES(WORKS),
+    .follow = follow,
+    .keep = keep,
+};
+
+const struct queued *progress_entry(const struct progress *progress,
+                                    const struct busy_stream *stream, size_t index) {
+    return g_hash_table_lookup(progress->entries, KEY(stream->report.calls[index]));
+}

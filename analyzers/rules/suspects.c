@@ -1,0 +1,285 @@
+#include "analyzers/rules/suspects.h"
+
+#include "analyzers/model/keys.h"
+
+// The GPU stands still for over 2 ms before the driver notices a fault. So a launch that was seen
+// unfinished twice, the second time within that, is where the GPU had stopped.
+#define LEAST_STANDING_NS 300000
+#define MOST_UNSEEN_NS 2000000
+
+// The entries of a busy stream that neither its events nor the program's waits show as finished.
+struct backlog {
+    const struct busy_stream *stream;
+    size_t first, end;
+    bool is_settled; // the GPU had got to the first, and no farther
+};
+
+struct inquiry {
+    const struct state *state;
+    bool is_fault, launches_block;
+    struct suspects found;
+};
+
+static struct suspect *add(struct inquiry *inquiry, const struct busy_stream *stream,
+                           const struct launch *launch, const char *what) {
+    struct suspect *suspect = g_new0(struct suspect, 1);
+    *suspect =
+        (struct suspect){*launch, .what = what, .busy = stream,
+                         .stream = stream ? stream->report.stream : stream_handle(launch->stream)};
+    suspect->launch.nodes = NULL;
+    if (launch->kernel) {
+        struct event_kernel told =
+            process_kernel(inquiry->state->process, launch->kernel->handle, launch->call.time_ns);
+        suspect->name = launch->kernel->name ? launch->kernel->name : *told.name ? told.name : NULL;
+        suspect->local_bytes = told.local_bytes;
+    }
+    g_ptr_array_add(inquiry->found.all, suspect);
+    return suspect;
+}
+
+// Each of a graph's nodes, as far as its capture shows them.
+static void add_launch(struct inquiry *inquiry, const struct busy_stream *stream,
+                       const struct launch *launch) {
+    if (launch->kernel || !launch->nodes) {
+        add(inquiry, stream, launch, launch->kernel ? "a kernel" : "a graph");
+        return;
+    }
+    FOR_EACH (const struct launch, node, launch->nodes) {
+        struct suspect *suspect =
+            add(inquiry, stream, node, node->kernel ? "a kernel" : "a node that was not seen");
+        suspect->graph = launch->call;
+        suspect->stream = stream ? suspect->stream : stream_handle(launch->stream);
+    }
+}
+
+// NULL for a node that cannot have been the cause.
+static const char *node_text(const struct inquiry *inquiry, uint64_t type) {
+    switch (type) {
+    case NODE_KERNEL:
+        return "a kernel";
+    case NODE_CHILD_GRAPH:
+    case NODE_CONDITIONAL:
+        return "a graph inside the graph";
+    case NODE_HOST:
+        return inquiry->is_fault ? NULL : "a host function";
+    case NODE_WAIT:
+    case NODE_MEMORY_OPERATIONS:
+        return inquiry->is_fault ? NULL : "a wait";
+    default:
+        return NULL;
+    }
+}
+
+static void add_nodes(struct inquiry *inquiry, const struct busy_stream *stream,
+                      const struct queued *graph) {
+    const struct process *process = inquiry->state->process;
+    const struct api *api = process->description->api;
+    inquiry->found.unlisted += stream->graph.candidate_count -
+                               MIN(stream->graph.candidates_count, stream->graph.candidate_count);
+    for (size_t i = 0; i < stream->graph.candidates_count; i++) {
+        const struct event_graph_progress_candidates *node = &stream->graph.candidates[i];
+        const struct queued *captured =
+            g_hash_table_lookup(inquiry->state->progress.entries, KEY(node->call));
+        struct launch launch = captured ? captured->launch : (struct launch){0};
+        uint64_t shape[] = {node->x,       node->y,       node->z,     node->block_x,
+                            node->block_y, node->block_z, node->shared};
+        if (!node_text(inquiry, node->type))
+            continue;
+        memcpy(launch.shape, shape, sizeof shape);
+        // --max-size may have removed the call, and a node that was added by hand is no entry.
+        FOR_EACH (const struct track, track, process->call_tracks)
+            if (!captured && node->call && node->function < api_count(api, SECTION_FUNCTIONS) &&
+                call_key(track, node->call) == node->call)
+                launch.call = (struct call_mark){track,
+                                                 api_function(api, (uint32_t)node->function),
+                                                 node->call - call_key(track, 0),
+                                                 node->stack,
+                                                 graph->launch.call.time_ns,
+                                                 0};
+        struct suspect *suspect = add(inquiry, stream, &launch, node_text(inquiry, node->type));
+        struct event_kernel told = process_kernel(process, node->kernel, graph->end_ns);
+        suspect->name = *told.name ? told.name : suspect->name;
+        suspect->local_bytes = told.local_bytes;
+        suspect->graph = graph->launch.call;
+    }
+}
+
+static void add_entry(struct inquiry *inquiry, const struct busy_stream *stream, size_t index) {
+    const struct queued *entry = progress_entry(&inquiry->state->progress, stream, index);
+    guint first = inquiry->found.all->len;
+    if (!entry)
+        add(inquiry, stream, &(struct launch){0}, "a call that is missing from the trace");
+    else if (index == 0 && stream->graph.node_count)
+        add_nodes(inquiry, stream, entry);
+    else if (queued_is_launch(entry))
+        add_launch(inquiry, stream, &entry->launch);
+    else if (!inquiry->is_fault)
+        add(inquiry, stream, &entry->launch,
+            entry->kind == ENTRY_EVENT_WAIT
+                ? "a wait for an event"
+                : text_format("the work of %s", mark_name(&entry->call)));
+    for (guint i = first; entry && i < inquiry->found.all->len; i++)
+        ((struct suspect *)inquiry->found.all->pdata[i])->launches_so_far = entry->launches_so_far;
+}
+
+static struct backlog backlog_of(const struct inquiry *inquiry, const struct busy_stream *stream) {
+    const struct progress *progress = &inquiry->state->progress;
+    const struct event_progress *report = &stream->report;
+    struct backlog backlog = {stream, 0, report->calls_count, false};
+    for (size_t i = 0; i < backlog.end; i++) {
+        const struct queued *entry = progress_entry(progress, stream, i);
+        if (!entry)
+            continue;
+        // A launch that returns a fault has not run, unless it was made to wait for its kernel.
+        if ((entry->has_failed && !inquiry->launches_block) ||
+            (inquiry->is_fault && entry->call.time_ns > progress->fault.time_ns))
+            backlog.end = i;
+        else if (!entry->has_failed &&
+                 ((inquiry->launches_block && entry->kind == ENTRY_KERNEL) ||
+                  streams_have_finished(&inquiry->state->streams, &entry->launch)))
+            backlog.first = i + 1;
+    }
+    bool stood = report->since && report->seen - report->since >= LEAST_STANDING_NS &&
+                 report->asked - report->seen <= MOST_UNSEEN_NS;
+    backlog.is_settled =
+        backlog.first == 0 && backlog.end && (!inquiry->is_fault || stood || report->is_certain);
+    return backlog;
+}
+
+static const struct queued *head_of(const struct inquiry *inquiry, const struct backlog *backlog) {
+    return backlog->is_settled ? progress_entry(&inquiry->state->progress, backlog->stream, 0)
+                               : NULL;
+}
+
+// The legacy default stream and the blocking ones wait for what the other had been given.
+static bool is_held_up(const struct inquiry *inquiry, const struct backlog *backlog,
+                       const struct backlog *by) {
+    const struct queued *head = head_of(inquiry, backlog);
+    const struct queued *other = head_of(inquiry, by);
+    const struct event_progress *one = &backlog->stream->report;
+    const struct event_progress *two = &by->stream->report;
+    return head && other && one->context == two->context && other->end_ns < head->call.time_ns &&
+           MIN(one->order, two->order) == ORDER_BLOCKING &&
+           MAX(one->order, two->order) == ORDER_LEGACY;
+}
+
+static void add_backlog(struct inquiry *inquiry, const struct backlog *backlog) {
+    const struct busy_stream *stream = backlog->stream;
+    const struct queued *head = head_of(inquiry, backlog);
+    guint before = inquiry->found.all->len;
+    bool overlaps = inquiry->is_fault;
+    for (size_t i = backlog->first; i < backlog->end; i++) {
+        const struct queued *entry = progress_entry(&inquiry->state->progress, stream, i);
+        overlaps &= !i || (entry && entry->may_overlap);
+        // Two threads' launches and marks can cross. NVIDIA's kernels wait before they touch
+        // memory.
+        if (!backlog->is_settled || i == 0 ||
+            (head && entry &&
+             (entry->call.time_ns < head->end_ns ||
+              (overlaps && function_is_core(entry->launch.call.function)))))
+            add_entry(inquiry, stream, i);
+    }
+    if (!backlog->is_settled && backlog->end == stream->report.calls_count)
+        inquiry->found.unlisted +=
+            stream->report.waiting - MIN(backlog->end, stream->report.waiting);
+    if (inquiry->found.all->len == before)
+        return;
+    inquiry->found.stream_count++;
+    inquiry->found.is_settled &= backlog->is_settled || backlog->end - backlog->first == 1;
+}
+
+static void add_streams(struct inquiry *inquiry, int64_t least_ns) {
+    g_autoptr(GArray) array = g_array_new(FALSE, FALSE, sizeof(struct backlog));
+    g_autoptr(GPtrArray) legacy = g_ptr_array_new();
+    g_autoptr(GPtrArray) all = g_ptr_array_new();
+    g_autoptr(GPtrArray) waits = g_ptr_array_new();
+    FOR_EACH (const struct busy_stream, stream, inquiry->state->progress.streams) {
+        struct backlog backlog = backlog_of(inquiry, stream);
+        if (inquiry->is_fault ||
+            (backlog.is_settled && stall_ns(inquiry->state->process, stream) >= least_ns))
+            g_array_append_val(array, backlog);
+    }
+    for (guint i = 0; i < array->len; i++) {
+        struct backlog *backlog = &g_array_index(array, struct backlog, i);
+        g_ptr_array_add(all, backlog);
+        if (backlog->stream->report.order == ORDER_LEGACY)
+            g_ptr_array_add(legacy, backlog);
+    }
+    FOR_EACH (struct backlog, backlog, all) {
+        bool is_held = false;
+        const struct queued *head = head_of(inquiry, backlog);
+        const GPtrArray *others = backlog->stream->report.order == ORDER_LEGACY ? all : legacy;
+        FOR_EACH (const struct backlog, other, others)
+            is_held |= is_held_up(inquiry, backlog, other);
+        if (!is_held && head && head->kind == ENTRY_EVENT_WAIT)
+            g_ptr_array_add(waits, backlog);
+        else if (!is_held)
+            add_backlog(inquiry, backlog);
+    }
+    // With nothing else to wait for, the event is another process's.
+    if (!inquiry->found.all->len)
+        FOR_EACH (const struct backlog, backlog, waits)
+            add_backlog(inquiry, backlog);
+}
+
+static bool is_users(const struct suspect *suspect) {
+    const struct call_mark *call = &suspect->launch.call;
+    const struct library *caller =
+        call->track ? stack_caller(call->track->process, call->stack) : NULL;
+    return (!call->track || function_is_core(call->function)) &&
+           kernel_is_users(suspect->name, caller ? caller->path : NULL);
+}
+
+// The sort keeps the order of a graph's nodes.
+static int compare_suspects(const void *first, const void *second) {
+    const struct suspect *a = *(struct suspect *const *)first;
+    const struct suspect *b = *(struct suspect *const *)second;
+    if (a->is_users != b->is_users)
+        return COMPARE(b->is_users, a->is_users);
+    return COMPARE((a->graph.track ? &a->graph : &a->launch.call)->time_ns,
+                   (b->graph.track ? &b->graph : &b->launch.call)->time_ns);
+}
+
+static struct inquiry begin(const struct state *state, bool is_fault) {
+    return (struct inquiry){
+        state,
+        is_fault,
+        g_strcmp0(process_variable(state->process, "CUDA_LAUNCH_BLOCKING"), "1") == 0,
+        {g_ptr_array_new_with_free_func(g_free), .is_by_progress = true, .is_settled = true}};
+}
+
+static struct suspects finish(struct inquiry *inquiry) {
+    FOR_EACH (struct suspect, suspect, inquiry->found.all)
+        suspect->is_users = is_users(suspect);
+    g_ptr_array_sort(inquiry->found.all, compare_suspects);
+    return inquiry->found;
+}
+
+struct suspects suspects_of_fault(const struct state *state) {
+    const struct fault *fault = &state->failures.fault;
+    struct inquiry inquiry = begin(state, true);
+    if (state->progress.fault.status && !state->progress.off_reason &&
+        !state->process->lost_calls && state->process->description) {
+        add_streams(&inquiry, 0);
+        return finish(&inquiry);
+    }
+    inquiry.found.is_by_progress = inquiry.found.is_settled = false;
+    g_autoptr(GPtrArray) launches =
+        fault->call ? g_ptr_array_ref(fault->launches) : streams_unfinished(&state->streams);
+    FOR_EACH (const struct launch, launch, launches)
+        add_launch(&inquiry, NULL, launch);
+    return finish(&inquiry);
+}
+
+struct suspects suspects_of_stall(const struct state *state, int64_t least_ns) {
+    struct inquiry inquiry = begin(state, false);
+    if (!state->progress.fault.status && !state->process->lost_calls && state->process->description)
+        add_streams(&inquiry, least_ns);
+    return finish(&inquiry);
+}
+
+int64_t stall_ns(const struct process *process, const struct busy_stream *stream) {
+    const struct event_progress *report = &stream->report;
+    return (int64_t)((report->seen - report->since) & INT64_MAX / 4) +
+           MAX(process->end_ns - report->time_ns, 0);
+}

@@ -1,0 +1,30 @@
+// The work that the GPU was in when it faulted or stood still, as far as the trace can tell.
+#pragma once
+
+#include "analyzers/rules/finding.h"
+
+struct suspect {
+    // Its call may be unknown. For a node of a graph it is the call that made the node.
+    struct launch launch;
+    const char *name;     // a kernel's, mangled; or NULL
+    const char *what;     // it is, if it has no name: "a copy"
+    uint64_t local_bytes; // of each thread's stack frame
+    uint64_t stream;
+    struct call_mark graph; // the launch of its graph
+    uint64_t launches_so_far;
+    bool is_users;
+    const struct busy_stream *busy; // NULL if it was only not waited for
+};
+
+struct suspects {
+    GPtrArray *all; // the user's own kernels first, and otherwise oldest first
+    uint64_t unlisted;
+    unsigned stream_count;
+    bool is_by_progress;
+    bool is_settled; // on each stream, all that came before its suspects is known to have finished
+};
+
+struct suspects suspects_of_fault(const struct state *state);
+// On the streams that had stood still for at least this long at the end.
+struct suspects suspects_of_stall(const struct state *state, int64_t least_ns);
+int64_t stall_ns(const struct process *process, const struct busy_stream *stream);
