@@ -22,6 +22,12 @@ FORWARD = f"""void *sim_call(const char *name, void **usual);
 #define FORWARD(name) long name(long {", long ".join(WORDS)}) {{ static void *usual; \\
     return ((long (*)(long, ...))sim_call(#name, &usual))({", ".join(WORDS)}); }}
 """
+# As the driver prints a kernel's assertion.
+PRINT = """#include <stdarg.h>
+#include <stdio.h>
+void sim_print(const char *format, ...) {
+    va_list rest; va_start(rest, format); vfprintf(stderr, format, rest); }
+"""
 
 
 def functions_of(library):
@@ -39,6 +45,7 @@ def build(directory):
 
     def forward(soname, names):
         source = FORWARD + "".join(f"FORWARD({name})\n" for name in names)
+        source += PRINT * (soname == SONAMES["driver"])
         compile_library(folder / soname, source, core, "-Wl,-rpath,$ORIGIN", "-g0")
 
     libraries["libnvidia-ml.so.1"] = NVML.split()

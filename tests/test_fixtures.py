@@ -96,5 +96,7 @@ def test_truncated_data_is_refused(cutrace, traces):
     assert done.returncode == 2 and "not in the trace" in done.stderr
 
 
-def test_a_forward_pass_is_suspected_before_its_backward_pass(cutrace, tool_traces):
-    assert "nll_loss_forward" in cutrace.findings(tool_traces / "bad_label")[0]["summary"]
+def test_a_trace_without_progress_lists_every_suspect_and_blames_none(cutrace, tool_traces):
+    finding = cutrace.findings(tool_traces / "bad_label")[0]
+    assert finding["summary"] == "one of 17 launches failed an assertion" and "place" not in finding
+    assert sum("nll_loss_forward" in launch["kernel"] for launch in finding["launches"]) == 1

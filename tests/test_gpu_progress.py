@@ -22,8 +22,9 @@ RUNS = {
     "python3 planted.py jax_training": 24,
     "python3 planted.py cupy_arrays": 30,
     "./planted chain": 30,
-    "./planted independent": 20,
     "./planted graph": 25,
+    "./planted independent": 10,
+    "./planted overlapping": 10,
     "./planted updated": 15,
 }
 UNNOTICED = [
@@ -73,7 +74,9 @@ def judge(done, findings):
     grid = int(re.search(r"PLANTED (\d+)", done.stdout)[1])
     if not findings or findings[0]["rule"] != "device-fault":
         return "missed"
-    suspects = [(s.get("kernel", ""), s.get("grid", [0])[0]) for s in findings[0].get("launches", [])]
+    suspects = [
+        (s.get("kernel", ""), s.get("grid", [0])[0]) for s in findings[0].get("launches", [])
+    ]
     if not any(name.startswith("obey") and size == grid for name, size in suspects):
         return "wrong"
     return "exact" if len(suspects) == 1 else "among others"
@@ -84,10 +87,12 @@ def test_a_planted_fault_is_named(request, prefix, programs):
     commands = [f"{start} {seed}" for start, n in RUNS.items() for seed in range(round(n * share))]
     verdicts = in_parallel(lambda command: judge(*record(prefix, programs, command)), commands)
     by_kind = collections.Counter((c.rsplit(" ", 1)[0], v) for c, v in verdicts.items())
-    print(*(f"{count:3} {verdict:13} {kind}" for (kind, verdict), count in by_kind.items()), sep="\n")
+    print(
+        *(f"{count:3} {verdict:13} {kind}" for (kind, verdict), count in by_kind.items()), sep="\n"
+    )
     assert [c for c, verdict in verdicts.items() if verdict in ("wrong", "missed")] == []
-    # A fault stops every stream, so nothing tells independent ones apart.
-    ordered = [verdict for command, verdict in verdicts.items() if "independent" not in command]
+    # A fault stops all kernels that run at that time, so nothing tells those apart.
+    ordered = [v for command, v in verdicts.items() if not re.search("indep|overlap", command)]
     assert ordered.count("exact") >= 0.95 * len(ordered)
 
 
@@ -97,14 +102,16 @@ def both_ways(prefix, programs):
         return run(*command.split(), cwd=programs), *record(prefix, programs, command)
 
     alone = "./unnoticed full_card"
-    return in_parallel(compare, [c for c in UNNOTICED[::-1] if c != alone]) | {alone: compare(alone)}
+    return in_parallel(compare, [c for c in UNNOTICED[::-1] if c != alone]) | {
+        alone: compare(alone)
+    }
 
 
 @pytest.mark.parametrize("command", UNNOTICED)
 def test_the_program_notices_nothing(both_ways, command):
     bare, traced, findings = both_ways[command]
     assert bare.returncode == (7 if "exit" in command else 0), bare.stderr
-        assert (traced.returncode, traced.stdout) == (bare.returncode, bare.stdout)
+    assert (traced.returncode, traced.stdout) == (bare.returncode, bare.stdout)
     if "full_card" in command:
         assert int(bare.stderr.split()[0]) - int(traced.stderr.split()[0]) <= 4
 

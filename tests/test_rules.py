@@ -78,7 +78,8 @@ cufile.status.cuFileRead(1, alloc(8), 8, 0, 0)""",
         "memory of GPU 1",
         GEMM.replace("start()", "start(gpus=2)")
         + """use(1 if WRONG else 0); a = alloc(256); use(0)
-gemm(a, alloc(256), alloc(256)); launch(kernel("sgemm", faults=700 * WRONG)); wait()""",
+answer("cublasSgemm_v2", lambda: launch(kernel("sgemm", 0.01, 700 * WRONG)))
+gemm(a, alloc(256), alloc(256)); wait()""",
     ),
     "leading-dimension": (
         "bad-argument",

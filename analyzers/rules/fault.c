@@ -138,9 +138,10 @@ static bool is_named(const struct suspect *suspect, const char *name) {
     return g_strcmp0(suspect->name, name) == 0;
 }
 
+typedef bool suspect_test(const struct suspect *suspect, const char *text);
+
 // Unless none of them passes the test. Returns how many do.
-static guint keep_only(struct suspects *suspects,
-                       bool (*test)(const struct suspect *, const char *), const char *text) {
+static guint keep_only(struct suspects *suspects, suspect_test *test, const char *text) {
     guint count = 0;
     FOR_EACH (const struct suspect, suspect, suspects->all)
         count += test(suspect, text);
@@ -148,6 +149,19 @@ static guint keep_only(struct suspects *suspects,
         if (!test(suspects->all->pdata[i], text))
             g_ptr_array_remove_index(suspects->all, i);
     return count;
+}
+
+// What the driver said of the kernel counts for more than what the times suggest. `text` may be
+// NULL.
+static struct suspects suspects_that(const struct state *state, suspect_test *test,
+                                     const char *text) {
+    struct suspects by_time = suspects_of_fault(state, true);
+    if (!text || keep_only(&by_time, test, text))
+        return by_time;
+    struct suspects all = suspects_of_fault(state, false);
+    bool has_any = keep_only(&all, test, text);
+    g_ptr_array_unref(has_any ? by_time.all : all.all);
+    return has_any ? all : by_time;
 }
 
 static const char *how_known(const struct state *state, const struct suspects *suspects) {
@@ -162,6 +176,8 @@ static const char *how_known(const struct state *state, const struct suspects *s
     if (!suspects->all->len)
         return "every launch had finished, so it was a copy, a kernel that the GPU itself had "
                "launched, or another process under MPS";
+    if (!suspects->is_settled && suspects->all->len == 1)
+        return "of the launches that the GPU had not been seen to finish, only this one fits";
     if (!suspects->is_settled)
         return "the driver noticed the fault before cutrace had seen how far the GPU got, so it is "
                "one of these";
@@ -171,8 +187,7 @@ static const char *how_known(const struct state *state, const struct suspects *s
                            suspects->stream_count);
     if (suspects->all->len == 1)
         return "the GPU had finished everything before this launch, and never finished it";
-    return "the GPU had finished everything before these, and is not known to have finished any of "
-           "them";
+    return "the GPU had finished everything before these, and had got no farther";
 }
 
 static const char *fix_of(const struct suspects *suspects, const struct fault_kind *kind) {
@@ -187,11 +202,10 @@ static const char *fix_of(const struct suspects *suspects, const struct fault_ki
     if (only && only->name && !only->is_users && kind->status != STATUS_ASSERT)
         return "The kernel is a framework's own, so check what this line gave it: indexes and "
                "shapes, and memory that was freed or that another kernel overwrote." PINPOINT;
-    if (only && only->local_bytes && kind->status == ILLEGAL_ADDRESS)
-        return text_format(
-            "If the kernel is recursive, its stack may have overflowed: " STACK_ADVICE
-            ". Otherwise: %s",
-            kind->fix);
+    // The driver gives no other status for it.
+    if (only && only->name && g_str_has_prefix(only->name, "_Z") && kind->status == ILLEGAL_ADDRESS)
+        return "Check the kernel's indexes and pointers. If it is recursive, its stack may have "
+               "overflowed: " STACK_ADVICE "." PINPOINT;
     return kind->fix;
 }
 
@@ -276,11 +290,11 @@ void examine_fault(const struct model *model, const struct state *state, GPtrArr
     int64_t time_ns = fault->call ? call_time_ns(fault->call)
                       : status    ? state->progress.fault.time_ns
                                   : state->process->end_ns;
-    struct suspects suspects = suspects_of_fault(state);
+    struct suspects suspects =
+        has_dump ? suspects_that(state, is_named, dump.kernel)
+                 : suspects_that(state, is_in_assertion, state->progress.assertion);
     if (has_dump && !keep_only(&suspects, is_named, dump.kernel))
         g_ptr_array_set_size(suspects.all, 0);
-    if (state->progress.assertion)
-        keep_only(&suspects, is_in_assertion, state->progress.assertion);
     struct finding *finding =
         fault->call && status != STATUS_ASSERT ? find_earlier_cause(model, state, &suspects) : NULL;
     if (finding) {

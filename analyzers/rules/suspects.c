@@ -16,7 +16,7 @@ struct backlog {
 
 struct inquiry {
     const struct state *state;
-    bool is_fault, launches_block;
+    bool is_fault, goes_by_time, launches_block;
     struct suspects found;
 };
 
@@ -31,7 +31,6 @@ static struct suspect *add(struct inquiry *inquiry, const struct busy_stream *st
         struct event_kernel told =
             process_kernel(inquiry->state->process, launch->kernel->handle, launch->call.time_ns);
         suspect->name = launch->kernel->name ? launch->kernel->name : *told.name ? told.name : NULL;
-        suspect->local_bytes = told.local_bytes;
     }
     g_ptr_array_add(inquiry->found.all, suspect);
     return suspect;
@@ -99,17 +98,17 @@ static void add_nodes(struct inquiry *inquiry, const struct busy_stream *stream,
         struct suspect *suspect = add(inquiry, stream, &launch, node_text(inquiry, node->type));
         struct event_kernel told = process_kernel(process, node->kernel, graph->end_ns);
         suspect->name = *told.name ? told.name : suspect->name;
-        suspect->local_bytes = told.local_bytes;
+
         suspect->graph = graph->launch.call;
     }
 }
 
-static void add_entry(struct inquiry *inquiry, const struct busy_stream *stream, size_t index) {
-    const struct queued *entry = progress_entry(&inquiry->state->progress, stream, index);
+static void add_entry(struct inquiry *inquiry, const struct busy_stream *stream,
+                      const struct queued *entry) {
     guint first = inquiry->found.all->len;
     if (!entry)
         add(inquiry, stream, &(struct launch){0}, "a call that is missing from the trace");
-    else if (index == 0 && stream->graph.node_count)
+    else if (stream->graph.node_count && key_of_mark(&entry->call) == stream->report.calls[0])
         add_nodes(inquiry, stream, entry);
     else if (queued_is_launch(entry))
         add_launch(inquiry, stream, &entry->launch);
@@ -131,15 +130,15 @@ static struct backlog backlog_of(const struct inquiry *inquiry, const struct bus
         if (!entry)
             continue;
         // A launch that returns a fault has not run, unless it was made to wait for its kernel.
-        if ((entry->has_failed && !inquiry->launches_block) ||
-            (inquiry->is_fault && entry->call.time_ns > progress->fault.time_ns))
+        if (entry->has_failed && !inquiry->launches_block)
             backlog.end = i;
         else if (!entry->has_failed &&
                  ((inquiry->launches_block && entry->kind == ENTRY_KERNEL) ||
                   streams_have_finished(&inquiry->state->streams, &entry->launch)))
             backlog.first = i + 1;
     }
-    bool stood = report->since && report->seen - report->since >= LEAST_STANDING_NS &&
+    bool stood = inquiry->goes_by_time && report->since &&
+                 report->seen - report->since >= LEAST_STANDING_NS &&
                  report->asked - report->seen <= MOST_UNSEEN_NS;
     backlog.is_settled =
         backlog.first == 0 && backlog.end && (!inquiry->is_fault || stood || report->is_certain);
@@ -163,21 +162,40 @@ static bool is_held_up(const struct inquiry *inquiry, const struct backlog *back
            MAX(one->order, two->order) == ORDER_LEGACY;
 }
 
+static bool is_users(const struct call_mark *call, const char *kernel) {
+    const struct library *caller =
+        call->track ? stack_caller(call->track->process, call->stack) : NULL;
+    return (!call->track || function_is_core(call->function)) &&
+           kernel_is_users(kernel, caller ? caller->path : NULL);
+}
+
+// A library's or framework's kernel waits for the one before it, before it touches memory.
+static bool may_fault_early(const struct queued *entry) {
+    return entry->launch.kernel && is_users(&entry->launch.call, entry->launch.kernel->name);
+}
+
 static void add_backlog(struct inquiry *inquiry, const struct backlog *backlog) {
+    const struct progress *progress = &inquiry->state->progress;
     const struct busy_stream *stream = backlog->stream;
     const struct queued *head = head_of(inquiry, backlog);
+    const struct queued *finished =
+        g_hash_table_lookup(progress->entries, KEY(stream->report.finished_call));
     guint before = inquiry->found.all->len;
     bool overlaps = inquiry->is_fault;
     for (size_t i = backlog->first; i < backlog->end; i++) {
-        const struct queued *entry = progress_entry(&inquiry->state->progress, stream, i);
-        overlaps &= !i || (entry && entry->may_overlap);
-        // Two threads' launches and marks can cross. NVIDIA's kernels wait before they touch
-        // memory.
-        if (!backlog->is_settled || i == 0 ||
-            (head && entry &&
-             (entry->call.time_ns < head->end_ns ||
-              (overlaps && function_is_core(entry->launch.call.function)))))
-            add_entry(inquiry, stream, i);
+        const struct queued *entry = progress_entry(progress, stream, i);
+        // A kernel's last bad access can come to light in one that overlaps it.
+        if (overlaps && i == 0 && entry && entry->may_overlap && finished &&
+            finished->kind == ENTRY_KERNEL &&
+            !streams_have_finished(&inquiry->state->streams, &finished->launch))
+            add_entry(inquiry, stream, finished);
+        overlaps &= i == 0 || (entry && entry->may_overlap);
+        // Two threads' launches and marks can cross.
+        bool is_beside_head =
+            head && entry &&
+            (entry->call.time_ns < head->end_ns || (overlaps && may_fault_early(entry)));
+        if (!backlog->is_settled || i == 0 || is_beside_head)
+            add_entry(inquiry, stream, entry);
     }
     if (!backlog->is_settled && backlog->end == stream->report.calls_count)
         inquiry->found.unlisted +=
@@ -222,14 +240,6 @@ static void add_streams(struct inquiry *inquiry, int64_t least_ns) {
             add_backlog(inquiry, backlog);
 }
 
-static bool is_users(const struct suspect *suspect) {
-    const struct call_mark *call = &suspect->launch.call;
-    const struct library *caller =
-        call->track ? stack_caller(call->track->process, call->stack) : NULL;
-    return (!call->track || function_is_core(call->function)) &&
-           kernel_is_users(suspect->name, caller ? caller->path : NULL);
-}
-
 // The sort keeps the order of a graph's nodes.
 static int compare_suspects(const void *first, const void *second) {
     const struct suspect *a = *(struct suspect *const *)first;
@@ -244,20 +254,22 @@ static struct inquiry begin(const struct state *state, bool is_fault) {
     return (struct inquiry){
         state,
         is_fault,
+        true,
         g_strcmp0(process_variable(state->process, "CUDA_LAUNCH_BLOCKING"), "1") == 0,
         {g_ptr_array_new_with_free_func(g_free), .is_by_progress = true, .is_settled = true}};
 }
 
 static struct suspects finish(struct inquiry *inquiry) {
     FOR_EACH (struct suspect, suspect, inquiry->found.all)
-        suspect->is_users = is_users(suspect);
+        suspect->is_users = is_users(&suspect->launch.call, suspect->name);
     g_ptr_array_sort(inquiry->found.all, compare_suspects);
     return inquiry->found;
 }
 
-struct suspects suspects_of_fault(const struct state *state) {
+struct suspects suspects_of_fault(const struct state *state, bool goes_by_time) {
     const struct fault *fault = &state->failures.fault;
     struct inquiry inquiry = begin(state, true);
+    inquiry.goes_by_time = goes_by_time;
     if (state->progress.fault.status && !state->progress.off_reason &&
         !state->process->lost_calls && state->process->description) {
         add_streams(&inquiry, 0);

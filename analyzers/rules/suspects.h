@@ -6,9 +6,9 @@
 struct suspect {
     // Its call may be unknown. For a node of a graph it is the call that made the node.
     struct launch launch;
-    const char *name;     // a kernel's, mangled; or NULL
-    const char *what;     // it is, if it has no name: "a copy"
-    uint64_t local_bytes; // of each thread's stack frame
+    const char *name; // a kernel's, mangled; or NULL
+    const char *what; // it is, if it has no name: "a copy"
+
     uint64_t stream;
     struct call_mark graph; // the launch of its graph
     uint64_t launches_so_far;
@@ -24,7 +24,8 @@ struct suspects {
     bool is_settled; // on each stream, all that came before its suspects is known to have finished
 };
 
-struct suspects suspects_of_fault(const struct state *state);
+// Without `goes_by_time`, all that was not seen to finish.
+struct suspects suspects_of_fault(const struct state *state, bool goes_by_time);
 // On the streams that had stood still for at least this long at the end.
 struct suspects suspects_of_stall(const struct state *state, int64_t least_ns);
 int64_t stall_ns(const struct process *process, const struct busy_stream *stream);

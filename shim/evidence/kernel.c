@@ -48,16 +48,10 @@ static uint64_t key_of(void *kernel) {
 
 const char *kernel_name(void *kernel) {
     const char *name = NULL;
-    int kind = kernel_identify(kernel, &name);
-    int device = driver_current_device();
-    int local_bytes = 0;
-    if (kind < 0)
+    if (kernel_identify(kernel, &name) < 0)
         return NULL;
-    if (!catalog_is_new(key_of(kernel)))
-        return name;
-    if (device >= 0 && driver.kernel_attribute[kind])
-        driver.kernel_attribute[kind](&local_bytes, LOCAL_BYTES, kernel, device);
-    CATALOG(event_kernel, .handle = (uintptr_t)kernel, .local_bytes = local_bytes, .name = name);
+    if (catalog_is_new(key_of(kernel)))
+        CATALOG(event_kernel, .handle = (uintptr_t)kernel, .name = name);
     return name;
 }
 

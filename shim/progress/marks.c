@@ -2,7 +2,6 @@
 
 #include "shim/progress/cuda.h"
 
-#include "shim/base/program_libc.h"
 #include <sys/param.h>
 
 enum {
@@ -72,10 +71,8 @@ size_t marks_choose(struct outline *outline) {
 static struct memory_operation write_of(const struct context *context, const uint32_t *word,
                                         uint64_t value) {
     enum { WRITE_32_BITS = 2 };
-    return (struct memory_operation){WRITE_32_BITS,
-                                     (uintptr_t)word + context->device_offset,
-                                     value,
-                                     {program_has_variable("XNB")}};
+    return (struct memory_operation){
+        WRITE_32_BITS, (uintptr_t)word + context->device_offset, value, {0}};
 }
 
 static bool add_writes(void **mark, void *graph, void *const *dependencies, size_t count,

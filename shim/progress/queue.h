@@ -32,6 +32,7 @@ struct queue {
     struct context *context;
     struct ring *ring;
     uint64_t head, tail;
+    uint64_t finished_call; // of the entry before the head
     bool has_graphs;
 
     uint64_t number;

@@ -34,7 +34,8 @@ static void write_progress(struct queue *queue, uint64_t head, uint64_t asked, u
             .stream = (uintptr_t)queue->stream, .order = queue->order,
             .since = queue->sighting.since, .seen = queue->sighting.seen, .asked = asked,
             .is_certain = executable_is_running_here(first->graph), .waiting = waiting,
-            .launches = launches, .calls = calls, .calls_count = MIN(waiting, most));
+            .launches = launches, .finished_call = queue->finished_call, .calls = calls,
+            .calls_count = MIN(waiting, most));
     if (first->graph)
         executable_report(first->graph, first->graph_version, queue->number);
 }

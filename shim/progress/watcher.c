@@ -104,16 +104,14 @@ static void look_at(struct queue *queue, uint64_t now) {
 }
 
 // A lone entry needs no watching: if there is a fault, it is the only one that can have caused it.
-static bool is_calm(const struct queue *queue, uint64_t now) {
-    return queue->context->fault ||
-           (queue_tail(queue) == queue->sighting.tail &&
-            now - queue->sighting.changed >
-                (queue->sighting.tail - queue->head > 1 ? SURELY_STUCK_NS : CALM_NS));
+static bool is_calm(uint64_t unchanged_ns, uint64_t waiting) {
+    return unchanged_ns > (waiting > 1 ? SURELY_STUCK_NS : CALM_NS);
 }
 
 // Returns whether there is no need to look again soon.
 static bool make_round(void) {
-    bool are_calm = true;
+    uint64_t unchanged_ns = UINT64_MAX;
+    uint64_t waiting = 0;
     bool has_fault = false;
     for (struct queue *queue = queues_take_new(), *next; queue; queue = next) {
         next = queue->next;
@@ -128,7 +126,11 @@ static bool make_round(void) {
         if (queue->context->fault && !queue->context->asked)
             queue->context->asked = now;
         has_fault |= queue->context->fault && !queue->context->is_dead;
-        are_calm &= is_calm(queue, now);
+        if (!queue->context->fault) {
+            bool has_more = queue_tail(queue) != queue->sighting.tail;
+            unchanged_ns = MIN(unchanged_ns, has_more ? 0 : now - queue->sighting.changed);
+            waiting += queue->sighting.tail - queue->head;
+        }
         bool is_idle =
             queue->head == queue->sighting.tail && now - queue->sighting.changed > DOZE_NS;
         if (is_idle && queue_close(queue))
@@ -139,7 +141,7 @@ static bool make_round(void) {
     for (struct queue *queue = watcher.queues; has_fault && queue; queue = queue->next)
         if (queue->context->fault && !queue->context->is_dead)
             report_at_fault(queue);
-    return are_calm;
+    return is_calm(unchanged_ns, waiting);
 }
 
 // A thread that launches is held up far longer by this one's hold on the driver's lock than by
@@ -147,10 +149,7 @@ static bool make_round(void) {
 static bool delegate(void) {
     enum { MOST_QUERIES = 32 };
     bool has_launched = false;
-    if (program_has_variable("XNOLOOK"))
-        return true;
-    if (program_has_variable("XTHREAD"))
-        return false;
+
     if (__atomic_exchange_n(&watcher_look_is_due, false, __ATOMIC_RELAXED) ||
         watcher.queries > MOST_QUERIES)
         return false;

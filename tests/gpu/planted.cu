@@ -1,5 +1,5 @@
 // Launches a kernel many times, and has one launch fault. Prints that launch's grid.
-// usage: planted chain|overlapping|independent|graph|updated SEED
+// usage: planted chain|overlapping|independent|graph|updated SEED [KIND]
 
 #include <cassert>
 #include <cstdio>
@@ -45,14 +45,15 @@ static cudaGraph_t capture(int first, int count, int most_cycles) {
     return graph;
 }
 
-int main(int, char **arguments) {
+int main(int argument_count, char **arguments) {
     std::string shape = arguments[1];
     generator.seed(std::stoul(arguments[2]));
     bool is_graph = shape == "graph" || shape == "updated";
     int count = 20 + below(is_graph ? 200 : 2000);
     int first = shape == "updated" ? 1000 : 1;
     int chosen[] = {first + below(count), 1 + below(KIND_COUNT - 1)};
-    int most_cycles = 1 << (8 + below(13));
+    chosen[1] = argument_count > 3 ? std::stoi(arguments[3]) : chosen[1];
+int most_cycles = 1 << (8 + below(13));
     overlap.val.programmaticStreamSerializationAllowed = shape == "overlapping";
     streams.resize(shape == "overlapping" ? 1 : 1 + below(8));
     printf("PLANTED %d kind %d on %zu streams\n", chosen[0], chosen[1], streams.size());

@@ -10,12 +10,12 @@ import sys
 from pathlib import Path
 
 LAYERS, STEPS = 6, 8
-ADDRESS, ASSERTION, TRAP = 1, 3, 4
+ADDRESS, TRAP, ALL_KINDS = 1, 4, range(1, 8)
 random.seed(sys.argv[2])
 grids = itertools.count(1)
 
 
-def choose(count, kinds=range(1, 8)):
+def choose(count, kinds=ALL_KINDS):
     plan = [random.randint(1, count), random.choice(kinds)]
     print("PLANTED", plan[0], "kind", plan[1], flush=True)
     return plan

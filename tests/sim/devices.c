@@ -13,7 +13,7 @@ struct machine sim_machine;
 pthread_mutex_t sim_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static pid_t initialiser;
-static _Thread_local struct gpu *current;
+static _Thread_local struct gpu *current, *pushed_over;
 static struct allocation {
     uint64_t address, size;
     struct gpu *gpu;
@@ -24,12 +24,16 @@ struct gpu *current_gpu(void) {
     return current;
 }
 
+int gpu_status(const struct gpu *gpu) {
+    return now_ns() >= gpu->noticed_ns ? gpu->fault : 0;
+}
+
 int context_status(void) {
     if (initialiser != getpid())
         return NOT_INITIALIZED;
     if (!current)
         return INVALID_CONTEXT;
-    return now_ns() >= current->noticed_ns ? current->fault : 0;
+    return gpu_status(current);
 }
 
 int sim_cuInit(void) {
@@ -88,6 +92,20 @@ int sim_cuDevicePrimaryCtxRetain(struct gpu **context, int device) {
 
 int sim_cuCtxSetCurrent(struct gpu *context) {
     current = context;
+    return 0;
+}
+
+int sim_cuCtxPushCurrent_v2(struct gpu *context) {
+    pushed_over = current;
+    return sim_cuCtxSetCurrent(context);
+}
+
+int sim_cuCtxPopCurrent_v2(void) {
+    return sim_cuCtxSetCurrent(pushed_over);
+}
+
+int sim_cuMemHostGetDevicePointer_v2(void **address, void *host) {
+    *address = host;
     return 0;
 }
 

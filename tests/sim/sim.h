@@ -58,7 +58,13 @@ extern pthread_mutex_t sim_lock;
 
 // The calling thread's, or NULL.
 struct gpu *current_gpu(void);
+int gpu_status(const struct gpu *gpu);
 // What any call in the current context returns now; zero if all is well.
 int context_status(void);
 int enqueue(void *handle, struct operation operation);
 uint64_t now_ns(void);
+bool kernel_has_run(struct operation *operation, struct gpu *gpu);
+
+struct graph *graph_new(void);
+// It comes after the one that was last captured, which is returned.
+struct node **graph_capture(struct graph *graph, struct kernel *kernel, unsigned grid);

@@ -3,6 +3,7 @@
 import ctypes as c
 import itertools
 import os
+import struct
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
@@ -88,8 +89,14 @@ def alloc(size):
     return made(cu.cuMemAlloc_v2, size)
 
 
-def stream():
-    return made(cu.cuStreamCreate, 0)
+def stream(blocks=False):
+    return made(cu.cuStreamCreate, int(not blocks))
+
+
+def follow(later, earlier):
+    event = made(cu.cuEventCreate, 0)
+    cu.cuEventRecord(event, earlier)
+    cu.cuStreamWaitEvent(later, event, 0)
 
 
 def kernel(name, takes=0.0, faults=0, hangs=False):
@@ -99,6 +106,21 @@ def kernel(name, takes=0.0, faults=0, hangs=False):
 
 def launch(function, stream=0, grid=1, block=32, shared=0, driver=cu):
     return driver.cuLaunchKernel(function, grid, 1, 1, block, 1, 1, shared, stream, 0, 0)
+
+
+def launch_overlapping(function, stream=0):
+    attribute = c.create_string_buffer(struct.pack("QQ", 6, 1), 72)
+    config = struct.pack("7IPPQ", 1, 1, 1, 32, 1, 1, 0, stream, c.addressof(attribute), 1)
+    cu.cuLaunchKernelEx(config, function, 0, 0)
+
+
+def captured(kernels):
+    """A graph of them, in which each one's grid is its number."""
+    on = stream()
+    cu.cuStreamBeginCapture_v2(on, 0)
+    for grid, function in enumerate(kernels, 1):
+        launch(function, on, grid)
+    return made(lambda graph: cu.cuStreamEndCapture(on, graph))
 
 
 def wait():

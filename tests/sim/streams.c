@@ -13,12 +13,18 @@ struct stream {
     struct gpu *gpu;
     struct operation *first, *last;
     enum { NOT_CAPTURING, CAPTURING, INVALIDATED } capture;
+    unsigned flags;
+    struct graph *graph; // that it captures
+    struct node **captured;
     struct stream *next;
 };
 
 struct event {
     uint64_t recorded, reached; // how often
+    struct gpu *gpu;
 };
+
+int sim_cuStreamSynchronize(void *stream);
 
 static struct stream *streams, *default_streams[MAX_GPUS];
 
@@ -47,10 +53,10 @@ static int status_now(void) {
     return context_status();
 }
 
-int sim_cuStreamCreate(struct stream **made) {
+int sim_cuStreamCreate(struct stream **made, unsigned flags) {
     *made = calloc(1, sizeof **made);
     pthread_mutex_lock(&sim_lock);
-    **made = (struct stream){.gpu = current_gpu(), .next = streams};
+    **made = (struct stream){.gpu = current_gpu(), .flags = flags, .next = streams};
     streams = *made;
     pthread_mutex_unlock(&sim_lock);
     return 0;
@@ -59,7 +65,7 @@ int sim_cuStreamCreate(struct stream **made) {
 static struct stream *stream_of(void *handle) {
     struct stream **own = &default_streams[current_gpu() - sim_machine.gpus];
     if (!*own)
-        sim_cuStreamCreate(own);
+        sim_cuStreamCreate(own, 0);
     return (uintptr_t)handle > 2 ? handle : *own;
 }
 
@@ -80,7 +86,7 @@ int enqueue(void *handle, struct operation operation) {
     return 0;
 }
 
-static bool has_run(struct operation *operation, struct gpu *gpu) {
+bool kernel_has_run(struct operation *operation, struct gpu *gpu) {
     const struct kernel *kernel = operation->subject;
     if (now_ns() - operation->started_ns < kernel->takes_ns)
         return false;
@@ -94,7 +100,23 @@ int sim_cuLaunchKernel(struct kernel *kernel, unsigned grid_x, unsigned grid_y, 
     if (!grid_x || !grid_y || !grid_z || x * y * z - 1 >= MAX_THREADS ||
         shared > MAX_DYNAMIC_SHARED)
         return INVALID_VALUE;
-    return enqueue(stream, (struct operation){has_run, .subject = kernel});
+    struct stream *on = context_status() ? NULL : stream_of(stream);
+    if (on && on->capture == CAPTURING)
+        on->captured = graph_capture(on->graph, kernel, grid_x);
+    int status = enqueue(stream, (struct operation){kernel_has_run, .subject = kernel});
+    return status || !getenv("CUDA_LAUNCH_BLOCKING") ? status : sim_cuStreamSynchronize(stream);
+}
+
+// CUlaunchConfig
+struct config {
+    unsigned shape[7];
+    void *stream;
+};
+
+int sim_cuLaunchKernelEx(const struct config *config, struct kernel *kernel) {
+    const unsigned *shape = config->shape;
+    return sim_cuLaunchKernel(kernel, shape[0], shape[1], shape[2], shape[3], shape[4], shape[5],
+                              shape[6], config->stream);
 }
 
 int sim_cuFuncGetName(const char **name, const struct kernel *kernel) {
@@ -117,6 +139,7 @@ int sim_cuFuncGetAttribute(int *value, int attribute) {
 
 int sim_cuEventCreate(struct event **event) {
     *event = calloc(1, sizeof **event);
+    (*event)->gpu = current_gpu();
     return context_status();
 }
 
@@ -131,7 +154,9 @@ int sim_cuEventRecord(struct event *event, void *stream) {
 }
 
 int sim_cuEventQuery(const struct event *event) {
-    return status_now() ? context_status() : event->reached == event->recorded ? 0 : NOT_READY;
+    advance();
+    int status = gpu_status(event->gpu);
+    return status ? status : event->reached == event->recorded ? 0 : NOT_READY;
 }
 
 static bool is_reached(struct operation *operation, struct gpu *gpu) {
@@ -169,6 +194,32 @@ int sim_cuCtxSynchronize(void) {
 
 int sim_cuStreamBeginCapture_v2(void *stream) {
     stream_of(stream)->capture = CAPTURING;
+    stream_of(stream)->graph = graph_new();
+    return 0;
+}
+
+int sim_cuStreamIsCapturing(void *stream, int *status) {
+    *status = (int)stream_of(stream)->capture;
+    return 0;
+}
+
+int sim_cuStreamGetCaptureInfo_v3(void *stream, int *status, const uint64_t *id,
+                                  struct graph **graph, struct node ***nodes, const void *data,
+                                  size_t *count) {
+    (void)id, (void)data;
+    *graph = stream_of(stream)->graph;
+    *nodes = stream_of(stream)->captured;
+    *count = *nodes != NULL;
+    return sim_cuStreamIsCapturing(stream, status);
+}
+
+int sim_cuStreamGetCtx(void *stream, struct gpu **context) {
+    *context = stream_of(stream)->gpu;
+    return 0;
+}
+
+int sim_cuStreamGetFlags(void *stream, unsigned *flags) {
+    *flags = stream_of(stream)->flags;
     return 0;
 }
 
@@ -176,6 +227,6 @@ int sim_cuStreamEndCapture(void *handle, void **graph) {
     struct stream *stream = stream_of(handle);
     int status = stream->capture == INVALIDATED ? CAPTURE_INVALIDATED : 0;
     stream->capture = NOT_CAPTURING;
-    *graph = status ? NULL : malloc(1);
+    *graph = status ? NULL : stream->graph;
     return status;
 }
