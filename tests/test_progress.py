@@ -72,9 +72,9 @@ def test_the_default_stream_holds_up_blocking_ones(fault, blocks, count):
 
 
 def test_overlapping_kernels_are_suspects_together(fault):
-    finding = fault("""launch(slow); launch(kernel("before")); launch_overlapping(bad)
+    finding = fault("""launch(good); launch(slow); launch(kernel("before")); launch_overlapping(bad)
 launch_overlapping(kernel("after")); launch(good); wait()""")
-    assert finding["summary"] == "before or bad or after accessed an illegal address"
+    assert [name for name, _ in named(finding)] == ["slow", "before", "bad", "after"]
 
 
 LATE = 'answer("cuEventQuery", lambda: time.sleep(0.3) or STATUS)\n'

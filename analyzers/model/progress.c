@@ -43,7 +43,8 @@ static void init(struct state *state) {
         if (!stream->report.calls_count || (progress->fault.status && !stream->report.asked))
             continue;
         g_ptr_array_add(progress->streams, g_memdup2(stream, sizeof *stream));
-        g_hash_table_insert(progress->entries, KEY(stream->report.finished_call), NULL);
+        for (size_t i = 0; i < FINISHED_CALLS; i++)
+            g_hash_table_insert(progress->entries, KEY(stream->report.finished_calls[i]), NULL);
         for (size_t i = 0; i < stream->report.calls_count; i++)
             g_hash_table_insert(progress->entries, KEY(stream->report.calls[i]), NULL);
         for (size_t i = 0; i < stream->graph.candidates_count; i++)

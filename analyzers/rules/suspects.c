@@ -174,21 +174,31 @@ static bool may_fault_early(const struct queued *entry) {
     return entry->launch.kernel && is_users(&entry->launch.call, entry->launch.kernel->name);
 }
 
+// A bad access to shared memory can come to light only in a later kernel that may overlap, as late
+// as in the next run of those.
+static void add_overlapped(struct inquiry *inquiry, const struct busy_stream *stream) {
+    for (size_t i = 0, runs = 0; i < FINISHED_CALLS && runs < 2; i++) {
+        const struct queued *entry = g_hash_table_lookup(inquiry->state->progress.entries,
+                                                         KEY(stream->report.finished_calls[i]));
+        if (!entry || entry->kind != ENTRY_KERNEL ||
+            streams_have_finished(&inquiry->state->streams, &entry->launch))
+            return;
+        add_entry(inquiry, stream, entry);
+        runs += !entry->may_overlap;
+    }
+}
+
 static void add_backlog(struct inquiry *inquiry, const struct backlog *backlog) {
     const struct progress *progress = &inquiry->state->progress;
     const struct busy_stream *stream = backlog->stream;
     const struct queued *head = head_of(inquiry, backlog);
-    const struct queued *finished =
-        g_hash_table_lookup(progress->entries, KEY(stream->report.finished_call));
+
     guint before = inquiry->found.all->len;
     bool overlaps = inquiry->is_fault;
     for (size_t i = backlog->first; i < backlog->end; i++) {
         const struct queued *entry = progress_entry(progress, stream, i);
-        // A kernel's last bad access can come to light in one that overlaps it.
-        if (overlaps && i == 0 && entry && entry->may_overlap && finished &&
-            finished->kind == ENTRY_KERNEL &&
-            !streams_have_finished(&inquiry->state->streams, &finished->launch))
-            add_entry(inquiry, stream, finished);
+        if (overlaps && i == 0 && entry && entry->may_overlap)
+            add_overlapped(inquiry, stream);
         overlaps &= i == 0 || (entry && entry->may_overlap);
         // Two threads' launches and marks can cross.
         bool is_beside_head =

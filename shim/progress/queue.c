@@ -6,6 +6,8 @@
 #include "tracer/api/status.h"
 #include "tracer/format/hash.h"
 
+#include <sys/param.h>
+
 // CUDA holds a thread up at about a thousand launches, so only a starved watcher gets near this.
 enum { FIRST_ENTRIES = 2, MOST_ENTRIES = 1 << 18 };
 
@@ -167,8 +169,8 @@ struct queue *queues_take_new(void) {
 void queue_advance(struct queue *queue, uint64_t head) {
     for (uint64_t at = queue->head; queue->has_graphs && at != head; at++)
         executable_release(queue_entry(queue, at)->graph);
-    if (head != queue->head)
-        queue->finished_call = queue_entry(queue, head - 1)->call;
+    for (uint64_t at = head - MIN(head - queue->head, FINISHED_CALLS); at != head; at++)
+        queue->finished_calls[at % FINISHED_CALLS] = queue_entry(queue, at)->call;
     __atomic_store_n(&queue->head, head, __ATOMIC_RELEASE);
 }
 
@@ -184,7 +186,7 @@ bool queue_close(struct queue *queue) {
         __atomic_store_n(&queue->key, 0, __ATOMIC_RELEASE);
         queue->sighting = (struct sighting){0};
         queue->has_graphs = false;
-        queue->finished_call = 0;
+        memset(queue->finished_calls, 0, sizeof queue->finished_calls);
         if (queue->context->is_dead)
             memset(queue->ring->entries, 0, (queue->ring->mask + 1) * sizeof(struct entry));
         push(queue->context->is_dead ? &queues.spare : &queue->context->spare_queues, queue);

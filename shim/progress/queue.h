@@ -32,7 +32,7 @@ struct queue {
     struct context *context;
     struct ring *ring;
     uint64_t head, tail;
-    uint64_t finished_call; // of the entry before the head
+    uint64_t finished_calls[FINISHED_CALLS]; // of the entries before the head, by their places
     bool has_graphs;
 
     uint64_t number;

@@ -30,12 +30,21 @@ static void write_progress(struct queue *queue, uint64_t head, uint64_t asked, u
         launches += queue_entry(queue, head + i)->is_launch;
     for (uint64_t i = 0; i < MIN(waiting, most); i++)
         calls[i] = queue_entry(queue, head + i)->call;
-    CATALOG(event_progress, .queue = queue->number, .context = (uintptr_t)queue->context,
-            .stream = (uintptr_t)queue->stream, .order = queue->order,
-            .since = queue->sighting.since, .seen = queue->sighting.seen, .asked = asked,
-            .is_certain = executable_is_running_here(first->graph), .waiting = waiting,
-            .launches = launches, .finished_call = queue->finished_call, .calls = calls,
-            .calls_count = MIN(waiting, most));
+    struct event_progress report = {.queue = queue->number,
+                                    .context = (uintptr_t)queue->context,
+                                    .stream = (uintptr_t)queue->stream,
+                                    .order = queue->order,
+                                    .since = queue->sighting.since,
+                                    .seen = queue->sighting.seen,
+                                    .asked = asked,
+                                    .is_certain = executable_is_running_here(first->graph),
+                                    .waiting = waiting,
+                                    .launches = launches,
+                                    .calls = calls,
+                                    .calls_count = MIN(waiting, most)};
+    for (uint64_t i = 0; i < FINISHED_CALLS; i++)
+        report.finished_calls[i] = queue->finished_calls[(queue->head - 1 - i) % FINISHED_CALLS];
+    catalog_write(parts_of_event_progress(&report));
     if (first->graph)
         executable_report(first->graph, first->graph_version, queue->number);
 }

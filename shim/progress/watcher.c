@@ -70,7 +70,7 @@ static int find_head(struct queue *queue, uint64_t tail) {
     return status;
 }
 
-static void look_at(struct queue *queue, uint64_t now) {
+static void look_at(struct queue *queue) {
     struct context *context = queue->context;
     struct sighting *sighting = &queue->sighting;
     uint64_t tail = queue_tail(queue);
@@ -85,6 +85,8 @@ static void look_at(struct queue *queue, uint64_t now) {
     }
     if (status)
         queue_advance(queue, tail);
+    // A question may wait long for the driver's lock, and is answered after that.
+    uint64_t now = clock_monotonic_ns();
     bool is_busy = queue->head != tail;
     uint64_t position = is_busy ? executable_position(queue_entry(queue, queue->head)->graph) : 0;
     if (head != queue->head || position != sighting->position) {
@@ -122,17 +124,18 @@ static bool make_round(void) {
     for (struct queue **link = &watcher.queues, *queue; (queue = *link);) {
         uint64_t now = clock_monotonic_ns();
         struct queue *next = queue->next;
-        look_at(queue, now);
+        look_at(queue);
         if (queue->context->fault && !queue->context->asked)
             queue->context->asked = now;
         has_fault |= queue->context->fault && !queue->context->is_dead;
         if (!queue->context->fault) {
             bool has_more = queue_tail(queue) != queue->sighting.tail;
-            unchanged_ns = MIN(unchanged_ns, has_more ? 0 : now - queue->sighting.changed);
+            unchanged_ns =
+                MIN(unchanged_ns, has_more ? 0 : now - MIN(queue->sighting.changed, now));
             waiting += queue->sighting.tail - queue->head;
         }
         bool is_idle =
-            queue->head == queue->sighting.tail && now - queue->sighting.changed > DOZE_NS;
+            queue->head == queue->sighting.tail && now > queue->sighting.changed + DOZE_NS;
         if (is_idle && queue_close(queue))
             *link = next;
         else

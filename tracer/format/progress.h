@@ -9,6 +9,8 @@ static inline uint64_t call_key_of(uint64_t track_index, uint64_t number) {
     return track_index << 48 | (number & ((UINT64_C(1) << 48) - 1));
 }
 
+enum { FINISHED_CALLS = 8 }; // of a progress event
+
 // The legacy default stream of a context and its blocking streams wait for each other.
 enum stream_order { ORDER_NON_BLOCKING, ORDER_BLOCKING, ORDER_LEGACY };
 
