@@ -1,2 +1,3 @@
 add_library(kernels STATIC embed.S)
-set_source_files_properties(embed.S PROPERTIES OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/kernels.ptx)
+set_source_files_properties(embed.S PROPERTIES
+  OBJECT_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/kernels.ptx;${CMAKE_CURRENT_SOURCE_DIR}/mark.ptx")

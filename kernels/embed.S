@@ -1,8 +1,10 @@
     .section .rodata
-    .globl kernels_ptx
-    .hidden kernels_ptx
-kernels_ptx:
-    .incbin "kernels/kernels.ptx"
+.irp name, kernels, mark
+    .globl \name\()_ptx
+    .hidden \name\()_ptx
+\name\()_ptx:
+    .incbin "kernels/\name\().ptx"
     .byte 0
+.endr
 
     .section .note.GNU-stack, "", %progbits

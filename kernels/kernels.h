@@ -74,5 +74,6 @@ struct reference {
     int kind, activation, flips_filter;
 };
 
-// kernels.cu, compiled.
-extern const char kernels_ptx[];
+// kernels.cu and mark.cu, compiled.
+extern const char kernels_ptx[], mark_ptx[];
+#define MARK_KERNEL "cutrace_mark"

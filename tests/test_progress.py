@@ -189,6 +189,11 @@ cu.cuGraphExecUpdate_v2(executable, captured({graph_of("bad")}), c.create_string
     assert named(finding) == [("bad", 41)]
 
 
+def test_a_graph_without_marks_says_so(fault):
+    finding = fault(f"answer('cuModuleLoadData', 2); KERNELS = {graph_of('bad')}\n{GRAPH}{REPLAY}")
+    assert named(finding)[0] == ("bad", 41) and "no marks" in " ".join(finding["evidence"])
+
+
 def test_a_graph_that_the_driver_refuses_with_marks_is_made_without(cutrace, simulate):
     done = simulate(f"""{START}
 def instantiate(result, graph):

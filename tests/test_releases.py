@@ -242,7 +242,7 @@ def test_the_numbers_that_the_code_knows_are_those_of_the_headers(tmp_path, nvid
 def test_cuptis_records_are_laid_out_as_the_shim_reads_them(
     tmp_path, nvidia, home, major, kernel, copy
 ):
-    source = (ROOT / "shim/modes/cupti.c").read_text()
+    source = (ROOT / "shim/base/cupti_layout.h").read_text()
     structs = {
         "KERNEL": [f"Activity{kernel}"],
         "COPY": [f"Activity{copy}", "ActivityMemset4"],
@@ -253,11 +253,19 @@ def test_cuptis_records_are_laid_out_as_the_shim_reads_them(
     lines = [
         "#include <stddef.h>\n#include <cupti.h>",
         *assertions(
-            "shim/modes/cupti.c", "KIND_", "MEMCPY MEMSET CONCURRENT_KERNEL", "CUPTI_ACTIVITY_KIND_"
+            "shim/base/cupti_layout.h",
+            "KIND_",
+            "MEMCPY MEMSET KERNEL CONCURRENT_KERNEL",
+            "CUPTI_ACTIVITY_KIND_",
         ),
-        *assertions("shim/modes/cupti.c", "DOMAIN_", "DRIVER_API RUNTIME_API", "CUPTI_CB_DOMAIN_"),
         *assertions(
-            "shim/modes/cupti.c", "ERROR_", "MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED", "CUPTI_ERROR_"
+            "shim/base/cupti_layout.h", "DOMAIN_", "DRIVER_API RUNTIME_API", "CUPTI_CB_DOMAIN_"
+        ),
+        *assertions(
+            "shim/base/cupti_layout.h",
+            "ERROR_",
+            "MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED",
+            "CUPTI_ERROR_",
         ),
     ]
     for group, member, offset in re.findall(

@@ -116,6 +116,9 @@ void finding_add_suspects(struct finding *finding, const struct suspects *suspec
     finding->stack = has_one_place ? suspect_call(first)->stack : 0;
     finding->kernel = first->name;
     if (suspects->all->len > 1 || suspects->unlisted) {
+        if (first->busy && first->busy->graph.node_count && !first->busy->graph.has_marks)
+            finding_add(finding,
+                        "no marks could be put into the graph, so all its nodes are listed");
         list(finding, suspects);
         return;
     }

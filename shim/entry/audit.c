@@ -13,6 +13,7 @@
 #include "shim/evidence/python_exception.h"
 #include "shim/intercept/binding.h"
 #include "shim/modes/modes.h"
+#include "shim/progress/profiler.h"
 #include "shim/progress/progress.h"
 #include "shim/stacks/autograd.h"
 #include "shim/stacks/native_stack.h"
@@ -82,6 +83,7 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cooki
     }
     nvtx_loaded(object);
     autograd_loaded(object);
+    profiler_loaded(object);
     if (object->is_gpu_library) {
         process_raise_worth(WORTH_IF_IT_FAILS);
         bindings_wrap_library(object);

@@ -5,6 +5,7 @@
 #include "tracer/format/settings.h"
 
 #include "shim/base/catalog.h"
+#include "shim/base/cupti_layout.h"
 #include "shim/base/object.h"
 #include "shim/base/process.h"
 #include "shim/base/program_libc.h"
@@ -19,18 +20,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-// From CUPTI's headers, which test_releases.py compares these with.
-enum { KIND_MEMCPY = 1, KIND_MEMSET = 2, KIND_CONCURRENT_KERNEL = 10 };
-enum {
-    DOMAIN_DRIVER_API = 1,
-    DOMAIN_RUNTIME_API = 2,
-    ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED = 39
-};
-enum { AT_bytes = 8, AT_start = 16, AT_end = 24 };
-enum { COPY_copyKind = 4, COPY_deviceId = 32, COPY_streamId = 40, COPY_correlationId = 44 };
-enum { KERNEL_deviceId = 40, KERNEL_streamId = 48, KERNEL_correlationId = 92, KERNEL_name = 104 };
-enum { CALLBACK_callbackSite = 0, CALLBACK_correlationId = 64 };
 
 enum { BUFFER_BYTES = 512 * 1024, FLUSH_PERIOD_MS = 500, MOST_CALLBACKS = 2048 };
 

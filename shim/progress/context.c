@@ -1,5 +1,6 @@
 #include "shim/progress/context.h"
 
+#include "kernels/kernels.h"
 #include "shim/evidence/driver.h"
 #include "shim/progress/cuda.h"
 
@@ -70,31 +71,33 @@ void contexts_forget(void) {
 }
 
 // The memory is the shim's own, so that it can be read whatever becomes of the context.
-static void map_words(struct context *context) {
+static bool map_words(struct context *context) {
     enum { PORTABLE = 1, DEVICE_MAP = 2 };
     char *start =
         mmap(NULL, WORD_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     uint64_t address;
-    if (start == MAP_FAILED)
+    if (start == MAP_FAILED || cuda.register_memory(start, WORD_BYTES, PORTABLE | DEVICE_MAP) ||
+        cuda.device_address(&address, start, 0))
+        return false;
+    context->device_offset = address - (uintptr_t)start;
+    context->words.next = start;
+    context->words.end = start + WORD_BYTES;
+    return true;
+}
+
+void context_load_mark(struct context *context) {
+    void *module;
+    void *mark;
+    if (__atomic_exchange_n(&context->has_tried_mark, true, __ATOMIC_RELAXED))
         return;
     int capture_mode = cuda_relax();
-    if (cuda.register_memory(start, WORD_BYTES, PORTABLE | DEVICE_MAP)) {
-        munmap(start, WORD_BYTES);
-    } else if (cuda.device_address(&address, start, 0) == 0) {
-        spin_lock(&context->words.lock);
-        // Of two threads that got here together, the first one's counts.
-        if (!context->words.end) {
-            context->device_offset = address - (uintptr_t)start;
-            context->words.next = start;
-            context->words.end = start + WORD_BYTES;
-        }
-        spin_unlock(&context->words.lock);
-    }
+    if (cuda.load_module(&module, mark_ptx) == 0 &&
+        cuda.module_function(&mark, module, MARK_KERNEL) == 0 && map_words(context))
+        __atomic_store_n(&context->mark, mark, __ATOMIC_RELEASE);
     cuda_restore(capture_mode);
 }
 
 uint32_t *context_take_words(struct context *context, size_t count) {
-    if (!context->words.end)
-        map_words(context);
+
     return arena_take(&context->words, count * sizeof(uint32_t));
 }

@@ -13,6 +13,8 @@ struct context {
     int fault;      // the status that it answers everything with
     uint64_t asked; // when the question began that first got that answer
     struct queue *spare_queues;
+    bool has_tried_mark;
+    void *mark;             // the kernel; or NULL
     struct arena words;     // host memory that the GPU can write
     uint64_t device_offset; // from a word's address to the one that the GPU knows it by
     struct context *next;
@@ -26,5 +28,7 @@ void contexts_end_one(void *handle);
 void contexts_end_primary(int device);
 void contexts_forget(void);
 
-// Zeroed words, or NULL. The context must be the current one.
+// The context must be the current one, and idle: later work would wait for the kernels that run.
+void context_load_mark(struct context *context);
+// Zeroed words for it to write, or NULL.
 uint32_t *context_take_words(struct context *context, size_t count);

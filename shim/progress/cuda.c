@@ -34,12 +34,15 @@ bool cuda_find_functions(const struct object *driver) {
         .add_edges = needed(driver, "cuGraphAddDependencies", &has_all),
         .remove_edges = needed(driver, "cuGraphRemoveDependencies", &has_all),
         .destroy_node = needed(driver, "cuGraphDestroyNode", &has_all),
+        .add_kernel_node = needed(driver, "cuGraphAddKernelNode", &has_all),
+        .load_module = needed(driver, "cuModuleLoadData", &has_all),
+        .module_function = needed(driver, "cuModuleGetFunction", &has_all),
         .capture_info = real_function(driver, "cuStreamGetCaptureInfo_v2"),
         .capture_info_with_data = real_function(driver, "cuStreamGetCaptureInfo_v3"),
         .dependencies_with_data = real_function(driver, "cuGraphNodeGetDependencies_v2"),
         .kernel_node =
             kernel_node ? kernel_node : real_function(driver, "cuGraphKernelNodeGetParams"),
-        .add_memory_node = real_function(driver, "cuGraphAddBatchMemOpNode"),
+
         .green_context = real_function(driver, "cuCtxFromGreenCtx"),
     };
     if (!has_all)

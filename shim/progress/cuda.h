@@ -7,20 +7,8 @@
 struct kernel_node {
     void *function;
     unsigned shape[7];
-    void *parameters, *extra, *kernel, *context;
-};
-
-// CUstreamBatchMemOpParams
-struct memory_operation {
-    uint64_t type, address, value, unused[3];
-};
-
-// CUDA_BATCH_MEM_OP_NODE_PARAMS
-struct memory_node {
-    void *context;
-    unsigned count;
-    const struct memory_operation *operations;
-    unsigned flags;
+    void **parameters;
+    void *extra, *kernel, *context;
 };
 
 // Those in the first group are all there. One of the others is NULL if the driver is too old.
@@ -45,6 +33,10 @@ extern struct cuda {
     int (*add_edges)(void *graph, void *const *from, void *const *to, size_t count);
     int (*remove_edges)(void *graph, void *const *from, void *const *to, size_t count);
     int (*destroy_node)(void *node);
+    int (*add_kernel_node)(void **node, void *graph, void *const *dependencies, size_t count,
+                           const struct kernel_node *parameters);
+    int (*load_module)(void **module, const void *image);
+    int (*module_function)(void **function, void *module, const char *name);
 
     int (*capture_info)(void *stream, int *status, uint64_t *id, void **graph, void *const **nodes,
                         size_t *count);
@@ -52,8 +44,7 @@ extern struct cuda {
                                   void *const **nodes, const uint64_t **data, size_t *count);
     int (*dependencies_with_data)(void *node, void **nodes, uint64_t *data, size_t *count);
     int (*kernel_node)(void *node, struct kernel_node *parameters);
-    int (*add_memory_node)(void **node, void *graph, void *const *dependencies, size_t count,
-                           const struct memory_node *parameters);
+
     int (*green_context)(void **context, void *green);
 } cuda;
 

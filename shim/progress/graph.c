@@ -77,7 +77,8 @@ void graph_begin_instantiation(struct graph_change *change, void *graph) {
     // A mark belongs to a context, and must not tie the graph to one that it did not need.
     const struct origins *origins = origins_of(graph);
     struct context *context = executable->context = context_current();
-    if (!context || (origins && origins->context != context->handle))
+    if (!context || !__atomic_load_n(&context->mark, __ATOMIC_ACQUIRE) ||
+        (origins && origins->context != context->handle))
         return;
     executable->word_count = marks_choose(&executable->outline);
     if (executable->word_count)
@@ -207,7 +208,8 @@ void executable_report(const struct executable *executable, uint64_t version, ui
     enum { HAS_FINISHED = 1, IS_HELD_UP = 2, HOLDS_UP = 4 };
     static struct event_graph_progress_candidates rows[MOST_CANDIDATES];
     const struct outline *outline = &executable->outline;
-    struct event_graph_progress report = {queue, outline->count, .candidates = rows};
+    struct event_graph_progress report = {queue, executable->words != NULL, outline->count,
+                                          .candidates = rows};
     uint8_t *states;
     if (!TAKE(states, outline->count))
         return;

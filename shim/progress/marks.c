@@ -4,12 +4,7 @@
 
 #include <sys/param.h>
 
-enum {
-    SPACING = 16,
-    // A mark costs the GPU as much as a tiny kernel, so a graph of nothing else gets the spacing.
-    MOST_USERS_KERNELS = 256,
-    MOST_CHAINS = 255, // the last mark clears all their words, and one node holds no more writes
-};
+enum { SPACING = 16, MOST_CHAINS = 256 };
 
 // A path through the graph. Its marks run in order, so that they can share a word.
 struct step {
@@ -19,10 +14,7 @@ struct step {
 };
 
 static void mark_around_users(struct outline *outline) {
-    size_t count = 0;
-    for (size_t i = 0; i < outline->count; i++)
-        count += outline->nodes[i].origin.is_users;
-    for (size_t i = 0; i < outline->count && count <= MOST_USERS_KERNELS; i++) {
+    for (size_t i = 0; i < outline->count; i++) {
         struct node *node = &outline->nodes[i];
         if (!node->origin.is_users)
             continue;
@@ -36,7 +28,7 @@ size_t marks_choose(struct outline *outline) {
     struct step *steps;
     size_t ends = 0;
     uint32_t chains = 0;
-    if (outline->is_frozen || !cuda.add_memory_node || !TAKE(steps, outline->count))
+    if (outline->is_frozen || !TAKE(steps, outline->count))
         return 0;
     mark_around_users(outline);
     for (size_t i = 0; i < outline->count; i++)
@@ -68,16 +60,14 @@ size_t marks_choose(struct outline *outline) {
     return chains;
 }
 
-static struct memory_operation write_of(const struct context *context, const uint32_t *word,
-                                        uint64_t value) {
-    enum { WRITE_32_BITS = 2 };
-    return (struct memory_operation){
-        WRITE_32_BITS, (uintptr_t)word + context->device_offset, value, {0}};
-}
-
-static bool add_writes(void **mark, void *graph, void *const *dependencies, size_t count,
-                       struct memory_node writes) {
-    if (cuda.add_memory_node(mark, graph, dependencies, count, &writes))
+// It is a kernel, since the other kinds of node that can write a word fill CUDA's queue far sooner.
+static bool add_mark(void **mark, void *graph, void *const *dependencies, size_t dependency_count,
+                     const struct context *context, const uint32_t *words, size_t count,
+                     size_t value) {
+    void *arguments[] = {&(uint64_t){(uintptr_t)words + context->device_offset},
+                         &(uint32_t){(uint32_t)count}, &(uint32_t){(uint32_t)value}};
+    struct kernel_node parameters = {context->mark, {1, 1, 1, 1, 1, 1, 0}, .parameters = arguments};
+    if (cuda.add_kernel_node(mark, graph, dependencies, dependency_count, &parameters))
         *mark = NULL;
     return *mark;
 }
@@ -85,20 +75,16 @@ static bool add_writes(void **mark, void *graph, void *const *dependencies, size
 // Clears the words for the next launch.
 static bool add_last(struct added_marks *added, const struct outline *outline,
                      const struct context *context, const uint32_t *words, size_t word_count) {
-    void **ends = NULL;
-    struct memory_operation *writes = NULL;
+    void **ends;
     size_t count = 0;
-    bool is_added = TAKE(ends, outline->count) && TAKE(writes, word_count);
-    for (size_t i = 0; is_added && i < outline->count; i++)
+    if (!TAKE(ends, outline->count))
+        return false;
+    for (size_t i = 0; i < outline->count; i++)
         if (!outline->nodes[i].dependent_count)
             ends[count++] = added->after[i] ? added->after[i] : outline->nodes[i].origin.node;
-    for (size_t i = 0; is_added && i < word_count; i++)
-        writes[i] = write_of(context, &words[i], 0);
-    is_added = is_added &&
-               add_writes(&added->after[outline->count], added->graph, ends, count,
-                          (struct memory_node){context->handle, (unsigned)word_count, writes, 0});
+    bool is_added = add_mark(&added->after[outline->count], added->graph, ends, count, context,
+                             words, word_count, 0);
     GIVE_BACK(ends, outline->count);
-    GIVE_BACK(writes, word_count);
     return is_added;
 }
 
@@ -120,7 +106,7 @@ bool marks_add(struct added_marks *added, void *graph, const struct outline *out
     bool is_added = TAKE(added->after, outline->count + 1);
     for (size_t i = 0; is_added && i < outline->count; i++) {
         const struct node *node = &outline->nodes[i];
-        struct memory_operation write = write_of(context, &words[node->chain], i + 1);
+
         FOR_EACH_DEPENDENCY (dependency, outline, node)
             if (is_added && added->after[*dependency])
                 is_added =
@@ -130,8 +116,8 @@ bool marks_add(struct added_marks *added, void *graph, const struct outline *out
             is_added = !cuda.remove_edges(graph, &before->origin.node, &node->origin.node, 1);
         added->rewired += is_added;
         if (is_added && node->is_marked)
-            is_added = add_writes(&added->after[i], graph, &node->origin.node, 1,
-                                  (struct memory_node){context->handle, 1, &write, 0});
+            is_added = add_mark(&added->after[i], graph, &node->origin.node, 1, context,
+                                &words[node->chain], 1, i + 1);
     }
     is_added = is_added && add_last(added, outline, context, words, word_count);
     if (!is_added)

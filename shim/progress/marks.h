@@ -1,5 +1,6 @@
-// Marks in a graph are nodes that write to host memory, where they can be read even after a fault.
-// They are in the program's graph only while it is being instantiated, or used for an update.
+// Marks in a graph are tiny kernels that write to host memory, where they can be read even after a
+// fault. They are in the program's graph only while it is being instantiated, or used for an
+// update.
 #pragma once
 
 #include "shim/progress/context.h"

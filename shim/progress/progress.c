@@ -93,8 +93,7 @@ static inline bool mark(struct thread *thread, const struct call_registers *call
         }
         return false;
     }
-    if (__builtin_expect(__atomic_load_n(&watcher_look_is_due, __ATOMIC_RELAXED), 0) && !fault)
-        watcher_look();
+
     int status = queue_add(thread, stream, call->binding->is_launch, graph, fault);
     if (__builtin_expect(__atomic_load_n(&watcher_is_asleep, __ATOMIC_RELAXED), 0) &&
         !watcher_wake())
@@ -131,6 +130,13 @@ static bool concerns(const struct binding *binding) {
                                    hook == HOOK_CONTEXT || hook == HOOK_END_GRAPH));
 }
 
+static void begin_instantiation(struct graph_change *change, void *graph) {
+    struct context *context = context_current();
+    if (context && !context->has_tried_mark && watcher_sees_idle(context))
+        context_load_mark(context);
+    graph_begin_instantiation(change, graph);
+}
+
 static void before(struct thread *thread, struct call_registers *call) {
     enum api_hook hook = binding_hook(call->binding);
     if (ends_context(hook))
@@ -144,7 +150,7 @@ static void before(struct thread *thread, struct call_registers *call) {
     if (hook == HOOK_UPDATE)
         graph_begin_update(&under_way->change, hook_argument(call, 0), hook_argument(call, 1));
     else if (hook == HOOK_INSTANTIATE && progress.is_on)
-        graph_begin_instantiation(&under_way->change, hook_argument(call, 1));
+        begin_instantiation(&under_way->change, hook_argument(call, 1));
     else if (hook == HOOK_END_GRAPH && progress.is_on)
         origins_end_capture(named_stream(call, pointer_argument(call, 0)));
     else if (hook == HOOK_END_STREAM)

@@ -25,7 +25,6 @@
 #define LONGEST_WAIT_NS (2000 * MS)
 
 int watcher_is_asleep = true;
-int watcher_look_is_due;
 
 static struct {
     struct spin lock; // for a round
@@ -147,21 +146,6 @@ static bool make_round(void) {
     return is_calm(unchanged_ns, waiting);
 }
 
-// A thread that launches is held up far longer by this one's hold on the driver's lock than by
-// asking for itself. Returns whether one is left to do so.
-static bool delegate(void) {
-    enum { MOST_QUERIES = 32 };
-    bool has_launched = false;
-
-    if (__atomic_exchange_n(&watcher_look_is_due, false, __ATOMIC_RELAXED) ||
-        watcher.queries > MOST_QUERIES)
-        return false;
-    for (const struct queue *queue = watcher.queues; queue && !has_launched; queue = queue->next)
-        has_launched = queue_tail(queue) > queue->sighting.tail + 1;
-    __atomic_store_n(&watcher_look_is_due, has_launched, __ATOMIC_RELAXED);
-    return has_launched;
-}
-
 static bool is_paused(void) {
     return __atomic_load_n(&watcher.pauses, __ATOMIC_SEQ_CST);
 }
@@ -172,7 +156,7 @@ static void *watch(void *unused) {
     for (bool is_ready_to_doze = false;;) {
         bool are_calm = false;
         if (!is_paused() && spin_try(&watcher.lock)) {
-            are_calm = !is_paused() && !delegate() && make_round();
+            are_calm = !is_paused() && make_round();
             spin_unlock(&watcher.lock);
         }
         // It says so a round ahead, so that work which comes meanwhile is not missed.
@@ -220,12 +204,19 @@ static void make_round_in_program(void) {
     cuda_restore(capture_mode);
 }
 
-void watcher_look(void) {
-    if (!spin_try(&watcher.lock))
-        return;
-    if (__atomic_exchange_n(&watcher_look_is_due, false, __ATOMIC_RELAXED) && !is_paused())
+bool watcher_sees_idle(const struct context *context) {
+    bool is_busy = true;
+    for (uint64_t end = clock_monotonic_ns() + CALM_NS;
+         is_busy && clock_monotonic_ns() < end && !is_paused() && take_turn();) {
         make_round_in_program();
-    spin_unlock(&watcher.lock);
+        is_busy = false;
+        for (const struct queue *queue = watcher.queues; queue; queue = queue->next)
+            is_busy |= queue->context == context && queue->head != queue_tail(queue);
+        spin_unlock(&watcher.lock);
+        if (is_busy)
+            sleep_for(INTERVAL_NS);
+    }
+    return !is_busy;
 }
 
 void watcher_report_fault(int status) {
@@ -242,5 +233,4 @@ void watcher_report_fault(int status) {
 void watcher_forget(void) {
     memset(&watcher, 0, sizeof watcher);
     watcher_is_asleep = true;
-    watcher_look_is_due = false;
 }

@@ -6,16 +6,16 @@
 
 extern int watcher_is_asleep; // also before it has started
 
-// It has asked the next thread that launches to look in its place.
-extern int watcher_look_is_due;
-void watcher_look(void);
-
 // Returns false if it could not be started.
 bool watcher_wake(void);
 
 // Between these it makes no call to the driver. They nest.
 void watcher_pause(void);
 void watcher_resume(void);
+
+// Waits a little for all work of the context to end. Returns whether it has.
+struct context;
+bool watcher_sees_idle(const struct context *context);
 
 // A call of the program's has returned a fault, and the program may be about to abort.
 void watcher_report_fault(int status);

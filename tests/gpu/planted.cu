@@ -53,7 +53,7 @@ int main(int argument_count, char **arguments) {
     int first = shape == "updated" ? 1000 : 1;
     int chosen[] = {first + below(count), 1 + below(KIND_COUNT - 1)};
     chosen[1] = argument_count > 3 ? std::stoi(arguments[3]) : chosen[1];
-int most_cycles = 1 << (8 + below(13));
+    int most_cycles = 1 << (8 + below(13));
     overlap.val.programmaticStreamSerializationAllowed = shape == "overlapping";
     streams.resize(shape == "overlapping" ? 1 : 1 + below(8));
     printf("PLANTED %d kind %d on %zu streams\n", chosen[0], chosen[1], streams.size());

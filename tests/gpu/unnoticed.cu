@@ -270,7 +270,7 @@ static void full_card() {
     run(graph, stream);
 }
 
-static void queue_depth() {
+template <typename Work> static void fill_queue(Work work) {
     std::atomic<int> queued(0);
     std::thread observer([&] {
         sleep(2);
@@ -279,9 +279,30 @@ static void queue_depth() {
     });
     await<<<1, 1>>>(flags, 1ll << 40);
     for (; queued < 5000; queued++)
-        add_many(nullptr, 1);
+        work();
     observer.join();
     SHOW(total());
+    *flags = 0;
+}
+
+static void queue_depth() {
+    cudaStream_t stream = new_stream();
+    cudaGraphExec_t executable = run(captured(stream, [&] { add_many(stream, 40); }), stream);
+    fill_queue([] { add_many(nullptr, 1); });
+    fill_queue([&] { cudaGraphLaunch(executable, nullptr); });
+}
+
+// Loading the marks' kernel now would hold the graph up behind the kernel that waits for it.
+static void graph_beside_waiting_kernel() {
+    cudaStream_t waiting = new_stream(), stream = new_stream();
+    await<<<1, 1, 0, waiting>>>(flags, 1ll << 33);
+    run(captured(stream,
+                 [&] {
+                     add_many(stream, 40);
+                     raise_flag<<<1, 1, 0, stream>>>(flags);
+                 }),
+        stream);
+    SHOW(flags[1]);
 }
 
 static void device_printf() {
@@ -293,10 +314,19 @@ static void device_printf() {
 
 int main(int, char **arguments) {
 #define CASE(name) {#name, name}
-    std::map<std::string, void (*)()> cases = {
-        CASE(capture_modes), CASE(graph_update), CASE(unusual_graphs), CASE(own_streams),
-        CASE(contexts),      CASE(overlap),      CASE(forks),          CASE(exit_while_busy),
-        CASE(many_streams),  CASE(full_card),    CASE(queue_depth),    CASE(device_printf)};
+    std::map<std::string, void (*)()> cases = {CASE(capture_modes),
+                                               CASE(graph_update),
+                                               CASE(unusual_graphs),
+                                               CASE(own_streams),
+                                               CASE(contexts),
+                                               CASE(overlap),
+                                               CASE(forks),
+                                               CASE(exit_while_busy),
+                                               CASE(many_streams),
+                                               CASE(full_card),
+                                               CASE(queue_depth),
+                                               CASE(device_printf),
+                                               CASE(graph_beside_waiting_kernel)};
     start();
     cases.at(arguments[1])();
 }

@@ -24,7 +24,7 @@ def step():
     optimizer.step()
 
 
-def training():
+def graph_of_step():
     graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     torch.cuda.synchronize()
     with torch.cuda.stream(side):
@@ -32,6 +32,11 @@ def training():
             step()
     with torch.cuda.graph(graph, stream=side):
         step()
+    return graph
+
+
+def training():
+    graph = graph_of_step()
     for _ in range(10):
         graph.replay()
     weights = torch.nn.utils.parameters_to_vector(network.parameters())
@@ -39,9 +44,10 @@ def training():
 
 
 def profiler():
-    step()
+    graph = graph_of_step()
     with torch.profiler.profile() as profile:
         step()
+        graph.replay()
         torch.cuda.synchronize()
     # CUPTI takes a buffer for each thread that calls the driver, and says so.
     names = [event.name for event in profile.events() if event.name != "Activity Buffer Request"]

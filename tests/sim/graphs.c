@@ -1,4 +1,4 @@
-// Graphs of kernels and writes to memory. A launch runs their nodes one at a time.
+// Graphs of kernels and marks. A launch runs their nodes one at a time.
 
 #include "tests/sim/sim.h"
 
@@ -8,25 +8,17 @@
 enum {
     MAX_NODES = 1024,
     MAX_DEPENDENCIES = 4,
-    MAX_WRITES = 4,
-    KERNEL = 0,
-    WRITES = 12,
-    NOT_UPDATED = 910
-};
 
-struct write {
-    uint64_t type;
-    uint32_t *address;
-    uint64_t value, unused[3];
+    NOT_UPDATED = 910
 };
 
 struct node {
     struct graph *graph;
     struct kernel *kernel;
     unsigned grid;
-    struct write writes[MAX_WRITES];
+    uint32_t *words, word_count, value;
     struct node *dependencies[MAX_DEPENDENCIES];
-    size_t write_count, dependency_count;
+    size_t dependency_count;
     bool is_placed;
 };
 
@@ -55,19 +47,26 @@ struct node **graph_capture(struct graph *graph, struct kernel *kernel, unsigned
     return place;
 }
 
-// CUDA_BATCH_MEM_OP_NODE_PARAMS
-struct writes {
-    void *context;
-    unsigned count;
-    const struct write *all;
+// The start of CUDA_KERNEL_NODE_PARAMS
+struct parameters {
+    struct kernel *kernel;
+    unsigned shape[7];
+    void **values;
 };
 
-int sim_cuGraphAddBatchMemOpNode(struct node **made, struct graph *graph,
-                                 struct node *const *dependencies, size_t count,
-                                 const struct writes *writes) {
+// Only cutrace adds one this way, and it is a mark.
+int sim_cuGraphAddKernelNode(struct node **made, struct graph *graph,
+                             struct node *const *dependencies, size_t count,
+                             const struct parameters *mark) {
     *made = add(graph, dependencies, count);
-    (*made)->write_count = writes->count;
-    memcpy((*made)->writes, writes->all, writes->count * sizeof *writes->all);
+    (*made)->words = *(uint32_t **)mark->values[0];
+    (*made)->word_count = *(uint32_t *)mark->values[1];
+    (*made)->value = *(uint32_t *)mark->values[2];
+    return 0;
+}
+
+int sim_cuModuleGetFunction(void **function) {
+    *function = calloc(1, sizeof(struct kernel));
     return 0;
 }
 
@@ -97,18 +96,13 @@ int sim_cuGraphNodeGetDependencies_v2(const struct node *node, struct node **nod
 }
 
 int sim_cuGraphNodeGetType(const struct node *node, int *type) {
-    *type = node->kernel ? KERNEL : WRITES;
+    (void)node;
+    *type = 0;
     return 0;
 }
 
-// The start of CUDA_KERNEL_NODE_PARAMS
-struct parameters {
-    struct kernel *kernel;
-    unsigned shape[6];
-};
-
 int sim_cuGraphKernelNodeGetParams_v2(const struct node *node, struct parameters *parameters) {
-    *parameters = (struct parameters){node->kernel, {node->grid, 1, 1, 32, 1, 1}};
+    *parameters = (struct parameters){node->kernel, {node->grid, 1, 1, 32, 1, 1}, NULL};
     return 0;
 }
 
@@ -165,8 +159,8 @@ int sim_cuGraphExecUpdate_v2(struct graph *executable, const struct graph *graph
 static bool write_all(struct operation *operation, struct gpu *gpu) {
     (void)gpu;
     const struct node *node = operation->subject;
-    for (size_t i = 0; i < node->write_count; i++)
-        *node->writes[i].address = (uint32_t)node->writes[i].value;
+    for (size_t i = 0; i < node->word_count; i++)
+        node->words[i] = node->value;
     return true;
 }
 
