@@ -14,18 +14,18 @@ from support import TESTS, Cutrace, must, needs_gpu, run
 pytestmark = needs_gpu
 
 SHARING = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
-AT_ONCE = 12
+AT_ONCE = 8
 RUNS = {
-    "python3 planted.py compiled": 14,
-    "python3 planted.py compiled_graphs": 10,
-    "python3 planted.py eager": 32,
-    "python3 planted.py jax_training": 24,
-    "python3 planted.py cupy_arrays": 30,
-    "./planted chain": 30,
-    "./planted graph": 25,
-    "./planted independent": 10,
-    "./planted overlapping": 10,
-    "./planted updated": 15,
+    "./planted chain": 40,
+    "./planted graph": 32,
+    "./planted updated": 16,
+    "./planted independent": 12,
+    "./planted overlapping": 12,
+    "python3 planted.py cupy_arrays": 32,
+    "python3 planted.py eager": 24,
+    "python3 planted.py jax_training": 16,
+    "python3 planted.py compiled": 8,
+    "python3 planted.py compiled_graphs": 8,
 }
 UNNOTICED = [
     *(
@@ -74,9 +74,7 @@ def judge(done, findings):
     grid = int(re.search(r"PLANTED (\d+)", done.stdout)[1])
     if not findings or findings[0]["rule"] != "device-fault":
         return "missed"
-    suspects = [
-        (s.get("kernel", ""), s.get("grid", [0])[0]) for s in findings[0].get("launches", [])
-    ]
+    suspects = [(s.get("kernel", ""), s.get("grid", [0])[0]) for s in findings[0]["launches"]]
     if not any(name.startswith("obey") and size == grid for name, size in suspects):
         return "wrong"
     return "exact" if len(suspects) == 1 else "among others"

@@ -190,6 +190,19 @@ static const char *how_known(const struct state *state, const struct suspects *s
     return "the GPU had finished everything before these, and had got no farther";
 }
 
+static void add_last_sighting(struct finding *finding, const struct suspects *suspects) {
+    FOR_EACH (const struct suspect, suspect, suspects->all) {
+        const struct event_progress *report = suspect->busy ? &suspect->busy->report : NULL;
+        if (report && report->since && report->seen > report->since &&
+            suspect->key == report->calls[0] && !suspect->graph.track)
+            finding_add(
+                finding,
+                "a hint, and no proof: when last seen, %s before, the GPU had been at %s for %s",
+                text_duration((int64_t)(report->asked - report->seen)), suspect_text(suspect),
+                text_duration((int64_t)(report->seen - report->since)));
+    }
+}
+
 static const char *fix_of(const struct suspects *suspects, const struct fault_kind *kind) {
     const struct suspect *only = suspects->all->len == 1 ? suspects->all->pdata[0] : NULL;
     const struct call_mark *call = only ? &only->launch.call : NULL;
@@ -236,6 +249,8 @@ static struct finding *name_suspects(const struct state *state, const struct sus
         finding_add(finding, "the assertion: %s",
                     text_shortened(state->progress.assertion, MOST_LETTERS));
     finding_add(finding, "%s", how_known(state, suspects));
+    if (!suspects->is_settled && suspects->stream_count == 1 && suspects->all->len > 1)
+        add_last_sighting(finding, suspects);
     finding_add_suspects(finding, suspects);
     const struct suspect *only = suspects->all->len == 1 ? suspects->all->pdata[0] : NULL;
     for (unsigned i = 0;

@@ -117,8 +117,11 @@ static void add_entry(struct inquiry *inquiry, const struct busy_stream *stream,
             entry->kind == ENTRY_EVENT_WAIT
                 ? "a wait for an event"
                 : text_format("the work of %s", mark_name(&entry->call)));
-    for (guint i = first; entry && i < inquiry->found.all->len; i++)
-        ((struct suspect *)inquiry->found.all->pdata[i])->launches_so_far = entry->launches_so_far;
+    for (guint i = first; entry && i < inquiry->found.all->len; i++) {
+        struct suspect *suspect = inquiry->found.all->pdata[i];
+        suspect->key = key_of_mark(&entry->call);
+        suspect->launches_so_far = entry->launches_so_far;
+    }
 }
 
 static struct backlog backlog_of(const struct inquiry *inquiry, const struct busy_stream *stream) {

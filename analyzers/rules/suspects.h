@@ -10,8 +10,8 @@ struct suspect {
     const char *what; // it is, if it has no name: "a copy"
 
     uint64_t stream;
-    struct call_mark graph; // the launch of its graph
-    uint64_t launches_so_far;
+    struct call_mark graph;        // the launch of its graph
+    uint64_t key, launches_so_far; // as in its stream's report; or zero
     bool is_users;
     const struct busy_stream *busy; // NULL if it was only not waited for
 };

@@ -123,19 +123,6 @@ __attribute__((noinline)) static int create_event(const struct context *context,
     return status;
 }
 
-// An event that was used a moment ago is still in the processor's cache.
-static inline void take_recent_event(struct queue *queue, struct entry *entry, uint64_t head) {
-    enum { RECENT = 128 };
-    uint64_t oldest = queue->tail - MIN(queue->tail, queue->ring->mask);
-    queue->recycled = MAX(MAX(queue->recycled, oldest), head - MIN(head, RECENT));
-    if (queue->recycled >= head)
-        return;
-    struct entry *finished = queue_entry(queue, queue->recycled++);
-    void *event = finished->event;
-    finished->event = entry->event;
-    entry->event = event;
-}
-
 int queue_add(struct thread *thread, void *stream, bool is_kernel, struct executable *graph,
               int fault) {
     struct queue *queue = lock_queue(thread, stream);
@@ -145,7 +132,7 @@ int queue_add(struct thread *thread, void *stream, bool is_kernel, struct execut
     uint64_t head = __atomic_load_n(&queue->head, __ATOMIC_ACQUIRE);
     if (queue->tail - head <= queue->ring->mask || grow(queue)) {
         struct entry *entry = queue_entry(queue, queue->tail);
-        take_recent_event(queue, entry, head);
+
         status = fault || entry->event ? fault : create_event(queue->context, &entry->event);
         status = status ? status : cuda.record_event(entry->event, stream);
         if (status && status_is_device_fault(API_DRIVER, status))

@@ -13,7 +13,7 @@
 #define PER_THREAD_STREAM ((void *)2)
 
 struct entry {
-    void *event; // it is used again
+    void *event; // it stays with this place in the ring
     uint64_t call;
     struct executable *graph; // a reference; or NULL
     uint64_t graph_version;
@@ -32,7 +32,7 @@ struct queue {
     struct context *context;
     struct ring *ring;
     uint64_t head, tail;
-    uint64_t recycled; // the entries from here to the head have finished with their events
+
     uint64_t finished_calls[FINISHED_CALLS]; // of the entries before the head, by their places
     bool has_graphs;
 

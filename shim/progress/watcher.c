@@ -21,7 +21,7 @@
 #define NS_A_QUERY 2000
 #define CALM_NS (20 * MS)
 #define DOZE_NS (100 * MS)
-#define SURELY_STUCK_NS (10000 * MS)
+
 #define LONGEST_WAIT_NS (2000 * MS)
 
 int watcher_is_asleep = true;
@@ -104,11 +104,6 @@ static void look_at(struct queue *queue) {
         report_if_stalled(queue);
 }
 
-// A lone entry needs no watching: if there is a fault, it is the only one that can have caused it.
-static bool is_calm(uint64_t unchanged_ns, uint64_t waiting) {
-    return unchanged_ns > (waiting > 1 ? SURELY_STUCK_NS : CALM_NS);
-}
-
 // Returns whether there is no need to look again soon.
 static bool make_round(void) {
     uint64_t unchanged_ns = UINT64_MAX;
@@ -143,7 +138,9 @@ static bool make_round(void) {
     for (struct queue *queue = watcher.queues; has_fault && queue; queue = queue->next)
         if (queue->context->fault && !queue->context->is_dead)
             report_at_fault(queue);
-    return is_calm(unchanged_ns, waiting);
+    // A lone entry needs no watching: if there is a fault, it is the only one that can have caused
+    // it.
+    return waiting <= 1 && unchanged_ns > CALM_NS;
 }
 
 static bool is_paused(void) {
