@@ -83,7 +83,13 @@ def judge(done, findings):
 def test_a_planted_fault_is_named(request, prefix, programs):
     share = request.config.getoption("--share-of-runs")
     commands = [f"{start} {seed}" for start, n in RUNS.items() for seed in range(round(n * share))]
-    verdicts = in_parallel(lambda command: judge(*record(prefix, programs, command)), commands)
+
+    def try_once(command):
+        verdict = judge(*record(prefix, programs, command))
+        print(f"{verdict}: {command}\n", end="", flush=True)
+        return verdict
+
+    verdicts = in_parallel(try_once, commands)
     by_kind = collections.Counter((c.rsplit(" ", 1)[0], v) for c, v in verdicts.items())
     print(
         *(f"{count:3} {verdict:13} {kind}" for (kind, verdict), count in by_kind.items()), sep="\n"
