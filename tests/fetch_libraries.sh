@@ -18,5 +18,6 @@ fetch cupti-11 nvidia-cuda-cupti-cu11==11.8.87
 fetch cupti-12 nvidia-cuda-cupti-cu12==12.9.79
 fetch nvtx nvidia-nvtx==13.0.85
 fetch cudnn-9.12 nvidia-cudnn-cu13==9.12.0.46
+fetch nccl nvidia-nccl-cu13==2.28.9
 fetch others cutensor-cu13==2.9.0 nvidia-cusparselt-cu13==0.10.0 nvidia-cufile==1.20.1.14
 touch "$target/fetched"

@@ -10,6 +10,8 @@ SONAMES = {
     "driver": "libcuda.so.1",
     "runtime": "libcudart.so.13",
     "cublas": "libcublas.so.13",
+    "cublasLt": "libcublasLt.so.13",
+    "cufft": "libcufft.so.12",
     "cudnn": "libcudnn.so.9",
     "nccl": "libnccl.so.2",
     "cutensor": "libcutensor.so.2",

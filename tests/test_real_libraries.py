@@ -158,6 +158,46 @@ def test_nvrtc_options_are_recorded_and_its_source_is_not(cutrace, link):
     assert not any(b"trade_secret" in path.read_bytes() for path in cutrace.trace.iterdir())
 
 
+@pytest.mark.parametrize(
+    ("option", "source", "words"),
+    [
+        ("-arch=sm_70", "", "NVRTC 13.0 refused sm_70: nvrtc: error: invalid value"),
+        ("-w", "void f() { trade_secret(lost); }", 'k.cu(1): error: identifier "lost"'),
+    ],
+)
+def test_nvrtc_is_quoted_without_the_source(cutrace, link, option, source, words):
+    body = f"""nvrtcProgram p; const char *option = "{option}"; static char log[4096];
+        nvrtcCreateProgram(&p, "__device__ void trade_secret(int); __device__ {source or "int x;"}",
+                           "k.cu", 0, 0, 0);
+        int status = nvrtcCompileProgram(p, 1, &option);
+        nvrtcGetProgramLog(p, log); puts(log); return status;"""
+    program = link("current/nvidia/cu13", "nvrtc.h", "libnvrtc.so.13", body)
+    assert cutrace.preload(program).stdout == run(program).stdout
+    (finding,) = cutrace.alarms()
+    assert finding["rule"] == "compile-error" and words in finding["summary"]
+    assert not any(b"trade_secret" in path.read_bytes() for path in cutrace.trace.iterdir())
+
+
+def test_nvjitlink_is_quoted(cutrace, link):
+    body = """nvJitLinkHandle h; const char *option = "-arch=sm_90";
+        char ptx[] = ".version 8.0\\n.target sm_90\\n.address_size 64\\n.entry k() { frob; }";
+        nvJitLinkCreate(&h, 1, &option);
+        return nvJitLinkAddData(h, NVJITLINK_INPUT_PTX, ptx, sizeof ptx, "k") ||
+            nvJitLinkComplete(h);"""
+    cutrace.record(link("12.9/nvidia/nvjitlink", "nvJitLink.h", "libnvJitLink.so.12", body))
+    (finding,) = cutrace.alarms()
+    assert finding["rule"] == "compile-error" and "frob" in finding["summary"]
+
+
+def test_nccl_is_quoted(cutrace, link):
+    body = "ncclUniqueId id; return ncclGetUniqueId(&id);"
+    program = link("nccl/nvidia/nccl", "nccl.h", "libnccl.so.2", body)
+    cutrace.record(program, env={"NCCL_SOCKET_IFNAME": "=absent0"})
+    (finding,) = cutrace.alarms()
+    assert finding["rule"] == "nccl-setup" and "no socket interface found" in finding["summary"]
+    assert "NCCL_SOCKET_IFNAME==absent0" in str(finding["evidence"]).replace("'", "")
+
+
 @without_driver
 def test_structs_flags_and_results(cutrace, link):
     body = """cudaEvent_t event;
@@ -382,6 +422,13 @@ def test_every_public_function_is_described(nvidia, package, library, name):
         ("arch=compute_86,code=sm_86", "SM_80", "sm_86 and no PTX"),
         ("arch=compute_80,code=compute_80", "90", None),
         ("arch=compute_90,code=compute_90", "sm_89", "no machine code and PTX for compute_90"),
+        ("arch=compute_80,code=sm_80", "sm_87", "sm_80 and no PTX"),
+        ("arch=compute_100f,code=compute_100f", "sm_103", None),
+        (
+            "arch=compute_100f,code=compute_100f",
+            "sm_120",
+            "no machine code and PTX for compute_100f",
+        ),
         ("arch=compute_90a,code=compute_90a", "sm_100", "no machine code and PTX for compute_90a"),
     ],
 )

@@ -194,6 +194,44 @@ signal.alarm(2); wait()""",
 Path("libcublas.so.12").write_bytes(whole[:40] if WRONG else whole)
 c.CDLL("./libcublas.so.12")""",
     ),
+    "exclusive": (
+        "gpu-unavailable",
+        "exclusive",
+        "WRONG and answer('cuDevicePrimaryCtxRetain', 46); start()",
+    ),
+    "ecc": ("hardware-error", "ECC", "start(); answer('cuCtxSynchronize', 214 * WRONG); wait()"),
+    "bytes-off-by-two": (
+        "unsupported",
+        "lda must be a multiple of 4",
+        GEMM
+        + """answer("cublasGemmEx", 15 * WRONG); k, at = 10 if WRONG else 12, alloc(KiB)
+cublas.cublasGemmEx(handle, 1, 0, 8, 8, k, one, at, 3, k, at, 3, k, one, at, 10, 8, 72, 0)""",
+    ),
+    "pinned-twice": (
+        "bad-argument",
+        "pinned already.*cudaHostUnregister",
+        """start(); cu.cuMemHostRegister_v2(MiB, KiB, 0); WRONG or cu.cuMemHostUnregister(MiB)
+answer("cuMemHostRegister_v2", 712 * WRONG); cu.cuMemHostRegister_v2(MiB, KiB, 0)""",
+    ),
+    "timer": (
+        "bad-argument",
+        "before the GPU had reached.*cudaEventSynchronize",
+        """start(); answer("cuEventElapsedTime", 600)
+cu.status.cuEventElapsedTime(0, 1, 2); WRONG or answer("cuEventElapsedTime", 0)
+cu.cuEventElapsedTime(0, 1, 2)""",
+    ),
+    "bad-ptx": (
+        "compile-error",
+        "refused the PTX",
+        "start(); answer('cuModuleLoadData', 218 * WRONG); made(cu.cuModuleLoadData, b'nonsense')",
+    ),
+    "two-on-one-gpu": (
+        "nccl-setup",
+        "Duplicate GPU detected.*set_device",
+        """start(); words = c.create_string_buffer(b"Duplicate GPU detected : rank 0 and rank 1")
+answer("ncclGetLastError", c.addressof(words)); answer("ncclCommInitRank", 5 * WRONG)
+made(nccl.ncclCommInitRank, 2, UniqueId(b"group"), 0)""",
+    ),
     "old-library": (
         "symbol-missing",
         "cublasFromTheFuture",

@@ -1,5 +1,6 @@
 #include "analyzers/model/tensors.h"
 #include "analyzers/model/tracker.h"
+#include "tracer/api/status.h"
 
 #include <inttypes.h>
 
@@ -85,6 +86,12 @@ static void check_requirement(const struct check_context *context, const struct 
            });
 }
 
+// A graph's memory comes back at each launch. Mapped memory with a size and no backing is a node's.
+static bool is_gone(const struct allocation *allocation) {
+    return allocation->freed.track && !allocation->is_of_graph &&
+           !(allocation->kind == MEMORY_MAPPED && allocation->size && !allocation->backing);
+}
+
 static bool is_on_other_device(const struct check_context *context,
                                const struct allocation *allocation) {
     return context->device >= 0 && allocation && allocation->kind == MEMORY_DEVICE &&
@@ -106,18 +113,22 @@ __attribute__((noinline)) static void judge_buffer(const struct check_context *c
         kind = VIOLATION_UNKNOWN;
         if (side != CLAUSE_DEVICE && address)
             return;
-    } else if (allocation->freed.track) {
+    } else if (is_gone(allocation)) {
         kind = VIOLATION_FREED;
     } else if (side == CLAUSE_HOST && allocation->kind != MEMORY_PINNED &&
                allocation->kind != MEMORY_MANAGED) {
         kind = VIOLATION_WRONG_SIDE;
-    } else if (!call_is_core(context->call) && is_on_other_device(context, allocation) &&
-               side == CLAUSE_DEVICE) {
-        kind = VIOLATION_OTHER_DEVICE; // Copies reach any device.
+    } else if (call_library(context->call)->traits & LIBRARY_COMPUTES &&
+               is_on_other_device(context, allocation) && side == CLAUSE_DEVICE) {
+        kind = VIOLATION_OTHER_DEVICE; // Copies reach any device, and NCCL uses its communicator's.
         bytes = context->device;
     } else {
         kind = VIOLATION_BOUNDS;
-        if (!allocation->size || bytes <= allocation->address + allocation->size - address ||
+        // What lies past a registered range is then valid too.
+        bool is_open = allocation->kind == MEMORY_PINNED &&
+                       process_device(call_process(context->call), 0).reads_host_memory;
+        if (!allocation->size || is_open ||
+            bytes <= allocation->address + allocation->size - address ||
             bytes <= (bound = memory_room(memory, allocation, address)))
             return;
     }
@@ -153,6 +164,18 @@ static void check_allocation(const struct check_context *context, const struct c
     if (size >= WRAPPED_SIZE)
         report(context, "the allocation",
                (struct violation){.kind = VIOLATION_WRAPPED, .clause = clause, .value = size});
+    if (context->call->status != STATUS_ALREADY_REGISTERED || !call_is_core(context->call))
+        return;
+    uint64_t start = operand_word(context->objects, context->call, clause, 1);
+    const struct allocation *earlier = memory_find(context->memory, start);
+    if (!earlier || earlier->freed.track)
+        earlier = memory_find(context->memory, start + (uint64_t)size - 1);
+    if (earlier && !earlier->freed.track)
+        report(context, "the range",
+               (struct violation){.kind = VIOLATION_REGISTERED,
+                                  .clause = clause,
+                                  .address = start,
+                                  .allocation = *earlier});
 }
 
 static void check_free(const struct check_context *context, const struct clause *clause) {
@@ -236,8 +259,7 @@ static void check_parameters(const struct check_context *context, const struct l
         const struct allocation *allocation =
             launch->kernel->is_pointer >> i & 1 ? memory_find(context->memory, address) : NULL;
         // A graph allocates and frees pooled memory anew each time that it runs.
-        bool is_freed = allocation && allocation->freed.track &&
-                        allocation->kind != MEMORY_PINNED &&
+        bool is_freed = allocation && is_gone(allocation) && allocation->kind != MEMORY_PINNED &&
                         !(is_in_graph && allocation->kind == MEMORY_POOLED);
         if (!is_freed && (is_in_graph || !is_on_other_device(context, allocation)))
             continue;

@@ -14,6 +14,7 @@ enum violation_kind {
     VIOLATION_WRONG_SIDE,   // device memory where host memory is needed, or the wrong free
     VIOLATION_BOUNDS,       // needs `value` bytes, and has `bound`
     VIOLATION_INTERIOR,     // a free of an address inside an allocation
+    VIOLATION_REGISTERED,   // host memory that is pinned already
     VIOLATION_OTHER_DEVICE, // memory of another GPU than `value`, without peer access
     VIOLATION_UNKNOWN,      // a pointer to the device in no known allocation: only a suspicion
 };

@@ -16,6 +16,9 @@ int device_reset_by(const struct step *step, const struct call *call) {
     if (call->parent || !call_has_clause(call, CLAUSE_RESETS) || !call_succeeded(call) ||
         call_has_clause(call, CLAUSE_DESTROYS))
         return -1;
+    const struct clause *clause = call_clause(call, CLAUSE_RESETS);
+    if (clause->operands[0])
+        return (int)(operand_word(NULL, call, clause, 0) % MAX_DEVICES);
     return step->state->process->devices->len > 1 ? current_device(step) : 0;
 }
 

@@ -194,6 +194,7 @@ static void allocate(struct memory *memory, const struct call *call, const struc
     };
     if (!made.address || made.address + made.size < made.address)
         return;
+    made.is_of_graph = made.kind == MEMORY_POOLED && streams->captures->len;
     made.holder = holder_for(memory, call, made.kind);
     bool is_handle = made.kind == MEMORY_ARRAY || clause->roles & ROLE_HANDLE;
     add(memory, &made, call, is_handle);

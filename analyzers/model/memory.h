@@ -34,6 +34,7 @@ struct allocation {
     uint32_t mappings;    // of such memory, which outlives its handle while it has any
     uint32_t free_number; // which of the process's frees ended it
     bool is_released;
+    bool is_of_graph; // which makes it anew at each launch
 };
 
 // A range of one level lies within one of the level before it, if that has any there.

@@ -15,6 +15,7 @@ enum attribute {
     PACK_UNIQUE_IDS = 1000,
     PACK_POINTERS = 1001,
     PACK_WORKSPACE = 1003,
+    PACK_OVERRIDDEN_IDS = 1010,
     ENGINE_NUMERICAL_NOTE = 1303,
     // Keys of our own.
     CONFIGURATION_OF_ENGINE = 1 << 20,
@@ -179,6 +180,14 @@ void backend_apply(struct objects *objects, const struct call *call, const struc
         describe_tensor(object);
 }
 
+// Its shape in the plan is then only the largest that it may have.
+static bool is_overridden(const struct object *pack, int64_t uid) {
+    for (size_t i = 0; i < count_of(pack, PACK_OVERRIDDEN_IDS); i++)
+        if (element(pack, PACK_OVERRIDDEN_IDS, i) == uid)
+            return true;
+    return false;
+}
+
 unsigned backend_buffers(const struct objects *objects, const struct call *call,
                          const struct clause *clause, struct backend_buffer *buffers,
                          unsigned most) {
@@ -198,7 +207,7 @@ unsigned backend_buffers(const struct objects *objects, const struct call *call,
         int64_t uid = element(pack, PACK_UNIQUE_IDS, i);
         while (tensor < end && tensor->uid != uid)
             tensor++;
-        if (tensor < end && (tensor->bytes || tensor->is_on_host))
+        if (tensor < end && !is_overridden(pack, uid) && (tensor->bytes || tensor->is_on_host))
             buffers[count++] = (struct backend_buffer){
                 tensor, (uint64_t)element(pack, PACK_POINTERS, i), tensor->bytes};
     }

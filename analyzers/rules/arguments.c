@@ -179,6 +179,14 @@ struct finding *finding_of_violation(const struct violation *violation) {
         finding_add(finding, "the allocation came from %s", mark_text(&violation->made));
         finding->fix = "Free the pointer that the allocation returned.";
         break;
+    case VIOLATION_REGISTERED:
+        finding = finding_of_call(RULE_BAD_ARGUMENT, call, "%s: that memory is pinned already",
+                                  called_as(call));
+        finding_add(finding, "it was pinned by %s, and has not been released since",
+                    mark_text(&violation->made));
+        finding->fix = "Call cudaHostUnregister before the memory is freed or pinned again: free() "
+                       "does not unpin it, and malloc() gives the same address out anew.";
+        break;
     case VIOLATION_OTHER_DEVICE:
         finding = finding_of_call(RULE_WRONG_MEMORY, call,
                                   "%s: %s points at memory of GPU %d, and the work is on GPU %d",
@@ -254,7 +262,8 @@ static bool may_be_about_arguments(const struct call *call, const struct violati
     if (!call->result || !call_is_core(call))
         return violation->kind != VIOLATION_BOUNDS &&
                (violation->kind != VIOLATION_UNKNOWN || call->result);
-    if (violation->kind == VIOLATION_DESTROYED || violation->clause->words.reason)
+    if (violation->kind == VIOLATION_DESTROYED || violation->kind == VIOLATION_REGISTERED ||
+        violation->clause->words.reason)
         return true;
     return violation->kind == VIOLATION_WRAPPED ||
            call_status_means(call, STATUS_MEANS_BAD_ARGUMENT);
@@ -278,6 +287,9 @@ struct finding *explain_arguments(const struct model *model, const struct failur
     struct finding *finding = weightiest->kind == VIOLATION_UNKNOWN && weightiest->address
                                   ? finding_of_host_pointer(weightiest, failure->call)
                                   : finding_of_violation(weightiest);
+    if (weightiest->kind == VIOLATION_LIMIT && finding->rule == RULE_BAD_ARGUMENT &&
+        call_status_means(failure->call, STATUS_MEANS_UNSUPPORTED))
+        finding->rule = RULE_UNSUPPORTED;
     finding->call = failure->call;
     return finding;
 }
@@ -287,20 +299,29 @@ struct finding *explain_rejection(const struct model *model, const struct failur
     (void)model;
     enum { MOST_LETTERS = 160 };
     const struct call *call = failure->call;
+    if (find_status(call, STATUS_NOT_READY) == call)
+        return finding_of_not_ready(call);
     struct event log;
     g_autoptr(GPtrArray) messages = driver_messages(call);
     const char *reason = NULL;
-    if (call_status_means(call, STATUS_MEANS_BAD_ARGUMENT) &&
+    bool is_unsupported = call_status_means(call, STATUS_MEANS_UNSUPPORTED);
+    if ((is_unsupported || call_status_means(call, STATUS_MEANS_BAD_ARGUMENT)) &&
         call_note(call, NOTE_LIBRARY_LOG, &log))
         reason = read_note_library_log(&log).text;
     else if (find_status(call, STATUS_INVALID_VALUE) == call && messages->len)
         reason = messages->pdata[0];
     if (!reason)
         return decline("the library named no condition on the arguments");
-    struct finding *finding =
-        finding_of_call(RULE_BAD_ARGUMENT, call, "%s rejected its arguments, because: %s",
-                        called_as(call), text_shortened(reason, MOST_LETTERS));
-    finding->fix = "Change the arguments or descriptors so that this condition does not hold.";
+    struct finding *finding = finding_of_call(is_unsupported ? RULE_UNSUPPORTED : RULE_BAD_ARGUMENT,
+                                              call, "%s %s, because: %s", called_as(call),
+                                              is_unsupported ? "does not support these arguments"
+                                                             : "rejected its arguments",
+                                              text_shortened(reason, MOST_LETTERS));
+    finding->fix =
+        is_unsupported
+            ? "Choose another algorithm, type or layout, or change the arguments so that this "
+              "condition does not hold."
+            : "Change the arguments or descriptors so that this condition does not hold.";
     return finding;
 }
 
@@ -318,6 +339,8 @@ static enum severity weigh_accepted(const struct violation *violation) {
                                                                             : SEVERITY_NOTE;
     case VIOLATION_FREED:
         // The addresses of freed memory can become the host's, and a kernel need not use a pointer.
+        if (violation->allocation.kind != MEMORY_POOLED && device_of(call).reads_host_memory)
+            return SEVERITY_NOTE;
         if (violation->kernel)
             return framework_of_stack(call_process(call), violation->made.stack) ? SEVERITY_NOTE
                                                                                  : SEVERITY_WARNING;

@@ -7,17 +7,26 @@
 
 #include <inttypes.h>
 
-enum { STATUS_INVALID_DEVICE_FUNCTION = 98 };
+enum { STATUS_INVALID_DEVICE_FUNCTION = 98, OLDEST_IN_CUDA_12 = 50, OLDEST_IN_CUDA_13 = 75 };
+
+// Machine code for other GPUs of their generation does not run on these.
+static bool is_tegra(unsigned architecture) {
+    return architecture == 53 || architecture == 62 || architecture == 72 || architecture == 87 ||
+           architecture == 101;
+}
+
+static bool target_runs_on(const struct code_target *target, unsigned architecture) {
+    bool is_machine_code = (target->kind & CODE_KIND_MASK) == CODE_MACHINE;
+    if (target->kind & CODE_EXACT_ARCHITECTURE || (is_machine_code && is_tegra(architecture)))
+        return target->architecture == architecture;
+    return target->architecture <= architecture &&
+           (target->kind == CODE_PTX || target->architecture / 10 == architecture / 10);
+}
 
 static bool runs_on(const struct code_targets *code, unsigned architecture) {
-    for (const struct code_target *each = code->targets; each < code->targets + code->count;
-         each++) {
-        if (each->kind & CODE_EXACT_ARCHITECTURE ? each->architecture == architecture
-            : each->kind == CODE_PTX             ? each->architecture <= architecture
-                                                 : each->architecture <= architecture &&
-                                           each->architecture / 10 == architecture / 10)
+    for (size_t i = 0; i < code->count; i++)
+        if (target_runs_on(&code->targets[i], architecture))
             return true;
-    }
     return false;
 }
 
@@ -31,7 +40,9 @@ static const char *targets_text(const struct code_targets *code) {
         g_ptr_array_add(is_ptx ? ptx : machine,
                         (void *)text_format("%s_%" PRIu64 "%s", is_ptx ? "compute" : "sm",
                                             each->architecture,
-                                            each->kind & CODE_EXACT_ARCHITECTURE ? "a" : ""));
+                                            each->kind & CODE_EXACT_ARCHITECTURE ? "a"
+                                            : each->kind & CODE_FAMILY           ? "f"
+                                                                                 : ""));
     }
     return text_format("%s and %s%s",
                        machine->len ? text_list(machine, MAX_CODE_TARGETS) : "no machine code",
@@ -41,6 +52,11 @@ static const char *targets_text(const struct code_targets *code) {
 static const char *rebuild_advice(const char *path, unsigned architecture) {
     unsigned major = architecture / 10;
     unsigned minor = architecture % 10;
+    if (architecture < OLDEST_IN_CUDA_13)
+        return text_format("Use a build for an older CUDA that has sm_%u, or rebuild it with that "
+                           "release's nvcc -arch=sm_%u. CUDA 13 has dropped this GPU%s.",
+                           architecture, architecture,
+                           architecture < OLDEST_IN_CUDA_12 ? ", and so has CUDA 12" : "");
     if (path && strstr(path, "-packages/"))
         return text_format("Install a build of that package for sm_%u, which is usually one for a "
                            "newer CUDA; or build it "
@@ -143,13 +159,17 @@ static bool is_registered(const struct model *model, const struct failure *failu
                                  KEY(host_address(failure)));
 }
 
-// Libraries try several images, so a refusal inside a call counts only if it was the last.
+// Libraries try several images, so a refusal inside a call counts only if it was the last,
+// and the library then got no further.
 static bool says_no_code(const struct model *model, const struct failure *failure) {
     const struct call *call = failure->call;
     const struct call *last = call;
-    FOR_EACH_CALL (each, call)
+    FOR_EACH_CALL (each, call) {
         if (inner_failure_matters(each))
             last = each;
+        else if (each->function->flags & (FUNCTION_WORKS | FUNCTION_ALLOCATES))
+            last = call;
+    }
     if (call_is_core(call))
         last = call;
     if (!call_is_core(last))

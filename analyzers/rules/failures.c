@@ -51,9 +51,10 @@ struct finding *explain_injection(const struct model *model, const struct failur
 struct finding *unexplained(const struct model *model, const struct failure *failure) {
     (void)model;
     const struct call *call = failure->call;
-    struct finding *finding =
-        finding_of_call(RULE_UNEXPLAINED, call, "%s returned %s, and no rule explains it",
-                        called_as(call), text_status(call));
+    struct finding *finding = finding_of_call(
+        RULE_UNEXPLAINED, call, "%s returned %s%s%s", called_as(call), text_status(call),
+        library_complaint(call) ? ": " : ", and no rule explains it",
+        library_complaint(call) ? library_complaint(call) : "");
     if (failure->memory.total)
         finding_add(finding, "free on GPU %d: %s of %s", failure->memory.device,
                     text_bytes(failure->memory.free), text_bytes(failure->memory.total));
@@ -145,6 +146,9 @@ static struct finding *judge_survived(const struct model *model, const struct fa
     // A statically linked runtime finds out this way that it has yet to make a context.
     if (call->function->library == API_DRIVER && call->status == STATUS_INVALID_CONTEXT &&
         stack_runtime_function(call_process(call), call_stack(call)))
+        return NULL;
+    // Some programs poll for an event's time.
+    if (find_status(call, STATUS_NOT_READY) == call && !ended_badly(call_process(call)))
         return NULL;
     struct finding *finding = explain_failure(model, failure);
     bool is_open = !failure->was_retried && !failure->thread_went_on && !failure->outcome_is_lost &&

@@ -84,6 +84,16 @@ void finding_add_descriptors(struct finding *finding, const GPtrArray *descripto
     }
 }
 
+void finding_add_gpu(struct finding *finding, int ordinal) {
+    const char *visible = process_variable(finding->process, "CUDA_VISIBLE_DEVICES");
+    const char *bus_id = process_device(finding->process, ordinal).bus_id;
+    if (visible || (*bus_id && finding->process->devices->len > 1))
+        finding_add(finding, "GPU %d is this process's number%s%s%s%s", ordinal,
+                    *bus_id ? " for the card with the bus id " : "", bus_id,
+                    visible ? ", under CUDA_VISIBLE_DEVICES=" : "",
+                    visible ? text_shell(visible) : "");
+}
+
 static const struct call *first_inner_failure(const struct call *call) {
     FOR_EACH_CALL (each, call)
         if (each != call && inner_failure_matters(each))
@@ -125,9 +135,13 @@ GPtrArray *driver_messages(const struct call *call) {
 
 void finding_add_logs(struct finding *finding, const struct call *call) {
     struct event note;
-    if (call_note(call, NOTE_LIBRARY_LOG, &note))
-        finding_add(finding, "%s says: %s", call_library(call)->title,
-                    text_shortened(read_note_library_log(&note).text, MOST_LOG_LETTERS));
+    g_auto(GStrv) lines = g_strsplit(
+        call_note(call, NOTE_LIBRARY_LOG, &note) ? read_note_library_log(&note).text : "", "\n",
+        MOST_LOG_LINES + 1);
+    for (char **line = lines; *line; line++)
+        if (**line && !strstr(finding->summary, *line))
+            finding_add(finding, "%s says: %s", call_library(call)->title,
+                        text_shortened(*line, MOST_LOG_LETTERS));
     g_autoptr(GPtrArray) messages = driver_messages(call);
     for (guint i = 0; i < MIN(messages->len, MOST_LOG_LINES); i++)
         finding_add(finding, "the driver says: %s",

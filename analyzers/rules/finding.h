@@ -46,6 +46,9 @@ static inline bool finding_has(const struct finding *finding, enum rule_trait tr
 void finding_add_descriptors(struct finding *finding, const GPtrArray *descriptors);
 void finding_add_logs(struct finding *finding, const struct call *call);
 
+// Which card it is, where nvidia-smi may number it otherwise.
+void finding_add_gpu(struct finding *finding, int ordinal);
+
 // What the driver logged about this call's failure.
 GPtrArray *driver_messages(const struct call *call);
 

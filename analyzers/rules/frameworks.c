@@ -28,9 +28,9 @@ static const struct framework frameworks[] = {
     {
         "/xla_cuda_plugin",
         "XLA's allocator",
-        "Use a smaller batch or jax.checkpoint. XLA takes 75% of the card; "
-        "XLA_PYTHON_CLIENT_MEM_FRACTION changes that.",
-        "set XLA_PYTHON_CLIENT_PREALLOCATE=false, or lower XLA_PYTHON_CLIENT_MEM_FRACTION.",
+        "Use a smaller batch or jax.checkpoint. By default XLA takes 75% of the card; "
+        "XLA_CLIENT_MEM_FRACTION changes that (XLA_PYTHON_CLIENT_MEM_FRACTION in an older JAX).",
+        "set XLA_PYTHON_CLIENT_PREALLOCATE=false, or lower XLA_CLIENT_MEM_FRACTION.",
         "Something keeps these arrays alive; jax.live_arrays() lists them.",
         "Set JAX_DEFAULT_MATMUL_PRECISION=highest.",
     },

@@ -54,7 +54,8 @@ static struct finding *explain_error(const struct process *process, const struct
     } else {
         struct finding *finding = finding_of_failed_search(process, search);
         // The loader has other complaints, and the file may be gone by now.
-        if (finding->rule != RULE_LIBRARY_BROKEN && !strstr(text, "No such file")) {
+        if (finding->rule != RULE_LIBRARY_BROKEN && !read_event_loader_error(error).is_absent &&
+            !strstr(text, "No such file")) {
             finding_free(finding);
             finding = finding_new(RULE_LIBRARY_BROKEN, process, search->time_ns,
                                   "%s could not be loaded", search->name);
@@ -195,8 +196,58 @@ static struct finding *examine_last_search(const struct state *state) {
     return finding;
 }
 
+// Its name, without any version, is that of a library which was loaded after all.
+static bool was_replaced(const struct process *process, const struct search *search) {
+    const char *name = base_name(search->name);
+    return process_library_named(process, text_format("%.*s.", (int)strcspn(name, "."), name));
+}
+
+// A library that was linked against CUDA's would not load, and the run did without the GPU.
+static struct finding *examine_fallback(const struct model *model, const struct process *process) {
+    g_autoptr(GPtrArray) missing = g_ptr_array_new();
+    const struct search *first = NULL;
+    FOR_EACH (const struct search, search, process->searches) {
+        enum library_id kind;
+        unsigned major;
+        // A machine without a driver is meant to do without.
+        if (!search->found && g_str_has_prefix(base_name(search->name), "libcuda.so") &&
+            !was_replaced(process, search))
+            return NULL;
+        if (search->found || !library_of_file(search->name, &kind, &major) ||
+            was_replaced(process, search) || !search->asker ||
+            search->asker->unloaded_ns == INT64_MAX || !search_failed(process, search))
+            continue;
+        first = first ? first : search;
+    }
+    FOR_EACH_VALUE (const struct state, state, model->states)
+        if (state->failures.last_work.track || state->streams.launch_count || state->has_gap)
+            return NULL;
+    if (!first)
+        return NULL;
+    struct finding *finding = finding_of_failed_search(process, first);
+    const json_t *needs = needs_of(process, first->asker);
+    for (size_t i = 0; i < json_array_size(needs); i++) {
+        const char *name = json_string_value(json_array_get(needs, i));
+        enum library_id kind;
+        unsigned major;
+        if (name && strcmp(name, first->name) != 0 && library_of_file(name, &kind, &major) &&
+            !library_called(process, name, INT64_MAX))
+            g_ptr_array_add(missing, (void *)name);
+    }
+    if (missing->len)
+        finding_add(finding, "it also needs these, which the loader did not get to: %s",
+                    text_list(missing, missing->len));
+    finding_add(finding, "the run went on, and did no work on a GPU");
+    finding->severity = SEVERITY_WARNING;
+    return finding;
+}
+
 void examine_loader(const struct model *model, const struct state *state, GPtrArray *findings) {
     const struct process *process = state->process;
+    struct finding *fallback =
+        !process->is_running && !run_failed(model->trace) ? examine_fallback(model, process) : NULL;
+    if (fallback)
+        g_ptr_array_add(findings, fallback);
     // The last of the recorded searches and errors would not be the last that there was.
     if (process->lacks_newest_events || !failure_mattered(model, process)) {
         decline("it did not fail the run, or its last events are missing");

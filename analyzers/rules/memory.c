@@ -65,13 +65,18 @@ static void read_process_list(struct shortage *shortage, struct note_processes l
         shortage->total = list.total;
         shortage->free = list.total - MIN(list.used, list.total);
     }
-    // Any of those listed could then be this process.
-    if (!own && memory->may_hold_more)
+    // Under MIG the list is of all slices. And any of those listed could be this process.
+    bool is_of_slices =
+        list.total >
+        process_device(call_process(shortage->failure->call), (int)list.device).memory / 4 * 5;
+    if (is_of_slices || (!own && memory->may_hold_more))
         return;
+    g_autoptr(GHashTable) seen = g_hash_table_new(hash_number, NULL);
     for (size_t i = 0; i < list.processes_count; i++) {
         const struct note_processes_processes *entry = &list.processes[i];
         const char *name = texts_at(list.names, i);
-        if (entry == own)
+        // One that also draws is listed twice.
+        if ((own && entry->pid == own->pid) || !g_hash_table_add(seen, KEY(entry->pid)))
             continue;
         shortage->others += entry->bytes;
         g_ptr_array_add(shortage->other_names,
@@ -80,7 +85,8 @@ static void read_process_list(struct shortage *shortage, struct note_processes l
     }
     // What no listed process holds is held by processes that cannot be seen from here, apart
     // from what the driver keeps.
-    uint64_t listed = shortage->others + (own ? own->bytes : memory->held);
+    // Under WSL2 no process has a size.
+    uint64_t listed = shortage->others + MAX(own ? own->bytes : 0, memory->held);
     uint64_t unlisted = list.used - MIN(listed, list.used);
     if ((own || !memory->total) && unlisted > shortage->total / 8) {
         shortage->others += unlisted;
@@ -182,6 +188,15 @@ static const struct holder *find_pile(const struct shortage *shortage) {
     return NULL;
 }
 
+// More than starting CUDA reserves, which is addresses for all of the cards' and the host's memory.
+static uint64_t addresses_to_start(const struct process *process, uint64_t host_bytes) {
+    uint64_t bytes =
+        host_bytes + (process->devices->len ? UINT64_C(64) << 30 : UINT64_C(512) << 30);
+    FOR_EACH (const struct event, device, process->devices)
+        bytes += read_event_device(device).memory;
+    return 2 * bytes;
+}
+
 static struct finding *explain_host_side(const struct shortage *shortage) {
     const struct call *call = shortage->failure->call;
     const struct process *process = call_process(call);
@@ -191,10 +206,11 @@ static struct finding *explain_host_side(const struct shortage *shortage) {
         host = read_note_host_memory(&note);
     uint64_t limit = host.address_limit;
     bool card_has_room = !shortage->total || shortage->free > shortage->asked + FULL_CARD_BYTES;
-    // Starting CUDA reserves addresses for all of the card's and the host's memory.
-    bool hit_limit = limit != UINT64_MAX && card_has_room &&
-                     (!shortage->asked || !shortage->total ||
-                      host.addresses_in_use + shortage->asked + FULL_CARD_BYTES > limit);
+
+    uint64_t needed = shortage->asked && shortage->total
+                          ? shortage->asked + FULL_CARD_BYTES
+                          : addresses_to_start(process, host.available) + shortage->asked;
+    bool hit_limit = limit != UINT64_MAX && card_has_room && host.addresses_in_use + needed > limit;
     bool has_sanitizer = !process->devices->len && process_library_named(process, "libasan");
     struct finding *finding = NULL;
     if (hit_limit || has_sanitizer || shortage->kind == MEMORY_RESERVED) {
@@ -307,6 +323,8 @@ struct finding *explain_out_of_memory(const struct model *model, const struct fa
     if (shortage.total)
         finding_add(finding, "free on GPU %d: %s of %s", shortage.device, text_bytes(shortage.free),
                     text_bytes(shortage.total));
+    if (is_on_device(shortage.kind))
+        finding_add_gpu(finding, shortage.device);
     FOR_EACH (const struct event, event, finding->process->events)
         if (event->kind == EVENT_MEMORY_LIMIT &&
             read_event_memory_limit(event).device == (uint64_t)shortage.device)

@@ -19,6 +19,12 @@ struct finding *explain_failure(const struct model *model, const struct failure 
 // that is NULL.
 struct finding *explain_upstream(const struct model *model, const struct call *earlier,
                                  const struct call *later);
+// As find_status; but a library keeps the outcome of its first cuInit, and does not ask again.
+const struct call *find_setup_status(const struct state *state, const struct call *call,
+                                     int status);
+// The first line of what the library said about this failure, or NULL.
+const char *library_complaint(const struct call *call);
+struct finding *finding_of_not_ready(const struct call *call);
 struct finding *finding_of_violation(const struct violation *violation);
 // `evidence` has the ranges of host memory that were noted at a failure.
 struct finding *finding_of_host_pointer(const struct violation *violation,

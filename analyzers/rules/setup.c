@@ -152,7 +152,11 @@ static struct finding *explain_mixed_driver(const struct call *call, const struc
 static struct finding *explain_no_device(const struct call *call) {
     const struct process *process = call_process(call);
     const char *visible = process_variable(process, "CUDA_VISIBLE_DEVICES");
-    if (visible) {
+    bool has_no_module = path_is_absent(process, "/proc/driver/nvidia") &&
+                         path_is_absent(process, "/dev/dxg") &&
+                         (!visible || path_is_absent(process, "/dev/nvidiactl"));
+    bool hides_all = visible && (!*visible || *visible == '-');
+    if (hides_all || (visible && !has_no_module)) {
         struct finding *finding = finding_of_call(RULE_NO_VISIBLE_DEVICE, call,
                                                   "%s found no GPU with CUDA_VISIBLE_DEVICES=%s",
                                                   called_as(call), text_shell(visible));
@@ -165,15 +169,14 @@ static struct finding *explain_no_device(const struct call *call) {
             "shows. Under Slurm, ask for a GPU (--gres=gpu:1) and leave the variable alone.";
         return finding;
     }
-    bool has_no_module =
-        path_is_absent(process, "/proc/driver/nvidia") && path_is_absent(process, "/dev/dxg");
     struct finding *finding = finding_of_call(
         has_no_module ? RULE_NO_DRIVER : RULE_NO_VISIBLE_DEVICE, call, "%s found no GPU%s",
         called_as(call),
         has_no_module ? ": the driver's library is here, and its kernel module is not loaded" : "");
     if (path_is_absent(process, "/dev/nvidiactl"))
         finding_add(finding, "/dev/nvidiactl does not exist");
-    finding_add(finding, "CUDA_VISIBLE_DEVICES is not set");
+    if (!visible)
+        finding_add(finding, "CUDA_VISIBLE_DEVICES is not set");
     finding->fix =
         "On a cluster, ask for a GPU (--gres=gpu:1). In a container, start it with the GPU "
         "(docker run --gpus all, apptainer --nv). Otherwise see what nvidia-smi says.";
@@ -199,9 +202,8 @@ static struct finding *explain_ordinal(const struct call *call) {
     return finding;
 }
 
-// A library keeps the outcome of its first attempt, so later calls fail without asking the driver.
-static const struct call *find_setup_status(const struct state *state, const struct call *call,
-                                            int status) {
+const struct call *find_setup_status(const struct state *state, const struct call *call,
+                                     int status) {
     const struct call *found = find_status(call, status);
     if (!found && !state->contexts.initialised.track && state->failures.failed_init &&
         state->failures.failed_init->status == status &&

@@ -1,6 +1,7 @@
 // fork-after-init, capture-violation, stale-error, wrong-context: an earlier call set these up.
 
 #include "analyzers/rules/rules.h"
+#include "analyzers/rules/suspect_text.h"
 #include "tracer/api/status.h"
 
 struct finding *explain_fork(const struct model *model, const struct failure *failure) {
@@ -63,6 +64,39 @@ struct finding *explain_capture(const struct model *model, const struct failure 
               "up), or use cudaMallocAsync on the capturing stream."
             : "Move this call out of the capture. Nothing in one may wait for the GPU, read "
               "a result, or use the default stream.";
+    return finding;
+}
+
+void examine_captures(const struct model *model, const struct state *state, GPtrArray *findings) {
+    (void)model;
+    const struct missed_launch *missed = &state->streams.missed;
+    if (!missed->call.track) {
+        decline("no launch had missed a graph capture");
+        return;
+    }
+    struct finding *finding = finding_new(
+        RULE_CAPTURE_VIOLATION, state->process, missed->call.time_ns,
+        "%s was launched on %s while another was being captured, so it is not in the graph",
+        kernel_title(missed->kernel), stream_text(missed->stream));
+    finding->severity = SEVERITY_WARNING;
+    finding->launch = missed->call;
+    finding->stack = missed->call.stack;
+    finding->kernel = missed->kernel ? missed->kernel->name : NULL;
+    finding_add(finding, "the capture began with %s, in the same thread",
+                mark_text(&missed->begun));
+    finding_add(finding, "it ran once, at that time, and does not run when the graph is launched");
+    finding->fix =
+        "Launch it on the stream that is captured. In PyTorch that is torch.cuda.current_stream(), "
+        "or at::cuda::getCurrentCUDAStream() in an extension.";
+    g_ptr_array_add(findings, finding);
+}
+
+struct finding *finding_of_not_ready(const struct call *call) {
+    struct finding *finding =
+        finding_of_call(RULE_BAD_ARGUMENT, call,
+                        "%s was called before the GPU had reached its events", called_as(call));
+    finding->fix =
+        "Wait for the later event first, with cudaEventSynchronize or event.synchronize().";
     return finding;
 }
 

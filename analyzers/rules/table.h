@@ -10,8 +10,12 @@
 // clang-format off
 #define RULES(RULE) \
     RULE(INJECTED,          "injected",          .explain = explain_injection) \
+    RULE(GPU_UNAVAILABLE,   "gpu-unavailable",   .traits = ABOUT_SETUP, .explain = explain_machine) \
+    RULE(HARDWARE_ERROR,    "hardware-error",    .traits = 0) \
+    RULE(NCCL_SETUP,        "nccl-setup",        .explain = explain_nccl_setup) \
     RULE(FORK_AFTER_INIT,   "fork-after-init",   .explain = explain_fork) \
-    RULE(CAPTURE_VIOLATION, "capture-violation", .explain = explain_capture) \
+    RULE(CAPTURE_VIOLATION, "capture-violation", .explain = explain_capture, \
+                                                 .examine = examine_captures) \
     RULE(STALE_ERROR,       "stale-error",       .explain = explain_stale) \
     RULE(IGNORED_ERROR,     "ignored-error",     .explain = explain_earlier, \
                                                  .examine = examine_failures) \
@@ -38,7 +42,9 @@
     RULE(WRONG_CONTEXT,     "wrong-context",     .explain = explain_context) \
     RULE(LIBRARY_MISMATCH,  "library-mismatch",  .explain = explain_libraries, \
                                                  .examine = examine_library_parts) \
+    RULE(COMPILE_ERROR,     "compile-error",     .explain = explain_compiler) \
     RULE(BAD_ARGUMENT,      "bad-argument",      .explain = explain_rejection) \
+    RULE(UNSUPPORTED,       "unsupported",       .traits = 0) \
     RULE(UNEXPLAINED,       "unexplained",       .traits = NAMES_NO_CAUSE, .explain = unexplained) \
     RULE(LIBRARY_MISSING,   "library-missing",   .examine = examine_loader) \
     RULE(LIBRARY_BROKEN,    "library-broken",    .traits = 0) \
@@ -57,10 +63,11 @@ typedef struct finding *explainer(const struct model *model, const struct failur
 typedef void examiner(const struct model *model, const struct state *state, GPtrArray *findings);
 typedef void job_examiner(const struct model *model, GPtrArray *findings);
 
-explainer explain_injection, explain_fork, explain_capture, explain_stale, explain_earlier,
-    explain_arguments, explain_no_gpu, explain_launch, explain_device_code, explain_symbol,
-    explain_out_of_memory, explain_context, explain_libraries, explain_rejection, unexplained;
-examiner examine_failures, examine_accepted_calls, examine_driver, examine_pools,
+explainer explain_machine, explain_nccl_setup, explain_compiler, explain_injection, explain_fork,
+    explain_capture, explain_stale, explain_earlier, explain_arguments, explain_no_gpu,
+    explain_launch, explain_device_code, explain_symbol, explain_out_of_memory, explain_context,
+    explain_libraries, explain_rejection, unexplained;
+examiner examine_captures, examine_failures, examine_accepted_calls, examine_driver, examine_pools,
     examine_library_parts, examine_loader, examine_fault, examine_unfinished, examine_precision,
     examine_numerics;
 job_examiner examine_groups;

@@ -106,6 +106,11 @@ char *const *program_environment(void) {
     return read_variable("__environ");
 }
 
+const char *program_strerror(int number) {
+    const char *(*describe)(int) = object_address(libc.object, "strerror");
+    return describe(number);
+}
+
 void *program_stderr(void) {
     return read_variable("stderr");
 }

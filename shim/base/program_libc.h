@@ -14,6 +14,8 @@ bool program_libc_at_fork(void (*in_parent)(void), void (*in_child)(void));
 void program_libc_at_exit(void (*function)(int status, void *unused));
 // Starts a thread that no signal is delivered to. Returns whether it did.
 bool program_libc_start_thread(void *(*run)(void *unused));
+// In the program's language.
+const char *program_strerror(int number);
 // The program's stderr, as a FILE of its library.
 void *program_stderr(void);
 

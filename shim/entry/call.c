@@ -181,7 +181,8 @@ __attribute__((noinline)) static void leave_with_care(struct thread *thread,
     thread->was_recorded = thread->track.depth == thread->depth;
     FOR_EACH_MODE (mode, returned)
         status = mode->returned(thread, call, status);
-    bool has_failed = status && !status_is_routine(call->binding->object->library, status);
+    bool has_failed =
+        status && !status_is_routine(signature_function(&call->binding->signature), status);
 
     // A call that is still in progress has written its outputs.
     finish(thread, call,

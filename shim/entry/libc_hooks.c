@@ -11,6 +11,7 @@
 #include "shim/stacks/stack.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 
 static struct {
     char *(*dlerror)(void);
@@ -28,7 +29,8 @@ static char *hooked_dlerror(void) {
     message_note_loader_error(text);
     process_raise_worth(WORTH_IF_IT_FAILS);
     uint64_t stack = stack_record((uintptr_t *)__builtin_frame_address(0) + 1, STACK_WHOLE);
-    CATALOG(event_loader_error, .stack = stack, .message = text);
+    CATALOG(event_loader_error, .stack = stack,
+            .is_absent = strstr(text, program_strerror(ENOENT)) != NULL, .message = text);
     python_watch_exceptions();
     return text;
 }

@@ -37,6 +37,7 @@ static void record_devices(const struct object *object) {
         return;
     for (int device = 0; device < driver.device_count; device++) {
         char name[128] = "";
+        char bus_id[32] = "";
 
         struct event_device found = {
             .ordinal = device,
@@ -48,12 +49,15 @@ static void record_devices(const struct object *object) {
             .max_registers = attribute_of(get, device, MAX_REGISTERS),
             .reads_host_memory = attribute_of(get, device, READS_HOST_MEMORY),
             .name = name,
+            .bus_id = bus_id,
         };
         for (int side = 0; side < 3; side++) {
             found.max_block[side] = attribute_of(get, device, MAX_BLOCK_X + side);
             found.max_grid[side] = attribute_of(get, device, MAX_GRID_X + side);
         }
         get_name(name, sizeof name, device);
+        if (driver.bus_id)
+            driver.bus_id(bus_id, sizeof bus_id, device);
         get_memory(&found.memory, device);
         catalog_write(parts_of_event_device(&found));
     }

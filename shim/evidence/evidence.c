@@ -1,5 +1,6 @@
 #include "shim/evidence/evidence.h"
 
+#include "shim/evidence/complaint.h"
 #include "shim/evidence/driver.h"
 
 #include "shim/evidence/host_memory.h"
@@ -35,18 +36,6 @@ static void note_memory(struct thread *thread, bool ran_out) {
         host_memory_note_limits(thread);
     if (ran_out || (is_known && free < total / NEARLY_FULL_SHARE))
         nvml_note_processes(thread, device);
-}
-
-static void note_error_text(struct thread *thread, const struct object *object) {
-    void (*take)(char *, size_t) = real_function(object, api_library(object->library)->error_text);
-    char *text = (char *)thread->scratch;
-    *text = '\0';
-    if (take)
-        take(text, sizeof thread->held_error_text);
-    if (!*text)
-        return;
-    memcpy(thread->held_error_text, text, strnlen(text, sizeof thread->held_error_text - 1) + 1);
-    NOTE(&thread->track, note_library_log, .text = text);
 }
 
 // Before CUDA 5 a symbol could be given by name, and programs still try it.
@@ -90,7 +79,7 @@ static void note_ranges(struct thread *thread, enum library_id library, int stat
 
 void evidence_gather(struct thread *thread, struct call_registers *call, int status) {
     const struct object *object = call->binding->object;
-    if (status_is_routine(object->library, status))
+    if (status_is_routine(signature_function(&call->binding->signature), status))
         return;
     // At once, before the library that asked gives anything back.
     if (object->library == API_DRIVER && status == STATUS_OUT_OF_MEMORY)
@@ -100,9 +89,7 @@ void evidence_gather(struct thread *thread, struct call_registers *call, int sta
         return;
     uint64_t stack = stack_record(&call->return_address, STACK_WHOLE);
     NOTE(&thread->track, note_stack, .stack = stack, .processor_ns = clock_processor_ns());
-    // The text could not be given back to a thread that has only borrowed its state.
-    if (*api_library(object->library)->error_text && !thread->is_borrowed)
-        note_error_text(thread, object);
+    complaint_note(thread, call);
     if (status == STATUS_INVALID_SYMBOL)
         note_symbol_text(thread, call);
     driver_log_note(thread);

@@ -10,7 +10,7 @@
 
 enum { MAX_PARAMETERS = 32 };
 // CUfunction_attribute
-enum { MAX_THREADS, STATIC_SHARED, LOCAL_BYTES = 3, REGISTERS, MAX_DYNAMIC_SHARED = 8 };
+enum { MAX_THREADS = 0, STATIC_SHARED = 1, LOCAL_BYTES = 3, REGISTERS = 4, MAX_DYNAMIC_SHARED = 8 };
 
 // A kernel's layout has two bits a parameter, for the sizes whose values are recorded.
 enum parameter_class { NO_MORE, FOUR_BYTES, EIGHT_BYTES, OTHER_SIZE };

@@ -49,6 +49,7 @@ class Library:
 
 cu, cudart = Library("libcuda.so.1"), Library("libcudart.so.13")
 cublas, cudnn = Library("libcublas.so.13"), Library("libcudnn.so.9")
+lt, cufft = Library("libcublasLt.so.13"), Library("libcufft.so.12")
 nccl = Library("libnccl.so.2")
 cutensor, cufile = Library("libcutensor.so.2"), Library("libcufile.so.0")
 

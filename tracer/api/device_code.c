@@ -28,7 +28,12 @@ struct fat_entry {
     uint64_t flags;
 };
 
-enum { FAT_EXACT_ARCHITECTURE = 0x100000, MAX_FAT_ENTRIES = 4096, PTX_HEAD_BYTES = 1024 };
+enum {
+    FAT_EXACT_ARCHITECTURE = 0x100000,
+    FAT_FAMILY = 0x200000,
+    MAX_FAT_ENTRIES = 4096,
+    PTX_HEAD_BYTES = 1024
+};
 
 static void add(struct code_targets *found, struct code_target target) {
     for (size_t i = 0; i < found->count; i++)
@@ -49,7 +54,9 @@ static uint64_t read_fat(code_reader *read, const void *source, uint64_t positio
     for (int i = 0; i < MAX_FAT_ENTRIES && at < end && read(source, at, &entry, sizeof entry) &&
                     entry.header_size >= sizeof entry;
          i++) {
-        uint64_t exact = entry.flags & FAT_EXACT_ARCHITECTURE ? CODE_EXACT_ARCHITECTURE : 0;
+        uint64_t exact = entry.flags & FAT_EXACT_ARCHITECTURE ? CODE_EXACT_ARCHITECTURE
+                         : entry.flags & FAT_FAMILY           ? CODE_FAMILY
+                                                              : 0;
         uint64_t version = entry.kind == CODE_PTX ? entry.major * 10U + entry.minor : 0;
         if (entry.kind == CODE_PTX || entry.kind == CODE_MACHINE)
             add(found, (struct code_target){entry.kind | exact, entry.architecture, version});
@@ -79,7 +86,7 @@ static void read_ptx(code_reader *read, const void *source, uint64_t position,
     uint64_t number = strtoul(version + strlen(".version "), &end, 10) * 10;
     number += *end == '.' ? strtoul(end + 1, NULL, 10) : 0;
     uint64_t architecture = strtoul(target + strlen(".target sm_"), &end, 10);
-    uint64_t exact = *end == 'a' ? CODE_EXACT_ARCHITECTURE : 0;
+    uint64_t exact = *end == 'a' ? CODE_EXACT_ARCHITECTURE : *end == 'f' ? CODE_FAMILY : 0;
     add(found, (struct code_target){CODE_PTX | exact, architecture, number});
 }
 

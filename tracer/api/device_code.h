@@ -10,6 +10,7 @@ enum code_kind {
     CODE_MACHINE = 2,
     CODE_KIND_MASK = 0xff,
     CODE_EXACT_ARCHITECTURE = 0x100, // sm_90a: runs on that architecture alone
+    CODE_FAMILY = 0x200,             // sm_100f: even its PTX runs only within its generation
 };
 
 struct code_target {

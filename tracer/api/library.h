@@ -20,6 +20,7 @@ enum status_meaning {
     STATUS_MEANS_WRONG_ARCHITECTURE,
     STATUS_MEANS_MISSING_PART,
     STATUS_MEANS_MIXED_PARTS,
+    STATUS_MEANS_UNSUPPORTED,
     STATUS_MEANING_COUNT
 };
 
@@ -44,7 +45,7 @@ struct api_library {
         enum version_style style;
         int major_unit, minor_unit;
     } version;
-    const char *status, *error_text;
+    const char *status, *error_text, *last_error, *error_log;
     const char *header, *link;
     const char *const *meanings[STATUS_MEANING_COUNT];
 };

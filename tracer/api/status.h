@@ -26,6 +26,7 @@ enum driver_status {
     STATUS_OUT_OF_RESOURCES = 701,
     STATUS_CONTEXT_DESTROYED = 709,
     STATUS_ASSERT = 710,
+    STATUS_ALREADY_REGISTERED = 712,
     STATUS_DRIVER_MISMATCH = 803,
     STATUS_COMPAT_UNSUPPORTED = 804,
     STATUS_CAPTURE_FIRST = 900,
@@ -34,10 +35,11 @@ enum driver_status {
 };
 
 // "Not yet", or "the process is exiting": answers that healthy programs get all the time.
-static inline bool status_is_routine(enum library_id library, int status) {
-    return library_has(library, LIBRARY_CORE)
-               ? status == STATUS_NOT_READY || status == STATUS_DEINITIALIZED
-               : status == api_library(library)->in_progress;
+static inline bool status_is_routine(const struct api_function *function, int status) {
+    return library_has(function->library, LIBRARY_CORE)
+               ? (status == STATUS_NOT_READY && function->hook != HOOK_ELAPSED_TIME) ||
+                     status == STATUS_DEINITIALIZED
+               : status == api_library(function->library)->in_progress;
 }
 
 static inline int status_of_count(int64_t count) {

@@ -3,7 +3,7 @@
 #include "tracer/api/status.h"
 
 bool call_failed(const struct call *call) {
-    return call->status != 0 && !status_is_routine(call->function->library, call->status);
+    return call->status != 0 && !status_is_routine(call->function, call->status);
 }
 
 const char *call_status_name(const struct call *call) {

@@ -46,7 +46,17 @@ def row(manifest: Manifest, statuses: dict[str, int]) -> str:
     ]
     fields = {
         key: json.dumps(getattr(manifest, key))
-        for key in ("name", "title", "prefix", "status", "error_text", "header", "link")
+        for key in (
+            "name",
+            "title",
+            "prefix",
+            "status",
+            "error_text",
+            "last_error",
+            "error_log",
+            "header",
+            "link",
+        )
     } | {
         "files": texts(manifest.files.split()),
         "variables": texts(manifest.variables.split()),

@@ -11,6 +11,7 @@ MEANINGS = (
     "wrong_architecture",
     "missing_part",
     "mixed_parts",
+    "unsupported",
 )
 
 
@@ -26,6 +27,8 @@ class Manifest:
     variables: str = ""
     version: str = ""
     error_text: str = ""
+    last_error: str = ""
+    error_log: str = ""
     header: str = ""
     link: str = ""
 
@@ -34,6 +37,7 @@ class Manifest:
     bad_argument: str = ""
     may_be_short_of_memory: str = ""
     wrong_architecture: str = ""
+    unsupported: str = ""
     missing_part: str = ""
     mixed_parts: str = ""
 

@@ -39,7 +39,7 @@ SIGNATURES = {
     "ends_graph": "handle handle",
     "instantiates": "handle handle",
     "launches_graph": "handle handle",
-    "resets": "",
+    "resets": "number?",
     "selects": "value",
     "peers": "",
     "indexes": "address",

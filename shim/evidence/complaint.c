@@ -1,0 +1,82 @@
+#include "shim/evidence/complaint.h"
+
+#include "shim/base/arena.h"
+#include "tracer/write/event.h"
+
+#include <stdio.h>
+
+static void note_error_text(struct thread *thread, const struct object *object) {
+    void (*take)(char *, size_t) = real_function(object, api_library(object->library)->error_text);
+    char *text = (char *)thread->scratch;
+    *text = '\0';
+    if (take)
+        take(text, sizeof thread->held_error_text);
+    if (!*text)
+        return;
+    memcpy(thread->held_error_text, text, strnlen(text, sizeof thread->held_error_text - 1) + 1);
+    NOTE(&thread->track, note_library_log, .text = text);
+}
+
+static void note_last_error(struct thread *thread, const struct object *object) {
+    const char *(*ask)(void *) = real_function(object, api_library(object->library)->last_error);
+    char *text = (char *)thread->scratch;
+    *text = '\0';
+    // Another thread may be writing it.
+    if (ask)
+        peek_text((struct live_range){0}, text, ask(NULL), ERROR_TEXT_BYTES);
+    if (*text)
+        NOTE(&thread->track, note_library_log, .text = text);
+}
+
+// nvJitLink's functions have its release in their names.
+static void *log_function(const struct object *object, const char *suffix) {
+    const char *stem = api_library(object->library)->error_log;
+    char name[64];
+    snprintf(name, sizeof name, "%s%s", stem, suffix);
+    void *function = real_function(object, name);
+    snprintf(name, sizeof name, "__%s%s_%u_0", stem, suffix, object->major);
+    return function ? function : real_function(object, name);
+}
+
+// A compiler quotes the source too, on lines that are indented.
+static void keep_errors(char *kept, char *log) {
+    enum { MOST_LINES = 4, MOST_LETTERS = 400 };
+    size_t length = 0;
+    *kept = '\0';
+    for (unsigned count = 0; log && count < MOST_LINES;) {
+        const char *line = strsep(&log, "\n");
+        if (strchr(" \t", *line) ||
+            !(strstr(line, "rror") || strstr(line, "ERROR") || strstr(line, "fatal")) ||
+            strstr(line, "detected in the compilation"))
+            continue;
+        length += (size_t)sprintf(kept + length, "%s%.*s", count++ ? "\n" : "", MOST_LETTERS, line);
+    }
+}
+
+static void note_log(struct thread *thread, const struct object *object, void *handle) {
+    enum { LARGEST_LOG = 16 << 20 };
+    int (*measure)(void *, size_t *) = log_function(object, "Size");
+    int (*copy)(void *, char *) = log_function(object, "");
+    char *text = (char *)thread->scratch;
+    size_t size = 0;
+    char *log;
+    if (!handle || !measure || !copy || measure(handle, &size) || size > LARGEST_LOG ||
+        !TAKE(log, size + 1))
+        return;
+    copy(handle, log);
+    keep_errors(text, log);
+    GIVE_BACK(log, size + 1);
+    if (*text)
+        NOTE(&thread->track, note_library_log, .text = text);
+}
+
+void complaint_note(struct thread *thread, const struct call_registers *call) {
+    const struct object *object = call->binding->object;
+    // The text could not be given back to a thread that has only borrowed its state.
+    if (*api_library(object->library)->error_text && !thread->is_borrowed)
+        note_error_text(thread, object);
+    else if (*api_library(object->library)->last_error)
+        note_last_error(thread, object);
+    else if (binding_hook(call->binding) == HOOK_COMPILE)
+        note_log(thread, object, hook_argument(call, 0));
+}
