@@ -229,7 +229,7 @@ def test_max_size_keeps_the_launch_that_hangs(cutrace, simulate, test_program):
     simulate(f"""{START}launch(spin, grid=5)
 for _ in range(20000): cu.cuMemFree_v2(alloc(8)); _ % 100 or launch(spin){KILLED}wait()""")
     must(test_program("cut_trace"), cutrace.trace, 90)
-    assert cutrace.json("summary")["processes"] and named(cutrace.alarms()[0]) == [("spin", 5)]
+    assert list(cutrace.trace.glob("*.kept")) and named(cutrace.alarms()[0]) == [("spin", 5)]
 
 
 def test_the_thread_starts_with_the_first_launch_and_sleeps_when_idle(simulate):

@@ -1,19 +1,111 @@
 #include "analyzers/model/tracker.h"
+#include "tracer/format/hash.h"
+
+enum { BUILT_IN_REDUCTIONS = 5 };
+
+// An operation in a graph.
+struct captured {
+    struct communicator *communicator;
+    struct sequence *sequence;
+    struct form form;
+};
+
+static struct communicator unmatched; // stands for those whose groups cannot be known
+
+static void free_channel(void *channel) {
+    sequence_clear(&((struct channel *)channel)->transfers);
+    g_free(channel);
+}
+
+static void free_communicator(void *data) {
+    struct communicator *communicator = data;
+    sequence_clear(&communicator->collectives);
+    g_clear_pointer(&communicator->channels, g_hash_table_unref);
+    g_free(communicator);
+}
 
 static void init(struct state *state) {
-    state->communicators = (struct communicators){g_ptr_array_new_with_free_func(g_free),
-                                                  g_hash_table_new(hash_number, NULL)};
+    struct communicators *communicators = &state->communicators;
+    communicators->all = g_ptr_array_new_with_free_func(free_communicator);
+    communicators->forms = g_ptr_array_new_with_free_func(g_free);
+    communicators->unnamed = g_ptr_array_new();
+    communicators->ended = g_ptr_array_new();
+    communicators->graphs = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)g_ptr_array_unref,
+                                                  (GDestroyNotify)g_array_unref);
+    index_init(&communicators->by_handle, NULL);
+    index_init(&communicators->by_form, NULL);
 }
 
 static void clear(struct state *state) {
-    g_ptr_array_unref(state->communicators.all);
-    g_hash_table_unref(state->communicators.by_handle);
+    struct communicators *communicators = &state->communicators;
+    GPtrArray *arrays[] = {communicators->all, communicators->forms, communicators->unnamed,
+                           communicators->ended};
+    GHashTable *tables[] = {communicators->graphs, communicators->by_handle.all,
+                            communicators->by_form.all};
+    for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
+        g_ptr_array_unref(arrays[i]);
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
+        g_hash_table_unref(tables[i]);
 }
 
-static void begin_collective(struct communicator *communicator, const struct call *call) {
-    uint64_t number = ++communicator->count;
-    communicator->recent[number % RECENT_COLLECTIVES] =
-        (struct collective){number, call_mark(call)};
+static uint64_t channel_key(int peer, bool sends) {
+    return 2 * (uint64_t)peer + sends;
+}
+
+static struct sequence *transfers_of(struct communicator *communicator, int peer, bool sends) {
+    if (!communicator->channels)
+        communicator->channels = g_hash_table_new_full(hash_number, NULL, NULL, free_channel);
+    struct channel *channel =
+        g_hash_table_lookup(communicator->channels, KEY(channel_key(peer, sends)));
+    if (!channel) {
+        channel = g_memdup2(&(struct channel){.peer = peer, .sends = sends}, sizeof *channel);
+        g_hash_table_insert(communicator->channels, KEY(channel_key(peer, sends)), channel);
+    }
+    return &channel->transfers;
+}
+
+const struct sequence *communicator_transfers(const struct communicator *communicator, int peer,
+                                              bool sends) {
+    static const struct channel none;
+    const struct channel *channel =
+        communicator->channels
+            ? g_hash_table_lookup(communicator->channels, KEY(channel_key(peer, sends)))
+            : NULL;
+    return channel ? &channel->transfers : &none.transfers;
+}
+
+static void forget_forms(struct communicators *communicators) {
+    FOR_EACH (struct communicator, each, communicators->all) {
+        sequence_forget(&each->collectives);
+        if (each->channels)
+            FOR_EACH_VALUE (struct channel, channel, each->channels)
+                sequence_forget(&channel->transfers);
+    }
+    g_ptr_array_set_size(communicators->forms, 0);
+    g_hash_table_unref(communicators->by_form.all);
+    index_init(&communicators->by_form, NULL);
+}
+
+static void add(struct communicators *communicators, struct sequence *sequence,
+                const struct form *form, const struct call *call, uint64_t stream) {
+    uint64_t key = hash_mix(hash_mix(form->signature, form->stack),
+                            (uintptr_t)form->function + (uint64_t)form->type) |
+                   1;
+    uintptr_t number = (uintptr_t)index_find(&communicators->by_form, key);
+    if (G_UNLIKELY(!number)) {
+        if (communicators->forms->len > UINT16_MAX)
+            forget_forms(communicators);
+        g_ptr_array_add(communicators->forms, g_memdup2(form, sizeof *form));
+        index_set(&communicators->by_form, key, KEY(number = communicators->forms->len));
+    }
+    struct form *known = communicators->forms->pdata[number - 1];
+    known->uses++;
+    sequence_add(sequence, (struct exchange){0, known, call_mark(call), stream},
+                 (uint16_t)(number - 1));
+}
+
+static int known_or_not(value_t value) {
+    return value >= 0 && value <= INT_MAX ? (int)value : -1;
 }
 
 // The unique id, which is passed by value or in an array, is the one value that is only bytes.
@@ -33,31 +125,135 @@ static uint64_t hash_of_id(const struct call *call) {
     return 0;
 }
 
-static int known_or_not(value_t value) {
-    return value >= 0 && value <= INT_MAX ? (int)value : -1;
+// A split that does not block gives its handle later, where no call shows it.
+static struct communicator *find(struct communicators *communicators, uint64_t handle) {
+    struct communicator *found = index_find(&communicators->by_handle, handle);
+    if (G_LIKELY(found) || !handle)
+        return found == &unmatched ? NULL : found;
+    FOR_EACH (struct communicator, each, communicators->unnamed)
+        each->is_lost |= communicators->unnamed->len > 1;
+    if (communicators->unnamed->len != 1)
+        return NULL;
+    index_set(&communicators->by_handle, handle,
+              found = g_ptr_array_remove_index(communicators->unnamed, 0));
+    return found;
+}
+
+static void add_communicator(struct communicators *communicators, struct communicator made,
+                             const struct call *call, uint64_t handle) {
+    struct communicator *copy = g_memdup2(&made, sizeof made);
+    copy->created = call_mark(call);
+    add(communicators, &copy->collectives,
+        &(struct form){.function = call->function, .stack = call_stack(call), .type = -1}, call, 0);
+    g_ptr_array_add(communicators->all, copy);
+    if (handle)
+        index_set(&communicators->by_handle, handle, copy);
+    else if (call->result && !call_failed(call))
+        g_ptr_array_add(communicators->unnamed, copy);
 }
 
 // communicates(handle, size, rank, parent, colour)
 static void create(struct communicators *communicators, const struct call *call,
                    const struct clause *clause) {
-    const struct communicator *parent =
-        g_hash_table_lookup(communicators->by_handle, KEY(operand_word(NULL, call, clause, 3)));
-    value_t colour = operand(NULL, call, clause, 4);
-    uint64_t group = parent ? (parent->group * 1000003 + parent->count) * 1000003 + (uint64_t)colour
-                            : hash_of_id(call);
     uint64_t handle = operand_word(NULL, call, clause, 0);
-    g_hash_table_remove(communicators->by_handle, KEY(handle));
-    if (!group || (parent && colour < 0))
+    struct communicator made = {.group = hash_of_id(call),
+                                .size = known_or_not(operand(NULL, call, clause, 1)),
+                                .rank = known_or_not(operand(NULL, call, clause, 2))};
+    if (clause->operands[3]) {
+        value_t colour = operand(NULL, call, clause, 4);
+        const struct communicator *parent =
+            find(communicators, operand_word(NULL, call, clause, 3));
+        uint64_t group =
+            parent && colour >= 0
+                ? (parent->group * 1000003 + parent->collectives.count) * 1000003 + (uint64_t)colour
+                : 0;
+        made = (struct communicator){group, -1, -1, parent,
+                                     .key = (int64_t)operand(NULL, call, clause, 2)};
+    } else if (!made.group && made.rank == 0) {
+        // One call makes all the ranks, in one process.
+        struct span handles = call_pointee_bytes(call, 0);
+        made.group = hash_mix(g_str_hash(call_process(call)->stem), key_of_call(call));
+        for (size_t at = 0; at + sizeof handle <= handles.size; at += sizeof handle, made.rank++)
+            add_communicator(communicators, made, call,
+                             (uint64_t)api_read_integer(handles.bytes + at, sizeof handle, false));
         return;
-    struct communicator *made = g_new0(struct communicator, 1);
-    made->group = group;
-    made->size = known_or_not(operand(NULL, call, clause, 1));
-    made->rank = known_or_not(operand(NULL, call, clause, 2));
-    made->created = call_mark(call);
-    begin_collective(made, call);
-    g_ptr_array_add(communicators->all, made);
-    if (handle)
-        g_hash_table_insert(communicators->by_handle, KEY(handle), made);
+    }
+    if (made.group)
+        add_communicator(communicators, made, call, handle);
+    else if (handle)
+        index_set(&communicators->by_handle, handle, &unmatched);
+}
+
+// What is only moved may have any type.
+static struct form form_of(const struct call *call, const struct clause *clause) {
+    bool is_transfer = clause->kind == CLAUSE_TRANSFERS;
+    struct form form = {0,
+                        call->function,
+                        call_stack(call),
+                        operand_word(NULL, call, clause, 1 + is_transfer),
+                        operand_word(NULL, call, clause, 2 + is_transfer),
+                        0,
+                        known_or_not(operand(NULL, call, clause, 3 + is_transfer)),
+                        -1,
+                        -1};
+    form.signature = form.bytes;
+    if (is_transfer)
+        return form;
+    form.reduction = MIN(known_or_not(operand(NULL, call, clause, 4)), BUILT_IN_REDUCTIONS);
+    form.root = known_or_not(operand(NULL, call, clause, 5));
+    const char *name = collective_name(call_name(call));
+    form.signature = hash_mix(hash_mix(g_str_hash(name), form.bytes), (uint64_t)form.root);
+    if (form.reduction >= 0)
+        form.signature =
+            hash_mix(hash_mix(form.signature, (uint64_t)form.type), (uint64_t)form.reduction);
+    return form;
+}
+
+static void operate(struct step *step, const struct call *call, const struct clause *clause) {
+    struct communicators *communicators = &step->state->communicators;
+    struct communicator *communicator = find(communicators, operand_word(NULL, call, clause, 0));
+    if (!communicator)
+        return;
+    struct captured operation = {communicator, &communicator->collectives, form_of(call, clause)};
+    // Some releases of NCCL drop an empty one, so it need not have its other half.
+    if (clause->kind == CLAUSE_TRANSFERS && !operation.form.count)
+        return;
+    if (clause->kind == CLAUSE_TRANSFERS)
+        operation.sequence =
+            transfers_of(communicator, known_or_not(operand(NULL, call, clause, 1)),
+                         operand(NULL, call, clause, 5));
+    const struct clause *works = call_clause(call, CLAUSE_WORKS);
+    GPtrArray *nodes = works && step->state->streams.captures->len
+                           ? streams_captured_into(step, call, works)
+                           : NULL;
+    if (nodes) {
+        if (!g_hash_table_contains(communicators->graphs, nodes))
+            g_hash_table_insert(communicators->graphs, g_ptr_array_ref(nodes),
+                                g_array_new(FALSE, FALSE, sizeof operation));
+        g_array_append_val(g_hash_table_lookup(communicators->graphs, nodes), operation);
+        communicator->is_in_graphs = true;
+        return;
+    }
+    add(communicators, operation.sequence, &operation.form, call,
+        works ? operand_word(NULL, call, works, 0) : 0);
+    while (G_UNLIKELY(communicators->ended->len))
+        ((struct communicator *)g_ptr_array_remove_index_fast(communicators->ended, 0))->was_left =
+            true;
+}
+
+static void replay(struct state *state, const struct call *call, const struct clause *clause) {
+    const GPtrArray *nodes =
+        g_hash_table_lookup(state->streams.graphs, KEY(operand_word(NULL, call, clause, 0)));
+    const GArray *operations = g_hash_table_lookup(state->communicators.graphs, nodes);
+    for (guint i = 0; operations && i < operations->len; i++) {
+        const struct captured *each = &g_array_index(operations, struct captured, i);
+        add(&state->communicators, each->sequence, &each->form, call,
+            operand_word(NULL, call, clause, 1));
+    }
+    // A graph that is not followed, such as a clone or one with a child, may have any of them.
+    if (!nodes)
+        FOR_EACH (struct communicator, each, state->communicators.all)
+            each->is_lost |= each->is_in_graphs;
 }
 
 // The call need not have returned. One that was refused was never queued, and no other rank saw it.
@@ -65,59 +261,82 @@ static void follow(struct step *step, const struct call *call) {
     struct communicators *communicators = &step->state->communicators;
     if (call->parent)
         return;
-    const struct clause *collective =
-        call_failed(call) ? NULL : call_clause(call, CLAUSE_COLLECTIVE);
-    struct communicator *communicator =
-        collective ? g_hash_table_lookup(communicators->by_handle,
-                                         KEY(operand_word(NULL, call, collective, 0)))
-                   : NULL;
-    if (communicator)
-        begin_collective(communicator, call);
-    if (call_has_clause(call, CLAUSE_COMMUNICATES))
-        create(communicators, call, call_clause(call, CLAUSE_COMMUNICATES));
+    FOR_PART (clause, call, PART_EFFECTS) {
+        struct communicator *ending;
+        if (clause->kind == CLAUSE_COMMUNICATES) {
+            create(communicators, call, clause);
+        } else if (call_failed(call)) {
+            continue;
+        } else if (clause->kind == CLAUSE_COLLECTIVE || clause->kind == CLAUSE_TRANSFERS) {
+            operate(step, call, clause);
+        } else if (clause->kind == CLAUSE_LAUNCHES_GRAPH &&
+                   g_hash_table_size(communicators->graphs)) {
+            replay(step->state, call, clause);
+        } else if (clause->kind == CLAUSE_LEAVES &&
+                   (ending = find(communicators, operand_word(NULL, call, clause, 0)))) {
+            g_ptr_array_add(communicators->ended, ending);
+            index_set(&communicators->by_handle, operand_word(NULL, call, clause, 0), NULL);
+        }
+    }
 }
 
-const struct collective *communicator_from(const struct communicator *communicator,
-                                           uint64_t number) {
-    const struct collective *found = NULL;
-    for (const struct collective *each = communicator->recent;
-         each < communicator->recent + RECENT_COLLECTIVES; each++)
-        if (each->call.track && each->number >= number && (!found || each->number < found->number))
-            found = each;
-    return found;
-}
-
-static uint64_t key_of(const void *communicator) {
-    return key_of_mark(&((const struct communicator *)communicator)->created);
+static uint64_t key_of(const struct communicator *communicator) {
+    return key_of_mark(&communicator->created);
 }
 
 static void keep(const struct state *state, GHashTable *keys) {
-    FOR_EACH (const struct communicator, each, state->communicators.all)
+    FOR_EACH (const struct communicator, each, state->communicators.all) {
+        const struct exchange *latest = sequence_from(&each->collectives, each->collectives.count);
         keys_add_mark(keys, &each->created);
-}
-
-static void save(const struct state *state, json_t *saved) {
-    FOR_EACH (const struct communicator, each, state->communicators.all)
-        save_row(saved, "communicators", row_save(key_of(each), each, SAVED(communicator)));
-}
-
-// Of the kept collectives, only the latest one's number is known.
-static void load(struct state *state, const json_t *saved) {
-    load_rows(saved, "communicators", state->communicators.all, key_of, SAVED(communicator));
-    FOR_EACH (struct communicator, each, state->communicators.all) {
-        struct collective latest = {0};
-        for (size_t i = 0; i < RECENT_COLLECTIVES; i++)
-            latest = each->recent[i].number > latest.number ? each->recent[i] : latest;
-        memset(each->recent, 0, sizeof each->recent);
-        each->recent[each->count % RECENT_COLLECTIVES] =
-            (struct collective){each->count, latest.call};
+        keys_add_mark(keys, latest ? &latest->call : &each->created);
     }
+}
+
+// The rows are in the order of creation, which the kept calls repeat. Captures are not kept, so
+// the launches of their graphs cannot be counted after this.
+static void save(const struct state *state, json_t *saved) {
+    json_object_set_new(saved, "channels", json_array());
+    for (guint i = 0; i < state->communicators.all->len; i++) {
+        struct communicator each = *(struct communicator *)state->communicators.all->pdata[i];
+        each.is_lost |= each.is_in_graphs;
+        save_row(saved, "communicators", row_save(key_of(&each), &each, SAVED(communicator)));
+        if (each.channels)
+            FOR_EACH_VALUE (const struct channel, channel, each.channels)
+                save_row(saved, "channels",
+                         json_pack("[iibI]", i, channel->peer, channel->sends,
+                                   (json_int_t)channel->transfers.count));
+    }
+}
+
+static void load(struct state *state, const json_t *saved) {
+    struct communicators *communicators = &state->communicators;
+    const json_t *rows = json_object_get(saved, "communicators");
+    json_t *channels = json_object_get(saved, "channels");
+    for (guint i = 0; i < communicators->all->len; i++) {
+        struct communicator *each = communicators->all->pdata[i];
+        if (row_key(json_array_get(rows, i)) == key_of(each))
+            row_load(json_array_get(rows, i), each, SAVED(communicator));
+        else
+            each->is_lost = true;
+        // An earlier release did not count transfers.
+        each->lacks_transfers = !channels;
+    }
+    for (size_t i = 0; i < json_array_size(channels); i++) {
+        int place, peer, sends;
+        json_int_t count;
+        if (json_unpack(json_array_get(channels, i), "[iibI]", &place, &peer, &sends, &count) ==
+                0 &&
+            (guint)place < communicators->all->len)
+            transfers_of(communicators->all->pdata[place], peer, sends)->count = (uint64_t)count;
+    }
+    forget_forms(communicators);
 }
 
 const struct tracker communicator_tracker = {
     .init = init,
     .clear = clear,
-    .clauses = CLAUSES(COMMUNICATES) | CLAUSES(COLLECTIVE),
+    .clauses = CLAUSES(COMMUNICATES) | CLAUSES(COLLECTIVE) | CLAUSES(TRANSFERS) | CLAUSES(LEAVES) |
+               CLAUSES(LAUNCHES_GRAPH),
     .follow = follow,
     .keep = keep,
     .save = save,

@@ -1,28 +1,45 @@
-// NCCL's communicators: which group each belongs to, and how far it has got.
+// NCCL's communicators: which group each belongs to, and what it has been given to do.
 #pragma once
 
 #include "analyzers/model/evaluate.h"
+#include "analyzers/model/index.h"
+#include "analyzers/model/sequence.h"
 
-enum { RECENT_COLLECTIVES = 128 };
-
-struct collective {
-    uint64_t number; // on its communicator; its creation is the first
-    struct call_mark call;
+// The sends to one peer, or the receives from it.
+struct channel {
+    struct sequence transfers;
+    int peer;
+    bool sends;
 };
 
 struct communicator {
-    uint64_t group; // the same in every process that belongs to it
-    int size, rank; // -1 after a split, which does not tell them
-    uint64_t count; // of collectives that it has begun
+    uint64_t group;                    // the same in every process that belongs to it
+    int size, rank;                    // after a split they are -1, until the job is gathered
+    const struct communicator *parent; // that it was split from; or NULL
+    int64_t key;                       // of that split
     struct call_mark created;
-    struct collective recent[RECENT_COLLECTIVES];
+    struct sequence collectives; // its creation is the first
+    GHashTable *channels;        // or NULL
+    bool was_left;               // the process ended it, and went on to use another
+    bool is_in_graphs;
+    bool is_lost; // its operations could not all be counted
+    bool lacks_transfers;
 };
 
 struct communicators {
     GPtrArray *all;
-    GHashTable *by_handle;
+    struct index by_handle, by_form;
+    GPtrArray *forms;
+    GPtrArray *unnamed; // those whose handles were written after their calls had returned
+    GPtrArray *ended;   // and not yet left
+    GHashTable *graphs; // what each was given while it was captured, by its nodes
 };
 
-// The earliest known collective from this one on, or NULL.
-const struct collective *communicator_from(const struct communicator *communicator,
-                                           uint64_t number);
+// ncclBcast is ncclBroadcast in place.
+static inline const char *collective_name(const char *name) {
+    return strcmp(name, "ncclBcast") == 0 ? "ncclBroadcast" : name;
+}
+
+// An empty one if there have been none.
+const struct sequence *communicator_transfers(const struct communicator *communicator, int peer,
+                                              bool sends);

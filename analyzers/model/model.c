@@ -220,7 +220,7 @@ struct state *model_state(const struct model *model, const struct process *proce
 }
 
 void model_free(struct model *model) {
-    g_hash_table_unref(model->job.groups);
+    job_clear(&model->job);
     g_hash_table_unref(model->states);
     g_free(model);
 }

@@ -279,6 +279,14 @@ struct launch streams_queued_by(const struct step *step, const struct call *call
     return launch;
 }
 
+GPtrArray *streams_captured_into(const struct step *step, const struct call *call,
+                                 const struct clause *works) {
+    struct stream_call at = {step->state->objects, call, works, context_of(step)};
+    const struct graph_capture *capture =
+        g_hash_table_lookup(step->state->streams.capturing, KEY(stream_key(&at, 0)));
+    return capture ? capture->nodes : NULL;
+}
+
 static void follow(struct step *step, const struct call *call) {
     struct state *state = step->state;
     struct streams *streams = &state->streams;

@@ -47,6 +47,9 @@ struct streams {
 struct step;
 // What a call queued, even if it failed. Of anything but a launch it has only the call and stream.
 struct launch streams_queued_by(const struct step *step, const struct call *call);
+// The nodes of the graph that captures the clause's stream, or NULL.
+GPtrArray *streams_captured_into(const struct step *step, const struct call *call,
+                                 const struct clause *works);
 // The handle of a launch's stream, with the default ones by their own.
 uint64_t stream_handle(uint64_t stream);
 // Whether the program has waited for it.

@@ -4,6 +4,10 @@ static bool names_no_cause(const struct finding *finding) {
     return finding->severity != SEVERITY_NOTE && finding_has(finding, NAMES_NO_CAUSE);
 }
 
+static bool hangs_by_itself(const struct finding *finding) {
+    return finding->rule == RULE_UNFINISHED_CALL && finding->suspects && !finding->waits_for_peers;
+}
+
 static int compare_findings(const void *first, const void *second) {
     const struct finding *a = *(const struct finding *const *)first;
     const struct finding *b = *(const struct finding *const *)second;
@@ -14,7 +18,10 @@ static int compare_findings(const void *first, const void *second) {
     // When one process fails, those that wait for it hang, or fail without a cause of their own.
     if (names_no_cause(a) != names_no_cause(b))
         return COMPARE(names_no_cause(a), names_no_cause(b));
-    if (a->is_about_a_group != b->is_about_a_group)
+    // A rank whose own kernel hangs is why it reaches no collective.
+    if (hangs_by_itself(a) != hangs_by_itself(b))
+        return COMPARE(hangs_by_itself(b), hangs_by_itself(a));
+    if (a->is_about_a_group != b->is_about_a_group && a->rule == b->rule)
         return COMPARE(b->is_about_a_group, a->is_about_a_group);
     // The first error is the root cause; the last note is nearest to the end.
     return a->severity == SEVERITY_NOTE ? COMPARE(b->time_ns, a->time_ns)

@@ -18,6 +18,7 @@ struct finding {
     int64_t time_ns; // of the cause
     bool is_minor;   // a note about something that the program got past
 
+    bool waits_for_peers;          // its GPU stands in one of NCCL's kernels
     bool is_about_a_group;         // of ranks; `process` is then one of those that wait
     const struct process *awaited; // by the rest of that group; or NULL
     const struct process *process;

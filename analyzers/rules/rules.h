@@ -25,6 +25,8 @@ const struct call *find_setup_status(const struct state *state, const struct cal
 // The first line of what the library said about this failure, or NULL.
 const char *library_complaint(const struct call *call);
 struct finding *finding_of_not_ready(const struct call *call);
+// NULL unless ranks wait for each other in a circle.
+struct finding *finding_of_deadlock(const struct model *model);
 struct finding *finding_of_violation(const struct violation *violation);
 // `evidence` has the ranges of host memory that were noted at a failure.
 struct finding *finding_of_host_pointer(const struct violation *violation,

@@ -16,6 +16,11 @@ struct suspect {
     const struct busy_stream *busy; // NULL if it was only not waited for
 };
 
+static inline bool suspect_communicates(const struct suspect *suspect) {
+    const struct call_mark *call = &suspect->launch.call;
+    return call->track && library_has(call->function->library, LIBRARY_COMMUNICATES);
+}
+
 struct suspects {
     GPtrArray *all; // the user's own kernels first, and otherwise oldest first
     uint64_t unlisted;

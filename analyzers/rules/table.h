@@ -50,6 +50,8 @@
     RULE(LIBRARY_BROKEN,    "library-broken",    .traits = 0) \
     RULE(SYMBOL_MISSING,    "symbol-missing",    .traits = 0) \
     RULE(DEVICE_FAULT,      "device-fault",      .examine = examine_fault) \
+    RULE(COLLECTIVE_MISMATCH, "collective-mismatch", .examine_job = examine_operations) \
+    RULE(STRAGGLER,         "straggler",         .examine_job = examine_stragglers) \
     RULE(UNFINISHED_CALL,   "unfinished-call",   .traits = NAMES_NO_CAUSE, \
                                                  .examine = examine_unfinished, \
                                                  .examine_job = examine_groups) \
@@ -70,7 +72,7 @@ explainer explain_machine, explain_nccl_setup, explain_compiler, explain_injecti
 examiner examine_captures, examine_failures, examine_accepted_calls, examine_driver, examine_pools,
     examine_library_parts, examine_loader, examine_fault, examine_unfinished, examine_precision,
     examine_numerics;
-job_examiner examine_groups;
+job_examiner examine_operations, examine_stragglers, examine_groups;
 
 enum rule_trait {
     ABOUT_SETUP = 1,  // programs probe for these on purpose

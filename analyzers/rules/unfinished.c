@@ -129,8 +129,7 @@ static void add_backlogs(struct finding *finding, const struct state *state,
 }
 
 static const char *stall_advice(const struct suspect *suspect) {
-    const struct call_mark *call = &suspect->launch.call;
-    if (call->track && library_has(call->function->library, LIBRARY_COMMUNICATES))
+    if (suspect_communicates(suspect))
         return "Check that every rank reaches the same collective.";
     return *suspect->launch.shape
                ? "If that is too long, look in the kernel for a loop, lock or barrier that never "
@@ -160,6 +159,9 @@ static struct finding *describe_stall(const struct state *state) {
     if (suspects.stream_count > 1)
         finding_add(finding, "%u streams stood still; one may only wait for room on the GPU",
                     suspects.stream_count);
+    finding->waits_for_peers = true;
+    FOR_EACH (const struct suspect, suspect, all)
+        finding->waits_for_peers &= suspect_communicates(suspect);
     finding_add_suspects(finding, &suspects);
     add_backlogs(finding, state, &suspects);
     FOR_EACH (const struct failure, unfinished, state->failures.unfinished) {

@@ -124,6 +124,19 @@ def ranks(setting):
         )
 
 
+def collectives(setting):
+    """diagnose of a job in which one of a rank's collectives differs"""
+    source = BENCH / "collectives.c"
+    timed("gcc", "-O2", "-shared", "-fPIC", "-DLIBRARY", source, "-o", "libnccl.so.2")
+    timed("gcc", "-O2", "-g", source, "libnccl.so.2", "-Wl,-rpath,$ORIGIN", "-o", "collectives")
+    for size, count in (102, 100_000), (1024, 10_000), (1024, 100_000):
+        timed(*setting.recorder(), "./collectives", size, count)
+        command = f"{setting.cutrace} diagnose trace | grep -q 'in rank {size - 1}, and'"
+        runs = [timed("sh", "-c", command) for _ in range(3)]
+        seconds = " ".join(f"{run.seconds:.2f}" for run in runs)
+        say(f"{size:4} ranks of {count:7,}: {seconds} s, {runs[0].peak_mib:.0f} MiB")
+
+
 def huge_trace(setting):
     """100 million calls, one of which fails"""
     timed(*setting.recorder(), cudnn_loop(), 100_000_000, 1, 60_000_000)

@@ -21,6 +21,7 @@ PARTS = {
     "read": reading.rates,
     "tools": reading.tools,
     "ranks": reading.ranks,
+    "collectives": reading.collectives,
     "huge": reading.huge_trace,
     "step": gpu.launch_bound,
     "debuggers": gpu.debuggers,

@@ -47,7 +47,9 @@ SIGNATURES = {
     "backend": "handle value? handle?",
     "last_error": "",
     "communicates": "handle number number value number",
-    "collective": "handle",
+    "collective": "handle number number number number number",
+    "transfers": "handle number number number number number",
+    "leaves": "handle",
 }
 BUFFERS = ("device", "host", "memory")
 OPTIONS = {

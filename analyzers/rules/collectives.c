@@ -1,0 +1,182 @@
+// collective-mismatch: ranks disagree on an operation.
+
+#include "analyzers/rules/ranks.h"
+#include "analyzers/rules/rules.h"
+
+#include <inttypes.h>
+
+enum { MOST_SIDES = 4 };
+
+// The ranks that agree on one operation.
+struct side {
+    const struct member *member; // the first of them
+    const struct sequence *sequence;
+    const struct form *form;
+    GPtrArray *ranks;
+};
+
+static void free_side(void *side) {
+    g_ptr_array_unref(((struct side *)side)->ranks);
+    g_free(side);
+}
+
+static const struct form *form_at(const struct member *member, const struct sequence *sequence,
+                                  uint64_t number) {
+    return number >= sequence_first(sequence) && number <= sequence->count
+               ? sequence_form(sequence, member->state->communicators.forms, number)
+               : NULL;
+}
+
+// The number of the first that differs, if that is before `end`; or else `end`.
+static uint64_t first_difference(const struct member *a, const struct sequence *one,
+                                 const struct member *b, const struct sequence *other,
+                                 uint64_t end) {
+    const GPtrArray *forms = a->state->communicators.forms;
+    const GPtrArray *other_forms = b->state->communicators.forms;
+    uint64_t last = MIN(MIN(one->count, other->count), end - 1);
+    for (uint64_t number = MAX(sequence_first(one), sequence_first(other));
+         number && number <= last; number++)
+        if (sequence_form(one, forms, number)->signature !=
+            sequence_form(other, other_forms, number)->signature)
+            return number;
+    return end;
+}
+
+static void add_to_side(GPtrArray *sides, const struct member *member,
+                        const struct sequence *sequence, uint64_t number) {
+    const struct form *form = form_at(member, sequence, number);
+    struct side *found = NULL;
+    if (!form)
+        return;
+    FOR_EACH (struct side, side, sides)
+        found = side->form->signature == form->signature ? side : found;
+    if (!found)
+        g_ptr_array_add(sides,
+                        found = g_memdup2(&(struct side){member, sequence, form, g_ptr_array_new()},
+                                          sizeof *found));
+    g_ptr_array_add(found->ranks, (void *)rank_of_member(member));
+}
+
+// The odd one first: that of the fewest ranks, or else the one that is made least often.
+static int compare_sides(const void *first, const void *second) {
+    const struct side *a = *(struct side *const *)first;
+    const struct side *b = *(struct side *const *)second;
+    return a->ranks->len != b->ranks->len ? COMPARE(a->ranks->len, b->ranks->len)
+                                          : COMPARE(a->form->uses, b->form->uses);
+}
+
+static const char *name_of(const struct side *side) {
+    return collective_name(form_name(side->member->state->process, side->form));
+}
+
+enum aspect { OF_OPERATION, OF_TYPE, OF_COUNT, OF_ROOT, OF_REDUCTION };
+
+static const char *value_of(const struct side *side, enum aspect difference) {
+    const struct process *process = side->member->state->process;
+    switch (difference) {
+    case OF_OPERATION:
+        return name_of(side);
+    case OF_TYPE:
+        return form_enum(process, side->form, "datatype", side->form->type);
+    case OF_COUNT:
+        return text_count(side->form->count);
+    case OF_ROOT:
+        return text_format("%d", side->form->root);
+    default:
+        return form_enum(process, side->form, "op", side->form->reduction);
+    }
+}
+
+static struct finding *describe(GPtrArray *sides, uint64_t number, bool is_transfer) {
+    static const char *const subjects[] = {"operation", "type", "count", "root", "reduction"};
+    g_ptr_array_sort(sides, compare_sides);
+    const struct side *odd = sides->pdata[0];
+    const struct side *usual = sides->pdata[sides->len - 1];
+    enum aspect difference = is_transfer ? OF_TYPE : OF_OPERATION;
+    while (difference < OF_REDUCTION &&
+           strcmp(value_of(odd, difference), value_of(usual, difference)) == 0)
+        difference++;
+    const char *subject = difference == OF_OPERATION
+                              ? "a collective"
+                              : text_format("the %s of %s", subjects[difference],
+                                            is_transfer ? "a send and its receive" : name_of(odd));
+    const struct exchange *operation = sequence_from(odd->sequence, number);
+    struct finding *finding = finding_new(RULE_COLLECTIVE_MISMATCH, odd->member->state->process,
+                                          operation ? operation->call.time_ns : 0,
+                                          "ranks disagree on %s: %s in %s, and %s in %s", subject,
+                                          value_of(odd, difference), ranks_text(odd->ranks),
+                                          value_of(usual, difference), ranks_text(usual->ranks));
+    finding->is_about_a_group = true;
+    finding->stack = odd->form->stack;
+    if (operation && operation->number == number)
+        finding->launch = operation->call;
+    uint64_t first = MAX(sequence_first(odd->sequence), sequence_first(usual->sequence));
+    finding_add(finding, "it is operation %" PRIu64 " %s, and the first that differs%s", number,
+                is_transfer ? "between those two" : "of their group",
+                first > 1
+                    ? text_format(" from %" PRIu64 " on; those before are no longer known", first)
+                    : "");
+    for (guint i = 0; i < MIN(sides->len, MOST_SIDES); i++) {
+        const struct side *side = sides->pdata[i];
+        finding_add(finding, "%s: %s", ranks_text(side->ranks),
+                    form_text(side->member->state->process, side->form));
+    }
+    finding->fix = difference == OF_OPERATION
+                       ? "Every rank must make the same collectives in the same order. Look for a "
+                         "branch on the rank or on the data, or an exception, before these lines."
+                       : "Give it the same value in every rank; pad or exchange sizes first if "
+                         "they differ. NCCL does not check, so it hangs or gives wrong data.";
+    return finding;
+}
+
+static struct finding *compare_collectives(const struct group *group) {
+    const struct member *longest = NULL;
+    uint64_t number = UINT64_MAX;
+    FOR_EACH (const struct member, member, group->whole)
+        if (!longest ||
+            member->communicator->collectives.count > longest->communicator->collectives.count)
+            longest = member;
+    FOR_EACH (const struct member, member, group->whole)
+        number = first_difference(longest, &longest->communicator->collectives, member,
+                                  &member->communicator->collectives, number);
+    g_autoptr(GPtrArray) sides = g_ptr_array_new_with_free_func(free_side);
+    FOR_EACH (const struct member, member, group->whole)
+        add_to_side(sides, member, &member->communicator->collectives, number);
+    return sides->len > 1 ? describe(sides, number, false) : NULL;
+}
+
+static struct finding *compare_transfers(const struct group *group) {
+    FOR_EACH (const struct member, member, group->whole) {
+        const struct communicator *own = member->communicator;
+        if (!own->channels)
+            continue;
+        FOR_EACH_VALUE (const struct channel, channel, own->channels) {
+            const struct member *peer = channel->sends ? channel_peer(group, own, channel) : NULL;
+            const struct sequence *receives =
+                peer ? communicator_transfers(peer->communicator, own->rank, false) : NULL;
+            uint64_t number =
+                peer ? first_difference(member, &channel->transfers, peer, receives, UINT64_MAX)
+                     : UINT64_MAX;
+            if (number == UINT64_MAX)
+                continue;
+            g_autoptr(GPtrArray) sides = g_ptr_array_new_with_free_func(free_side);
+            add_to_side(sides, member, &channel->transfers, number);
+            add_to_side(sides, peer, receives, number);
+            return describe(sides, number, true);
+        }
+    }
+    return NULL;
+}
+
+void examine_operations(const struct model *model, GPtrArray *findings) {
+    guint before = findings->len;
+    FOR_EACH (const struct group, group, model->job.groups) {
+        struct finding *finding = compare_collectives(group);
+        if (finding || (finding = compare_transfers(group)))
+            g_ptr_array_add(findings, finding);
+    }
+    struct finding *deadlock = findings->len == before ? finding_of_deadlock(model) : NULL;
+    if (deadlock)
+        g_ptr_array_add(findings, deadlock);
+    decline("the ranks agree, and do not wait for each other in a circle");
+}

@@ -1,0 +1,187 @@
+// unfinished-call: the rank that the others wait for.
+
+#include "analyzers/rules/blame.h"
+#include "analyzers/rules/outcome.h"
+#include "analyzers/rules/ranks.h"
+#include "analyzers/rules/rules.h"
+
+#include <inttypes.h>
+
+#define SURELY_HUNG_NS INT64_C(60000000000)
+
+enum { MOST_SHOWN = 4, MOST_ABSENT = 9 };
+
+struct wait {
+    GPtrArray *behind, *waiting; // ranks
+    const struct member *longest;
+    const struct exchange *stuck;
+};
+
+// Whether every member that is seen is still in, or failed in, the call that makes the group.
+static bool is_still_forming(const struct group *group) {
+    FOR_EACH (const struct member, member, group->members) {
+        const struct call *open = last_open_call(member->state);
+        if (!open || open->track != member->communicator->created.track ||
+            open->number != member->communicator->created.number)
+            return false;
+    }
+    return true;
+}
+
+// Groups take ranks of the world at equal steps. Returns -1 unless those that came show the step.
+static int world_rank(const struct group *group, int rank) {
+    const struct member *first = group->members->pdata[0];
+    const struct member *last = group->members->pdata[group->members->len - 1];
+    int64_t span = last->communicator->rank - first->communicator->rank;
+    int64_t step = span ? (last->state->process->rank - first->state->process->rank) / span : 1;
+    int64_t start = first->state->process->rank - step * first->communicator->rank;
+    FOR_EACH (const struct member, member, group->members)
+        if (member->state->process->rank != start + step * member->communicator->rank)
+            return first->state->process->rank < 0 ? rank : -1;
+    return step > 0 && (span || start == 0)  ? (int)MIN(start + step * rank, INT_MAX)
+           : first->state->process->rank < 0 ? rank
+                                             : -1;
+}
+
+static void add_absent(const struct group *group, GArray *absent, GPtrArray *behind) {
+    for (int rank = 0; rank < group->size && behind->len < MOST_ABSENT; rank++) {
+        if (member_of_rank(group, rank))
+            continue;
+        int known = world_rank(group, rank);
+        g_array_append_val(absent, known);
+        g_ptr_array_add(behind, (void *)(known >= 0 ? text_format("%d", known)
+                                                    : text_format("%d of its group", rank)));
+    }
+}
+
+static struct finding *describe(const struct wait *wait, const char *what) {
+    const struct process *process = wait->longest->state->process;
+    const struct exchange *stuck = wait->stuck;
+    int64_t waited = waited_ns(wait->longest, stuck);
+    const char *name = stuck->form ? form_name(process, stuck->form) : mark_name(&stuck->call);
+    struct finding *finding = finding_new(RULE_UNFINISHED_CALL, process, stuck->call.time_ns,
+                                          "%s %s %s%s that %s %s in", ranks_text(wait->behind),
+                                          process->is_running ? "has not reached" : "never reached",
+                                          what, name, ranks_text(wait->waiting),
+                                          !process->is_running     ? "waited"
+                                          : wait->waiting->len > 1 ? "wait"
+                                                                   : "waits");
+    finding->stack = stuck->form ? stuck->form->stack : stuck->call.stack;
+    finding->is_about_a_group = true;
+    finding_add(finding, "it is operation %" PRIu64 " of its group, and was begun %s before %s: %s",
+                stuck->number, text_duration(waited), process->is_running ? "now" : "the end",
+                mark_text(&stuck->call));
+    finding->fix = "Every rank must make the same collectives in the same order, and each send "
+                   "needs its receive. Look at what the "
+                   "missing rank did after its last one: an exception, a branch on the rank, or "
+                   "fewer batches than the others.";
+    if (process->is_running)
+        finding->severity = waited > SURELY_HUNG_NS ? SEVERITY_WARNING : SEVERITY_NOTE;
+    return finding;
+}
+
+static void add_laggard(struct finding *finding, const struct member *member,
+                        const struct sequence *sequence) {
+    const struct exchange *last = sequence_from(sequence, sequence->count);
+    if (last)
+        finding_add(finding, "rank %s's last call in that group was %s", rank_of_member(member),
+                    mark_text(&last->call));
+    finding_add_fate(finding, member->state, rank_of_member(member));
+    finding->awaited = member->state->process;
+}
+
+static void add_absentee(struct finding *finding, const struct model *model, int rank) {
+    const struct process *found = NULL;
+    FOR_EACH (const struct process, process, model->trace->processes)
+        found = rank >= 0 && process->rank == rank && !found ? process : found;
+    if (found)
+        finding_add_fate(finding, model_state(model, found), rank_of_process(found));
+    finding->awaited = found ? found : finding->awaited;
+}
+
+static struct finding *examine_collectives(const struct model *model, const struct group *group) {
+    uint64_t least =
+        group->whole->len == group->members->len && is_still_forming(group) ? 0 : UINT64_MAX;
+    FOR_EACH (const struct member, member, group->whole)
+        least = MIN(least, member->communicator->collectives.count);
+    g_autoptr(GPtrArray) behind = g_ptr_array_new();
+    g_autoptr(GPtrArray) waiting = g_ptr_array_new();
+    g_autoptr(GArray) absent = g_array_new(FALSE, FALSE, sizeof(int));
+    struct wait wait = {behind, waiting, NULL, NULL};
+    bool has_casualty = false;
+    FOR_EACH (const struct member, member, group->whole) {
+        const struct exchange *next = sequence_from(&member->communicator->collectives, least + 1);
+        g_ptr_array_add(next ? waiting : behind, (void *)rank_of_member(member));
+        has_casualty |= !next && fatal_failure(member->state);
+        if (next &&
+            (!wait.stuck || waited_ns(member, next) > waited_ns(wait.longest, wait.stuck))) {
+            wait.longest = member;
+            wait.stuck = next;
+        }
+    }
+    if (!least)
+        add_absent(group, absent, behind);
+    if (!wait.stuck || !behind->len ||
+        waited_ns(wait.longest, wait.stuck) < (has_casualty ? 1 : WAITED_NS))
+        return NULL;
+    struct finding *finding = describe(&wait, "the ");
+    unsigned shown = 0;
+    FOR_EACH (const struct member, member, group->whole)
+        if (member->communicator->collectives.count == least && shown++ < MOST_SHOWN)
+            add_laggard(finding, member, &member->communicator->collectives);
+    if (!least)
+        finding_add(finding,
+                    "no traced process has made that call as %s; it may be one that is not traced",
+                    ranks_text(behind));
+    for (guint i = 0; i < MIN(absent->len, MOST_SHOWN); i++)
+        add_absentee(finding, model, g_array_index(absent, int, i));
+    if (group->whole->len < group->members->len)
+        finding_add(finding, "%s could not be compared, since calls are missing",
+                    text_plural(group->members->len - group->whole->len, "rank"));
+    return finding;
+}
+
+// The send or receive that has lacked its other half for longest.
+static struct finding *examine_transfers(const struct group *group) {
+    struct wait wait = {0};
+    const struct member *laggard = NULL;
+    const struct sequence *lacking = NULL;
+    FOR_EACH (const struct member, member, group->whole) {
+        const struct communicator *own = member->communicator;
+        if (!own->channels)
+            continue;
+        FOR_EACH_VALUE (const struct channel, channel, own->channels) {
+            const struct member *peer = channel_peer(group, own, channel);
+            const struct sequence *other =
+                peer ? communicator_transfers(peer->communicator, own->rank, !channel->sends)
+                     : NULL;
+            const struct exchange *next =
+                other ? sequence_from(&channel->transfers, other->count + 1) : NULL;
+            if (next &&
+                (!wait.stuck || waited_ns(member, next) > waited_ns(wait.longest, wait.stuck))) {
+                wait = (struct wait){.longest = member, .stuck = next};
+                laggard = peer;
+                lacking = other;
+            }
+        }
+    }
+    if (!wait.stuck || waited_ns(wait.longest, wait.stuck) < WAITED_NS)
+        return NULL;
+    g_autoptr(GPtrArray) behind = wait.behind = g_ptr_array_new();
+    g_autoptr(GPtrArray) waiting = wait.waiting = g_ptr_array_new();
+    g_ptr_array_add(behind, (void *)rank_of_member(laggard));
+    g_ptr_array_add(waiting, (void *)rank_of_member(wait.longest));
+    struct finding *finding = describe(&wait, "the other half of the ");
+    add_laggard(finding, laggard, lacking);
+    return finding;
+}
+
+void examine_groups(const struct model *model, GPtrArray *findings) {
+    FOR_EACH (const struct group, group, model->job.groups) {
+        struct finding *found[] = {examine_collectives(model, group), examine_transfers(group)};
+        for (size_t i = 0; i < G_N_ELEMENTS(found); i++)
+            if (found[i])
+                g_ptr_array_add(findings, found[i]);
+    }
+    decline("no rank waited for another");
+}
