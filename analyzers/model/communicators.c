@@ -86,21 +86,35 @@ static void forget_forms(struct communicators *communicators) {
     index_init(&communicators->by_form, NULL);
 }
 
-static void add(struct communicators *communicators, struct sequence *sequence,
-                const struct form *form, const struct call *call, uint64_t stream) {
-    uint64_t key = hash_mix(hash_mix(form->signature, form->stack),
-                            (uintptr_t)form->function + (uint64_t)form->type) |
+// What is only moved may have any type.
+static uint64_t signature_of(const struct form *form, const struct api *api) {
+    uint64_t name = form->is_collective
+                        ? g_str_hash(collective_name(api_string(api, form->function->name)))
+                        : 0;
+    uint64_t signature = hash_mix(hash_mix(name, form->bytes), (uint64_t)form->root);
+    return form->reduction < 0
+               ? signature
+               : hash_mix(hash_mix(signature, (uint64_t)form->type), (uint64_t)form->reduction);
+}
+
+static inline void add(struct communicators *communicators, struct sequence *sequence,
+                       const struct form *form, const struct call *call) {
+    uint64_t key = hash_mix(hash_mix(form->stack + (uintptr_t)form->function, form->count),
+                            (uint64_t)form->root << 32 ^ (uint64_t)form->type << 16 ^
+                                (uint16_t)form->reduction) |
                    1;
     uintptr_t number = (uintptr_t)index_find(&communicators->by_form, key);
     if (G_UNLIKELY(!number)) {
         if (communicators->forms->len > UINT16_MAX)
             forget_forms(communicators);
-        g_ptr_array_add(communicators->forms, g_memdup2(form, sizeof *form));
+        struct form *copy = g_memdup2(form, sizeof *form);
+        copy->signature = signature_of(form, call_api(call));
+        g_ptr_array_add(communicators->forms, copy);
         index_set(&communicators->by_form, key, KEY(number = communicators->forms->len));
     }
     struct form *known = communicators->forms->pdata[number - 1];
     known->uses++;
-    sequence_add(sequence, (struct exchange){0, known, call_mark(call), stream},
+    sequence_add(sequence, &(struct exchange){sequence->count + 1, known, call_mark(call)},
                  (uint16_t)(number - 1));
 }
 
@@ -144,7 +158,7 @@ static void add_communicator(struct communicators *communicators, struct communi
     struct communicator *copy = g_memdup2(&made, sizeof made);
     copy->created = call_mark(call);
     add(communicators, &copy->collectives,
-        &(struct form){.function = call->function, .stack = call_stack(call), .type = -1}, call, 0);
+        &(struct form){.function = call->function, .stack = call_stack(call), .type = -1}, call);
     g_ptr_array_add(communicators->all, copy);
     if (handle)
         index_set(&communicators->by_handle, handle, copy);
@@ -184,29 +198,19 @@ static void create(struct communicators *communicators, const struct call *call,
         index_set(&communicators->by_handle, handle, &unmatched);
 }
 
-// What is only moved may have any type.
-static struct form form_of(const struct call *call, const struct clause *clause) {
+static inline struct form form_of(const struct call *call, const struct clause *clause) {
     bool is_transfer = clause->kind == CLAUSE_TRANSFERS;
-    struct form form = {0,
-                        call->function,
-                        call_stack(call),
-                        operand_word(NULL, call, clause, 1 + is_transfer),
-                        operand_word(NULL, call, clause, 2 + is_transfer),
-                        0,
-                        known_or_not(operand(NULL, call, clause, 3 + is_transfer)),
-                        -1,
-                        -1};
-    form.signature = form.bytes;
-    if (is_transfer)
-        return form;
-    form.reduction = MIN(known_or_not(operand(NULL, call, clause, 4)), BUILT_IN_REDUCTIONS);
-    form.root = known_or_not(operand(NULL, call, clause, 5));
-    const char *name = collective_name(call_name(call));
-    form.signature = hash_mix(hash_mix(g_str_hash(name), form.bytes), (uint64_t)form.root);
-    if (form.reduction >= 0)
-        form.signature =
-            hash_mix(hash_mix(form.signature, (uint64_t)form.type), (uint64_t)form.reduction);
-    return form;
+    return (struct form){
+        .function = call->function,
+        .stack = call_stack(call),
+        .count = operand_word(NULL, call, clause, 1 + is_transfer),
+        .bytes = operand_word(NULL, call, clause, 2 + is_transfer),
+        .type = known_or_not(operand(NULL, call, clause, 3 + is_transfer)),
+        .reduction = is_transfer
+                         ? -1
+                         : MIN(known_or_not(operand(NULL, call, clause, 4)), BUILT_IN_REDUCTIONS),
+        .root = is_transfer ? -1 : known_or_not(operand(NULL, call, clause, 5)),
+        .is_collective = !is_transfer};
 }
 
 static void operate(struct step *step, const struct call *call, const struct clause *clause) {
@@ -234,8 +238,7 @@ static void operate(struct step *step, const struct call *call, const struct cla
         communicator->is_in_graphs = true;
         return;
     }
-    add(communicators, operation.sequence, &operation.form, call,
-        works ? operand_word(NULL, call, works, 0) : 0);
+    add(communicators, operation.sequence, &operation.form, call);
     while (G_UNLIKELY(communicators->ended->len))
         ((struct communicator *)g_ptr_array_remove_index_fast(communicators->ended, 0))->was_left =
             true;
@@ -247,8 +250,7 @@ static void replay(struct state *state, const struct call *call, const struct cl
     const GArray *operations = g_hash_table_lookup(state->communicators.graphs, nodes);
     for (guint i = 0; operations && i < operations->len; i++) {
         const struct captured *each = &g_array_index(operations, struct captured, i);
-        add(&state->communicators, each->sequence, &each->form, call,
-            operand_word(NULL, call, clause, 1));
+        add(&state->communicators, each->sequence, &each->form, call);
     }
     // A graph that is not followed, such as a clone or one with a child, may have any of them.
     if (!nodes)

@@ -9,13 +9,13 @@ struct form {
     const struct api_function *function;
     uint64_t stack, count, bytes, uses;
     int type, reduction, root; // -1 where it has none
+    bool is_collective;        // and neither a transfer nor a creation
 };
 
 struct exchange {
     uint64_t number;         // in its sequence, from 1
     const struct form *form; // or NULL
     struct call_mark call;   // itself, or the launch of its graph
-    uint64_t stream;
 };
 
 struct sequence {
@@ -26,7 +26,7 @@ struct sequence {
 
 void sequence_clear(struct sequence *sequence);
 // `form` is the index of the operation's.
-void sequence_add(struct sequence *sequence, struct exchange operation, uint16_t form);
+void sequence_add(struct sequence *sequence, const struct exchange *operation, uint16_t form);
 // Only the latest one's call stays known, with the number that `count` now gives it.
 void sequence_forget(struct sequence *sequence);
 

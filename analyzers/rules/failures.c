@@ -164,8 +164,12 @@ static struct finding *judge_survived(const struct model *model, const struct fa
         call_clause(failure->call, CLAUSE_FREES) || call_clause(failure->call, CLAUSE_DESTROYS);
     bool is_misuse = releases && failure->violations->len && !statuses_are_checked(failure);
     finding->severity = is_misuse ? SEVERITY_WARNING : SEVERITY_NOTE;
+    // Whoever asks about a live process, as in a notebook, means its newest failure.
+    bool is_live = call_process(call)->is_running;
     finding->is_minor =
-        failure->thread_went_on || failure->was_retried || finding_has(finding, ABOUT_SETUP);
+        failure->was_retried ||
+        (!is_live && (failure->thread_went_on || finding_has(finding, ABOUT_SETUP)));
+    finding->time_ns = is_live ? call_time_ns(call) : finding->time_ns;
     finding_add(finding, "%s",
                 failure->was_retried       ? "a later attempt succeeded"
                 : failure->outcome_is_lost ? "what the program did next is missing from the trace"

@@ -66,12 +66,11 @@ static struct finding *explain_error(const struct process *process, const struct
     return finding_of_missing_symbol(process, missing);
 }
 
-// After a failure that mattered, a program does no more than report it.
-static bool carried_on(const struct state *state, const char *name, int64_t time_ns) {
+static bool loaded_more(const struct process *process, const char *name, int64_t time_ns) {
     enum { LOADS_TO_REPORT = 2 };
     const char *stem = text_take(g_strndup(base_name(name), strcspn(base_name(name), ".:")));
     unsigned loads = 0;
-    FOR_EACH (const struct library, library, state->process->libraries) {
+    FOR_EACH (const struct library, library, process->libraries) {
         if (library->loaded_ns < time_ns || library->unloaded_ns != INT64_MAX ||
             strstr(library->path, "/lib-dynload/"))
             continue;
@@ -79,8 +78,14 @@ static bool carried_on(const struct state *state, const char *name, int64_t time
             g_str_has_prefix(base_name(library->path), text_format("%s.", stem)))
             return true;
     }
-    return state->last_attempt_ns > time_ns || was_stopped_from_outside(state->process) ||
-           has_faulted(state) || fatal_failure(state) || !ended_soon_after(state->process, time_ns);
+    return false;
+}
+
+// After a failure that mattered, a program does no more than report it.
+static bool carried_on(const struct state *state, const char *name, int64_t time_ns) {
+    return loaded_more(state->process, name, time_ns) || state->last_attempt_ns > time_ns ||
+           was_stopped_from_outside(state->process) || has_faulted(state) || fatal_failure(state) ||
+           !ended_soon_after(state->process, time_ns);
 }
 
 // dlsym is how programs ask what a library has; of a GPU library they mostly need it.
@@ -242,12 +247,34 @@ static struct finding *examine_fallback(const struct model *model, const struct 
     return finding;
 }
 
+// In a notebook the process outlives an import that failed.
+static struct finding *examine_live_import(const struct state *state) {
+    const struct process *process = state->process;
+    const struct event *error = NULL;
+    FOR_EACH (const struct event, event, process->events)
+        error = event->kind == EVENT_LOADER_ERROR ? event : error;
+    struct event_loader_error told = read_event_loader_error(error);
+    if (!error || !process_stack(process, told.stack).python_count ||
+        is_probe(process, error, false) || loaded_more(process, told.message, told.time_ns))
+        return NULL;
+    struct finding *finding = explain_error(process, error);
+    if (!finding)
+        return NULL;
+    finding->severity = SEVERITY_NOTE;
+    finding->stack = told.stack;
+    finding->time_ns = told.time_ns;
+    finding_add(finding, "the loader says: %s", told.message);
+    finding_add(finding, "the process is still running, and may have only been trying");
+    return finding;
+}
+
 void examine_loader(const struct model *model, const struct state *state, GPtrArray *findings) {
     const struct process *process = state->process;
-    struct finding *fallback =
-        !process->is_running && !run_failed(model->trace) ? examine_fallback(model, process) : NULL;
-    if (fallback)
-        g_ptr_array_add(findings, fallback);
+    struct finding *survived = process->is_running         ? examine_live_import(state)
+                               : !run_failed(model->trace) ? examine_fallback(model, process)
+                                                           : NULL;
+    if (survived)
+        g_ptr_array_add(findings, survived);
     // The last of the recorded searches and errors would not be the last that there was.
     if (process->lacks_newest_events || !failure_mattered(model, process)) {
         decline("it did not fail the run, or its last events are missing");

@@ -10,6 +10,37 @@ static bool is_size(const char *option, const char *text) {
     return false;
 }
 
+#define DEFAULT_WATCH "60"
+
+// "90", "90s", "5m" or "1h". Returns zero for anything else.
+static int64_t duration_ns(const char *text) {
+    char *unit;
+    double seconds = g_ascii_strtod(text, &unit);
+    unit += strspn(unit, " ");
+    seconds *= !*unit || !strcasecmp(unit, "s")                     ? 1
+               : !strcasecmp(unit, "m") || !strcasecmp(unit, "min") ? 60
+               : !strcasecmp(unit, "h")                             ? 3600
+                                                                    : 0;
+    return seconds >= 1 && seconds < 1e9 ? (int64_t)(seconds * 1e9) : 0;
+}
+
+// GLib would take the program's name for the value that --watch may have.
+static void spell_out_watch(int argc, char **argv, const GOptionEntry *options) {
+    for (int i = 1; i < argc && *argv[i] == '-' && strcmp(argv[i], "--") != 0; i++) {
+        if (strcmp(argv[i], "--watch") == 0) {
+            argv[i] = (char *)"--watch=" DEFAULT_WATCH;
+            continue;
+        }
+        bool takes_value = false;
+        for (const GOptionEntry *option = options; option->long_name; option++)
+            takes_value |=
+                option->arg != G_OPTION_ARG_NONE &&
+                (argv[i][1] == '-' ? strcmp(argv[i] + 2, option->long_name) == 0
+                                   : option->short_name && strchr(argv[i], option->short_name));
+        i += takes_value;
+    }
+}
+
 int command_run(int argc, char **argv) {
     char *output = g_strdup(g_getenv("CUTRACE_OUTPUT"));
     gboolean is_quiet = setting_is_on(g_getenv("CUTRACE_QUIET"));
@@ -22,6 +53,7 @@ int command_run(int argc, char **argv) {
     char *max_size = g_strdup(g_getenv("CUTRACE_MAX_SIZE"));
     gboolean checks_numerics = FALSE;
     gboolean is_live = setting_is_on(g_getenv("CUTRACE_LIVE")) && !g_getenv("CUTRACE_RUN");
+    char *watch = g_getenv("CUTRACE_RUN") ? NULL : g_strdup(g_getenv("CUTRACE_WATCH"));
     gboolean skips_progress = FALSE;
     gboolean times_kernels = FALSE;
     gboolean emits_lttng = FALSE;
@@ -33,6 +65,10 @@ int command_run(int argc, char **argv) {
          NULL},
         {"live", 0, 0, G_OPTION_ARG_NONE, &is_live, "Print the calls on stderr as they happen",
          NULL},
+        {"watch", 0, 0, G_OPTION_ARG_STRING, &watch,
+         "Print errors and warnings as they arise, and what the GPU is stuck in once it has stood "
+         "still this long. --watch alone means " DEFAULT_WATCH,
+         "SECONDS"},
         {"all", 0, 0, G_OPTION_ARG_NONE, &records_all,
          "Also record the calls that are only counted", NULL},
         {"max-size", 0, 0, G_OPTION_ARG_STRING, &max_size,
@@ -63,6 +99,7 @@ int command_run(int argc, char **argv) {
         {"version", 0, 0, G_OPTION_ARG_NONE, &shows_version, "Print the version", NULL},
         {0},
     };
+    spell_out_watch(argc, argv, options);
     parse_options(&argc, argv, "[--] PROGRAM [ARGUMENT...]", options);
     if (shows_version) {
         puts("cutrace " CUTRACE_VERSION);
@@ -80,6 +117,10 @@ int command_run(int argc, char **argv) {
     }
     if (!is_size("--limit-memory", limit) || !is_size("--capture-budget", budget))
         return EXIT_USAGE;
+    if (watch && *watch && !duration_ns(watch)) {
+        complain("--watch takes a time of a second or more, such as 90 or 5m, not %s", watch);
+        return EXIT_USAGE;
+    }
     if (!setting_max_size(max_size)) {
         complain("--max-size takes a size of 16M or more, such as 4G, not %s", max_size);
         return EXIT_USAGE;
@@ -98,6 +139,7 @@ int command_run(int argc, char **argv) {
                               .pinpoints = pinpoints,
                               .skips_progress = skips_progress,
                               .is_live = is_live,
+                              .watch_ns = watch ? duration_ns(watch) : 0,
                               .is_quiet = is_quiet,
                               .times_kernels = times_kernels,
                               .emits_lttng = emits_lttng,

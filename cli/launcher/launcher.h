@@ -11,6 +11,7 @@ struct program {
     const char *max_size, *memory_limit, *injection, *capture, *capture_budget; // as typed, or NULL
     bool records_all, pinpoints, checks_numerics, times_kernels, emits_lttng, skips_progress;
     bool is_live, is_quiet;
+    int64_t watch_ns; // how long the GPU may stand still under --watch; or zero
 
     struct destination destination;
     char run[RUN_ID_BYTES];

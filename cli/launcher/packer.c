@@ -7,6 +7,7 @@
 #include "cli/launcher/launcher_file.h"
 #include "cli/launcher/live.h"
 #include "cli/launcher/signals.h"
+#include "cli/launcher/watch.h"
 #include "tracer/format/liveness.h"
 #include "tracer/pack/packer.h"
 #include "tracer/read/files.h"
@@ -56,9 +57,11 @@ static _Noreturn void serve(struct program program) {
         _exit(0);
     program.packer = program.packer > 0 ? program.packer : getpid();
     prepare_for_reading();
+    pid_t watcher = program.watch_ns && !outcome.is_over ? watch_begin(&program) : -1;
     struct packer *packer = packer_new(trace, program.rings, program.packer, compact_packs);
     struct live *live = program.is_live && !outcome.is_over ? live_begin(trace) : NULL;
     bool has_launcher = pack_until_over(packer, &outcome);
+    watch_end(watcher);
     g_clear_pointer(&live, live_end);
     json_t *launch = launch_file_new(&outcome);
     launcher_file_write(&program.destination, launch);

@@ -127,8 +127,10 @@ def ranks(setting):
 def collectives(setting):
     """diagnose of a job in which one of a rank's collectives differs"""
     source = BENCH / "collectives.c"
-    timed("gcc", "-O2", "-shared", "-fPIC", "-DLIBRARY", source, "-o", "libnccl.so.2")
-    timed("gcc", "-O2", "-g", source, "libnccl.so.2", "-Wl,-rpath,$ORIGIN", "-o", "collectives")
+    libraries = {"libnccl.so.2": "-DcuMemAlloc_v2=other", "libcuda.so.1": "-DncclAllReduce=other"}
+    for name, left_out in libraries.items():
+        timed("gcc", "-O2", "-shared", "-fPIC", "-DLIBRARY", left_out, source, "-o", name)
+    timed("gcc", "-O2", "-g", source, *libraries, "-Wl,-rpath,$ORIGIN", "-o", "collectives")
     for size, count in (102, 100_000), (1024, 10_000), (1024, 100_000):
         timed(*setting.recorder(), "./collectives", size, count)
         command = f"{setting.cutrace} diagnose trace | grep -q 'in rank {size - 1}, and'"
