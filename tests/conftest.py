@@ -109,7 +109,7 @@ def record(request, cutrace):
     return cutrace.record if request.param == "launcher" else cutrace.preload
 
 
-@pytest.fixture(params=["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"])
+@pytest.fixture(params=["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15", "3.13t", "3.14t"])
 def python(request):
     return find_python(request.param)
 

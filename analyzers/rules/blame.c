@@ -61,7 +61,7 @@ static bool is_later(const struct failure *a, const struct failure *b) {
 static struct blame own_blame(const struct state *state) {
     const struct failure *fatal = NULL;
     enum weight heaviest = WEIGHT_NONE;
-    if (!ended_badly(state->process) || has_faulted(state) ||
+    if (!ended_badly(state->process) || has_faulted(state) || allocation_crashed_on(state) ||
         was_stopped_from_outside(state->process))
         return (struct blame){0};
     g_autoptr(GHashTable) at_work = threads_at_work(state);

@@ -83,3 +83,22 @@ bool is_last_call(const struct state *state, const struct call *call) {
     const struct thread_state *thread = g_hash_table_lookup(state->threads, KEY(call->tid));
     return thread->last_call == call->number;
 }
+
+struct event_crash crash_of(const struct process *process) {
+    FOR_EACH (const struct event, event, process->events)
+        if (event->kind == EVENT_CRASH)
+            return read_event_crash(event);
+    return read_event_crash(NULL);
+}
+
+const struct allocation *allocation_crashed_on(const struct state *state) {
+    struct event_crash crash = crash_of(state->process);
+    FOR_EACH (const struct failure, unfinished, state->failures.unfinished)
+        if (unfinished->call->tid == crash.tid && is_last_call(state, unfinished->call))
+            return NULL;
+    const struct allocation *allocation =
+        crash.tid ? memory_find(&state->memory, crash.address) : NULL;
+    // The CPU can use pinned memory, so something else is wrong with that.
+    return allocation && (allocation->kind != MEMORY_PINNED || allocation->freed.track) ? allocation
+                                                                                        : NULL;
+}

@@ -24,3 +24,8 @@ bool was_stopped_from_outside(const struct process *process);
 
 // Whether the process ended, or is still, inside this call, and no exception left it.
 bool is_last_call(const struct state *state, const struct call *call);
+
+// Its `tid` is zero unless a crash was recorded.
+struct event_crash crash_of(const struct process *process);
+// The allocation whose address it crashed on, outside any call; or NULL.
+const struct allocation *allocation_crashed_on(const struct state *state);

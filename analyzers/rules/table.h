@@ -23,7 +23,7 @@
                                                  .examine = examine_accepted_calls) \
     RULE(SIZE_OVERFLOW,     "size-overflow",     .traits = 0) \
     RULE(OUT_OF_BOUNDS,     "out-of-bounds",     .traits = 0) \
-    RULE(WRONG_MEMORY,      "wrong-memory",      .traits = 0) \
+    RULE(WRONG_MEMORY,      "wrong-memory",      .examine = examine_crash) \
     RULE(NO_DRIVER,         "no-driver",         .traits = ABOUT_SETUP, .explain = explain_no_gpu) \
     RULE(STUB_DRIVER,       "stub-driver",       .traits = ABOUT_SETUP) \
     RULE(NO_VISIBLE_DEVICE, "no-visible-device", .traits = ABOUT_SETUP) \
@@ -69,9 +69,9 @@ explainer explain_machine, explain_nccl_setup, explain_compiler, explain_injecti
     explain_capture, explain_stale, explain_earlier, explain_arguments, explain_no_gpu,
     explain_launch, explain_device_code, explain_symbol, explain_out_of_memory, explain_context,
     explain_libraries, explain_rejection, unexplained;
-examiner examine_captures, examine_failures, examine_accepted_calls, examine_driver, examine_pools,
-    examine_library_parts, examine_loader, examine_fault, examine_unfinished, examine_precision,
-    examine_numerics;
+examiner examine_crash, examine_captures, examine_failures, examine_accepted_calls, examine_driver,
+    examine_pools, examine_library_parts, examine_loader, examine_fault, examine_unfinished,
+    examine_precision, examine_numerics;
 job_examiner examine_operations, examine_stragglers, examine_groups;
 
 enum rule_trait {

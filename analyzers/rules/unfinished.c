@@ -53,7 +53,7 @@ static struct finding *describe(const struct state *state, const struct failure 
                               called_as(call), time);
     finding_add_descriptors(finding, unfinished->descriptors);
     if (signal_is_crash(process->signal)) {
-        if (g_hash_table_size(state->threads) > 1)
+        if (g_hash_table_size(state->threads) > 1 && !crash_of(process).tid)
             finding_add(finding,
                         "the process had other threads, and which one crashed is not recorded");
         finding->fix = "Check that each pointer and handle of this call is valid, and on the side "
@@ -201,7 +201,8 @@ void examine_unfinished(const struct model *model, const struct state *state, GP
     if (reason)
         return;
     FOR_EACH (const struct failure, unfinished, state->failures.unfinished) {
-        if (!is_last_call(state, unfinished->call))
+        uint64_t crashed = crash_of(process).tid;
+        if (!is_last_call(state, unfinished->call) || (crashed && crashed != unfinished->call->tid))
             continue;
         int64_t waited_ns = process->end_ns - call_time_ns(unfinished->call);
         struct finding *finding = has_crashed(process) ? explain_crash(model, unfinished) : NULL;

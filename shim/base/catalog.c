@@ -99,7 +99,8 @@ void catalog_append(struct event_parts parts) {
     else if (kind == EVENT_PROGRESS || kind == EVENT_GRAPH_PROGRESS)
         share = catalog.has_fault ? SHARE_UNLIMITED : SHARE_STALLS;
     else if (kind == EVENT_EXIT || kind == EVENT_API || kind == EVENT_WORK_TRACK ||
-             kind == EVENT_FAULT || kind == EVENT_ASSERTION || kind == EVENT_PROGRESS_OFF)
+             kind == EVENT_FAULT || kind == EVENT_CRASH || kind == EVENT_ASSERTION ||
+             kind == EVENT_PROGRESS_OFF)
         share = SHARE_UNLIMITED;
     catalog.has_fault |= kind == EVENT_FAULT;
     write_event(share, parts);

@@ -2,6 +2,7 @@
 
 #include "shim/base/catalog.h"
 #include "shim/base/program_libc.h"
+#include "shim/entry/crash.h"
 #include "shim/evidence/driver.h"
 #include "shim/evidence/kernel.h"
 #include "shim/evidence/python_exception.h"
@@ -78,6 +79,7 @@ static bool run_hook(struct thread *thread, const struct call_registers *call, i
             catalog_add_environment(program_environment());
         if (status == 0) {
             driver_initialised(call->binding->object);
+            crash_watch();
             FOR_EACH_MODE (mode, driver_started)
                 mode->driver_started(
                     wanted ? wanted : api_nearest_major(api_built_in, API_RUNTIME, NO_MAJOR));

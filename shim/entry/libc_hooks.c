@@ -4,6 +4,7 @@
 #include "shim/base/process.h"
 #include "shim/base/program_libc.h"
 #include "shim/entry/children.h"
+#include "shim/entry/crash.h"
 #include "shim/evidence/exception_message.h"
 #include "shim/evidence/python_exception.h"
 #include "shim/intercept/thread.h"
@@ -96,6 +97,7 @@ void hook_libc(const struct object *object) {
         hook_execs(object);
         hook_waits(object);
         hook_identity(object);
+        hook_signals(object);
     }
     object_unlock_symbols(object, false);
 }

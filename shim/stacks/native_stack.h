@@ -3,9 +3,14 @@
 
 #include "tracer/write/peek.h"
 
+#include <ucontext.h>
+
 // Writes at least one and at most `limit` return addresses, from `return_slot` outwards. The
 // caller's frame pointer must be saved just below that slot.
 size_t native_stack_walk(const uintptr_t *return_slot, uintptr_t *addresses, size_t limit);
+
+// The same from where a signal came. The first is the instruction's address plus one.
+size_t native_stack_walk_interrupted(const ucontext_t *context, uintptr_t *addresses, size_t limit);
 
 // The code in this range has changed.
 void native_stack_forget(uintptr_t start, uintptr_t end);

@@ -21,14 +21,15 @@ __attribute__((noinline)) static union frame_rule find_rule(uintptr_t address) {
     return rule;
 }
 
-size_t native_stack_walk(const uintptr_t *return_slot, uintptr_t *addresses, size_t limit) {
-    struct live_range live = live_stack(return_slot);
+__attribute__((always_inline)) static inline size_t walk(struct live_range live, uintptr_t first,
+                                                         uintptr_t stack_pointer,
+                                                         uintptr_t frame_pointer,
+                                                         uintptr_t *addresses, size_t limit) {
     struct peek_window window;
     window.start = window.size = 0;
-    uintptr_t stack_pointer = (uintptr_t)(return_slot + 1);
-    uintptr_t frame_pointer = return_slot[-1];
+
     size_t count = 0;
-    for (uintptr_t address = addresses[count++] = *return_slot; count < limit;
+    for (uintptr_t address = addresses[count++] = first; count < limit;
          addresses[count++] = address) {
         union frame_rule rule;
         if (!cache_find(&rules, address, &rule.whole))
@@ -48,4 +49,16 @@ size_t native_stack_walk(const uintptr_t *return_slot, uintptr_t *addresses, siz
             break;
     }
     return count;
+}
+
+size_t native_stack_walk(const uintptr_t *return_slot, uintptr_t *addresses, size_t limit) {
+    return walk(live_stack(return_slot), *return_slot, (uintptr_t)(return_slot + 1),
+                return_slot[-1], addresses, limit);
+}
+
+size_t native_stack_walk_interrupted(const ucontext_t *context, uintptr_t *addresses,
+                                     size_t limit) {
+    const greg_t *registers = context->uc_mcontext.gregs;
+    return walk((struct live_range){0}, (uintptr_t)registers[REG_RIP] + 1,
+                (uintptr_t)registers[REG_RSP], (uintptr_t)registers[REG_RBP], addresses, limit);
 }

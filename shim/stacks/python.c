@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FIRST_MINOR = 9, LAST_MINOR = 14 };
+enum { FIRST_MINOR = 9, LAST_MINOR = 15 };
 
 #define CODE_3_9                                                                                   \
     .code_file = 104, .code_name = 112, .code_first_line = 40, .code_lines = 120,                  \
@@ -18,6 +18,14 @@ enum { FIRST_MINOR = 9, LAST_MINOR = 14 };
     .code_file = 112, .code_name = 120, .code_first_line = 68, .code_lines = 136,                  \
     .line_format = LINES_LOCATIONS, .ascii_data = 40, .compact_data = 56
 #define FRAME_3_12 .frame_previous = 8, .frame_code = 0, .frame_instruction = 56
+
+#define LAYOUT_3_14                                                                                \
+    .thread_frame = 72, .cframe_frame = -1, FRAME_3_12, .frame_owner = 74,                         \
+    .code_instructions = 208, CODE_3_12
+#define FREE_THREADED                                                                              \
+    .thread_frame = 72, .cframe_frame = -1, FRAME_3_12, .code_file = 128, .code_name = 136,        \
+    .code_first_line = 84, .code_lines = 152, .line_format = LINES_LOCATIONS, .ascii_data = 56,    \
+    .compact_data = 72
 
 static const struct python_layout layouts[LAST_MINOR + 1] = {
     [9] = {.thread_frame = 24,
@@ -62,12 +70,14 @@ static const struct python_layout layouts[LAST_MINOR + 1] = {
             .frame_owner = 70,
             .code_instructions = 200,
             CODE_3_12},
-    [14] = {.thread_frame = 72,
-            .cframe_frame = -1,
-            FRAME_3_12,
-            .frame_owner = 74,
-            .code_instructions = 208,
-            CODE_3_12},
+    [14] = {LAYOUT_3_14},
+    [15] = {LAYOUT_3_14},
+};
+
+static const struct python_layout free_threaded[LAST_MINOR + 1] = {
+    [13] = {FREE_THREADED, .frame_owner = 70, .code_instructions = 216},
+    [14] = {FREE_THREADED, .frame_owner = 78, .code_instructions = 232, .state_shift = 6,
+            .frame_copy_index = 72, .code_copies = 224},
 };
 
 enum {
@@ -76,6 +86,7 @@ enum {
 };
 
 const struct python_layout *python_layout;
+size_t python_header_extra;
 
 static struct {
     const struct object *object;
@@ -93,10 +104,9 @@ void *python_symbol(const char *name) {
 }
 
 void python_loaded(const struct object *object) {
-    // A free-threaded build lays its objects out differently.
-    if (python.object || !object_address(object, "PyGILState_GetThisThreadState") ||
-        object_address(object, "_Py_MergeZeroLocalRefcount"))
+    if (python.object || !object_address(object, "PyGILState_GetThisThreadState"))
         return;
+    python_header_extra = object_address(object, "_Py_MergeZeroLocalRefcount") ? 16 : 0;
     python.object = object;
     python.thread_state = python_symbol("PyGILState_GetThisThreadState");
     python.is_initialized = python_symbol("Py_IsInitialized");
@@ -123,8 +133,12 @@ static void examine(void) {
                    sizeof name) ||
         strcmp(name, "code") != 0)
         return;
+    const struct python_layout *layout =
+        python_header_extra ? &free_threaded[minor] : &layouts[minor];
+    if (!layout->thread_frame)
+        return;
     python_watch_code(python.code_type);
-    __atomic_store_n(&python_layout, &layouts[minor], __ATOMIC_RELEASE);
+    __atomic_store_n(&python_layout, layout, __ATOMIC_RELEASE);
 }
 
 bool python_is_running(void) {
@@ -147,6 +161,12 @@ static inline const char *field(const char *object, size_t offset, bool is_verif
         return python_field(object, offset);
     memcpy(&value, object + offset, sizeof value);
     return value;
+}
+
+// Another thread may be replacing the list of copies.
+__attribute__((noinline)) static intptr_t copy_of_instructions(const char *code, uint32_t index) {
+    return (intptr_t)python_field(python_field(code, python_layout->code_copies),
+                                  (index + (size_t)1) * sizeof(void *));
 }
 
 __attribute__((always_inline)) static inline size_t
@@ -172,11 +192,17 @@ walk(const char *state, struct python_frame *frames, bool is_verified) {
         if (!id && !is_verified)
             return 0;
         intptr_t at = (intptr_t)field(frame, layout->frame_instruction, is_verified);
+        uint32_t copy =
+            layout->code_copies
+                ? (uint32_t)(uintptr_t)field(frame, layout->frame_copy_index, is_verified)
+                : 0;
+        intptr_t start = copy && id ? copy_of_instructions(code, copy)
+                                    : (intptr_t)code + layout->code_instructions;
         if (id)
             frames[count++] = (struct python_frame){
                 code, id,
                 layout->instruction_bytes ? (intptr_t)(int)at * layout->instruction_bytes
-                                          : at - (intptr_t)code - layout->code_instructions};
+                                          : at - start};
     }
     return count;
 }
@@ -190,4 +216,9 @@ size_t python_frames(struct python_frame *frames) {
     size_t count = walk(state, frames, false);
     python.is_verified = count > 0;
     return count;
+}
+
+size_t python_frames_at_crash(struct python_frame *frames) {
+    const char *state = python_layout ? python.thread_state() : NULL;
+    return state ? walk(state, frames, false) : 0;
 }

@@ -15,3 +15,5 @@ void *python_symbol(const char *name);
 
 // The calling thread's frames, innermost first; at most MAX_PYTHON_FRAMES.
 size_t python_frames(struct python_frame *frames);
+// The same, where they may be half made.
+size_t python_frames_at_crash(struct python_frame *frames);

@@ -1,7 +1,8 @@
-// Offsets in CPython's structs, 3.9 to 3.14. tests/ runs each version that is installed.
+// Offsets in CPython's structs, 3.9 to 3.15. tests/ runs each version that is installed.
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 enum line_format { LINES_LNOTAB, LINES_RANGES, LINES_LOCATIONS };
@@ -18,22 +19,25 @@ struct python_layout {
     uint8_t line_format;
 
     uint8_t ascii_data, compact_data; // of a str
+    uint8_t state_shift;              // how much higher its width and flags lie
+
+    // Where each thread runs a copy of the instructions; or zero.
+    uint8_t frame_copy_index, code_copies;
 };
 
-// These are the same in every version.
-enum {
-    OBJECT_TYPE = 8,
-    OBJECT_SIZE = 16, // also the length of a str
-    TYPE_NAME = 24,
-    TYPE_DEALLOC = 48,
-    TYPE_FLAGS_AT = 168,
-    BYTES_DATA = 32,
-    TEXT_STATE = 32,
-    EXCEPTION_ARGUMENTS = 24,
-    TRACEBACK_NEXT = 16,
-    TRACEBACK_FRAME = 24,
-    TRACEBACK_OFFSET = 32,
-};
+// These are the same in every version, but a free-threaded build has longer headers.
+extern size_t python_header_extra;
+#define OBJECT_TYPE (python_header_extra + 8)
+#define OBJECT_SIZE (python_header_extra + 16) // also the length of a str
+#define TYPE_NAME (python_header_extra + 24)
+#define TYPE_DEALLOC (python_header_extra + 48)
+#define TYPE_FLAGS_AT (python_header_extra + 168)
+#define BYTES_DATA (python_header_extra + 32)
+#define TEXT_STATE (python_header_extra + 32)
+#define EXCEPTION_ARGUMENTS (python_header_extra + 24)
+#define TRACEBACK_NEXT (python_header_extra + 16)
+#define TRACEBACK_FRAME (python_header_extra + 24)
+#define TRACEBACK_OFFSET (python_header_extra + 32)
 
 enum {
     TYPE_IS_READY = 1 << 12,

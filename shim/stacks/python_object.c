@@ -37,6 +37,7 @@ static void open_text(struct items *items, const char *object) {
     enum { WIDTH_SHIFT = 2, WIDTH_BITS = 7, IS_COMPACT = 0x20, IS_ASCII = 0x40 };
     uintptr_t state =
         python_is_a(object, TYPE_IS_TEXT) ? (uintptr_t)python_field(object, TEXT_STATE) : 0;
+    state >>= python_layout->state_shift;
     items->width = state & IS_COMPACT ? state >> WIDTH_SHIFT & WIDTH_BITS : 0;
     items->at = (uintptr_t)object +
                 (state & IS_ASCII ? python_layout->ascii_data : python_layout->compact_data);
