@@ -156,3 +156,12 @@ def attribute(value, which):
 answer("cuDeviceGetAttribute", attribute); start(); answer("cuModuleLoadData", 209)
 made(cu.cuModuleLoadData, b".version 9.0 .target sm_75")""")
     assert "an older CUDA that has sm_70" in cutrace.alarms()[0]["fix"]
+
+
+@pytest.mark.parametrize("options", [[], ["--capture", "cusparse*"]])
+def test_a_sparse_call_is_not_made_again_with_made_up_indexes(cutrace, simulate, options):
+    script = """start(); sparse = Library("libcusparse.so.12"); answer("cusparseXcoo2csr", 3)
+sparse.cusparseXcoo2csr(made(sparse.cusparseCreate), alloc(64), 4, 4, alloc(64), 0)"""
+    simulate(script, options=options)
+    done = cutrace("repro", "-o", "bug.c", cutrace.trace)
+    assert done.returncode == 2 and "it reads indexes" in done.stderr

@@ -121,6 +121,17 @@ void plan_add_data(struct plan *plan, const struct objects *objects, const struc
         plan->reference.kind = REFERENCE_NONE;
 }
 
+const struct buffer *plan_buffer_without_content(const struct plan *plan) {
+    for (unsigned buffer = 0; buffer < plan->buffers->len; buffer++) {
+        bool has_content = false;
+        for (unsigned i = 0; i < plan->contents->len; i++)
+            has_content |= g_array_index(plan->contents, struct content, i).buffer == buffer;
+        if (!has_content)
+            return &g_array_index(plan->buffers, struct buffer, buffer);
+    }
+    return NULL;
+}
+
 const struct call *captured_launch(const struct call *call) {
     FOR_EACH_CALL (each, call)
         if (call_is_core(call) && call_has_clause(each, CLAUSE_LAUNCHES) &&

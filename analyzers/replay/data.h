@@ -21,3 +21,6 @@ void collect_images(GArray *images, const struct call *call);
 
 // The buffer that stands for the memory at `address`, or -1.
 int plan_find_buffer(const struct plan *plan, uint64_t address);
+
+// The first that would be filled from a seed, or NULL.
+const struct buffer *plan_buffer_without_content(const struct plan *plan);

@@ -353,6 +353,12 @@ static struct plan *plan_call(struct state *state, const GArray *images, const s
     make_offsets(plan);
     if (!planner.refusal)
         plan_add_data(plan, state->objects, call, blobs);
+    const struct buffer *lacking = !planner.refusal && call_has_clause(call, CLAUSE_INDEXES)
+                                       ? plan_buffer_without_content(plan)
+                                       : NULL;
+    if (lacking)
+        refuse(&planner, "it reads indexes from device memory, and --capture did not save %s",
+               lacking->name);
     note_precision(plan, state->objects, call);
     blobs_close(blobs);
     note_shortage(plan, call);

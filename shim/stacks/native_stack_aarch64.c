@@ -30,6 +30,7 @@ size_t native_stack_walk(const uintptr_t *return_slot, uintptr_t *addresses, siz
                 limit);
 }
 
+#ifdef __aarch64__
 size_t native_stack_walk_interrupted(const ucontext_t *context, uintptr_t *addresses,
                                      size_t limit) {
     uintptr_t record = context->uc_mcontext.regs[29];
@@ -39,3 +40,4 @@ size_t native_stack_walk_interrupted(const ucontext_t *context, uintptr_t *addre
                     stack_word((struct live_range){0}, &window, record + sizeof record), record,
                     addresses + 1, limit - 1);
 }
+#endif
