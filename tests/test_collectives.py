@@ -46,7 +46,7 @@ def test_the_first_difference_even_if_the_job_ends_well(job, odd, usual, summary
     else: {usual}""")
     assert (finding["rule"], finding["severity"]) == ("collective-mismatch", "error")
     assert summary in finding["summary"] and finding["summary"].endswith("in ranks 0, 2")
-    assert finding["evidence"][0].startswith("it is operation 7 ")
+    assert finding["evidence"][0].startswith("it is operation 6 ")
     assert finding["rank"] == 1 and len(finding["evidence"]) == 3
 
 
@@ -171,3 +171,38 @@ for step in range(12):
     time.sleep(max(began + step / 5 + (rank == {late}) / 10 - time.time(), 0)); reduce(world)""")
     said = [(f["rule"], f["severity"], f["rank"]) for f in cutrace.findings()]
     assert said == [("straggler", "note", 1)] * (late == "1")
+
+
+def test_a_barrier_in_the_clean_up_after_a_failed_call_is_not_the_cause(cutrace, job):
+    (finding,) = job("""import contextlib
+with contextlib.suppress(RuntimeError):
+    for step in range(5): alloc(2 * GiB if (rank, step) == (1, 3) else 8); reduce(world)
+reduce(world, 1)""")
+    assert (finding["rule"], finding["rank"]) == ("oom", 1)
+    assert "then ranks disagree on the count" in str(finding["evidence"])
+
+
+def test_a_barrier_in_the_clean_up_after_an_exception(cutrace, simulate):
+    simulate(f"""SIZE = 2; {JOB}
+try:
+    for step in range(5): reduce(world); 1 / (rank * step - 2)
+finally: reduce(world, 1); rank or os.wait()""")
+    (finding,) = cutrace.alarms()
+    assert "rank 1 raised ZeroDivisionError" in str(finding["evidence"])
+    assert finding["fix"].startswith("Begin with rank 1's exception")
+
+
+def test_a_rank_that_queues_ahead_blames_nobody(job):
+    script = """signal.alarm(2)
+for _ in range(500): reduce(world); time.sleep(rank / 10)
+time.sleep(9)"""
+    assert job(script, size=2) == []
+
+
+def test_a_unique_id_that_is_used_again(job):
+    assert job("reduce(world); nccl.ncclCommDestroy(world); reduce(group(), 3)") == []
+
+
+def test_ranks_that_agree_and_hang_are_one_finding(job):
+    (finding,) = job("HANGS = True; reduce(world); hang()")
+    assert finding["fix"].startswith("No rank is known to be behind")

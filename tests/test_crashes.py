@@ -41,6 +41,7 @@ def crash(cutrace, sim):
     [
         ("start(); touch(at + 8)", "wrong-memory", -signal.SIGSEGV),
         ("start(); cuMemFree_v2(at); touch(at + 8)", "use-after-free", -signal.SIGSEGV),
+        ("signal(11, leave); start(); signal(11, 0); touch(at + 8)", "wrong-memory", -11),
         ("if (fork()) return wait(0) > 0; start(); touch(at + 8)", "wrong-memory", 1),
     ],
 )
@@ -62,6 +63,7 @@ def test_the_line_and_the_allocation(crash, body, rule, status):
         ("start(); signal(SIGSEGV, leave); touch(at)", 51),
         ("signal(SIGSEGV, SIG_IGN); start(); raise(SIGSEGV)", 0),
         ("start(); return signal(SIGSEGV, leave) != SIG_DFL", 0),
+        ("start(); return ssignal(SIGSEGV, leave) != SIG_DFL", 0),
         ("start(); return sysv_signal(SIGSEGV, leave) != SIG_DFL", 0),
         ("struct sigaction a; start(); sigaction(11, 0, &a); return a.sa_handler || a.sa_flags", 0),
     ],

@@ -106,12 +106,13 @@ def test_what_only_looks_wrong(cutrace, simulate, name, is_valid):
     ("work", "is_missed"),
     [
         ("launch(k, on); launch(bump)", True),
-        ("launch(bump, side)", True),
-        ("launch(k, on); launch(bump, side)", False),
+        ("launch(bump, side)", False),
+        ("launch(k, on); use(1); launch(bump); use(0)", False),
     ],
 )
 def test_work_that_misses_a_capture(cutrace, simulate, work, is_missed):
-    simulate(f"""start(); on, side, k, bump = stream(), stream(), kernel("k"), kernel("bump")
+    simulate(f"""start(gpus=2)
+on, side, k, bump = stream(), stream(), kernel("k"), kernel("bump")
 cu.cuStreamBeginCapture_v2(on, 0); {work}; made(lambda graph: cu.cuStreamEndCapture(on, graph))""")
     said = [(f["rule"], f["severity"], f["summary"].split()[0]) for f in cutrace.findings()]
     assert said == [("capture-violation", "warning", "bump")] * is_missed

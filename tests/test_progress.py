@@ -232,13 +232,19 @@ for _ in range(20000): cu.cuMemFree_v2(alloc(8)); _ % 100 or launch(spin){KILLED
     assert list(cutrace.trace.glob("*.kept")) and named(cutrace.alarms()[0]) == [("spin", 5)]
 
 
-def test_the_thread_starts_with_the_first_launch_and_sleeps_when_idle(simulate):
+def test_the_thread_is_there_only_while_the_gpu_has_work(cutrace, simulate):
     done = simulate(f"""{START}
-def others(): return [t for t in Path("/proc/self/task").iterdir() if t.name != str(os.getpid())]
-assert not others(); launch(good); wait(); time.sleep(1)
-(thread,) = others(); before = (thread / "status").read_text().split("voluntary")[1]
-time.sleep(0.5); assert (thread / "status").read_text().split("voluntary")[1] == before""")
-    assert done.returncode == 0, done.stderr
+def threads(): return len(os.listdir("/proc/self/task"))
+assert threads() == 1; launch(slow); assert threads() == 2; wait()
+while threads() > 1: time.sleep(0.1)
+launch(slow); launch(bad); launch(good); time.sleep(1)""")
+    assert done.returncode == 0 and ("bad", 1) in named(cutrace.alarms()[0]), done.stderr
+
+
+def test_a_stopped_process_has_no_hang(cutrace, simulate):
+    simulate(f"""{START}launch(kernel("short", takes=0.4)); time.sleep(0.25)
+os.system(f"kill -STOP {{os.getpid()}}; sleep 2; kill -KILL {{os.getpid()}} {{os.getppid()}}")""")
+    assert cutrace.alarms() == []
 
 
 def test_every_output_names_a_launchs_kernel(cutrace, simulate):

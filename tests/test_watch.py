@@ -65,6 +65,8 @@ def test_one_of_a_jobs_launchers_speaks(watched):
 def test_the_programs_own_option_is_left_alone(cutrace):
     done = cutrace("-qo", "--watch", "--watch", "echo", "--watch")
     assert done.stdout == "--watch\n" and "--watch=60" not in os.listdir()
+    assert cutrace("--watch", "5m", "echo", "hi").stdout == "hi\n"
+    assert cutrace("echo", "hi", env={"CUTRACE_WATCH": "0"}).stdout == "hi\n"
     assert "such as 90 or 5m" in cutrace("--watch=soon", "true").stderr
 
 

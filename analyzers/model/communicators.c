@@ -157,6 +157,7 @@ static void add_communicator(struct communicators *communicators, struct communi
                              const struct call *call, uint64_t handle) {
     struct communicator *copy = g_memdup2(&made, sizeof made);
     copy->created = call_mark(call);
+    copy->has_formed = !call_failed(call);
     add(communicators, &copy->collectives,
         &(struct form){.function = call->function, .stack = call_stack(call), .type = -1}, call);
     g_ptr_array_add(communicators->all, copy);
@@ -181,8 +182,8 @@ static void create(struct communicators *communicators, const struct call *call,
             parent && colour >= 0
                 ? (parent->group * 1000003 + parent->collectives.count) * 1000003 + (uint64_t)colour
                 : 0;
-        made = (struct communicator){group, -1, -1, parent,
-                                     .key = (int64_t)operand(NULL, call, clause, 2)};
+        made = (struct communicator){group, 0,      -1,
+                                     -1,    parent, .key = (int64_t)operand(NULL, call, clause, 2)};
     } else if (!made.group && made.rank == 0) {
         // One call makes all the ranks, in one process.
         struct span handles = call_pointee_bytes(call, 0);
@@ -192,6 +193,10 @@ static void create(struct communicators *communicators, const struct call *call,
                              (uint64_t)api_read_integer(handles.bytes + at, sizeof handle, false));
         return;
     }
+    made.id = made.parent ? 0 : made.group;
+    FOR_EACH (const struct communicator, earlier, communicators->all)
+        made.group +=
+            made.id && earlier->id == made.id && earlier->rank == made.rank && earlier->has_formed;
     if (made.group)
         add_communicator(communicators, made, call, handle);
     else if (handle)

@@ -13,15 +13,16 @@ struct channel {
 };
 
 struct communicator {
-    uint64_t group;                    // the same in every process that belongs to it
-    int size, rank;                    // after a split they are -1, until the job is gathered
+    uint64_t group; // the same in every process that belongs to it
+    uint64_t id;    // a hash of the unique id, which a later group may have again
+    int size, rank; // after a split they are -1, until the job is gathered
     const struct communicator *parent; // that it was split from; or NULL
     int64_t key;                       // of that split
     struct call_mark created;
     struct sequence collectives; // its creation is the first
     GHashTable *channels;        // or NULL
     bool was_left;               // the process ended it, and went on to use another
-    bool is_in_graphs;
+    bool has_formed, is_in_graphs;
     bool is_lost; // its operations could not all be counted
     bool lacks_transfers;
 };

@@ -128,12 +128,13 @@ static const struct launch *add_launch(struct streams *streams, const struct str
             index_set(&streams->launches, key, launch);
     }
     fill_launch(streams, launch, at);
-    if (G_UNLIKELY(streams->captures->len) && !capture && call_is_core(call_root(at->call)))
+    // A program may well keep a side stream busy meanwhile, but not the default one.
+    if (G_UNLIKELY(streams->captures->len) && !capture && stream_handle(stream) == LEGACY_STREAM &&
+        call_is_core(call_root(at->call)))
         FOR_EACH (struct graph_capture, open, streams->captures)
-            if (open->begun.tid == at->call->tid && !open->missed.call.track &&
-                open->begun.number > at->call->track->cut)
-                open->missed = (struct missed_launch){launch->call, open->begun, kernel,
-                                                      stream_handle(stream)};
+            if (open->begun.tid == at->call->tid && open->context == at->context &&
+                !open->missed.call.track && open->begun.number > at->call->track->cut)
+                open->missed = (struct missed_launch){launch->call, open->begun, kernel};
     return capture ? NULL : launch;
 }
 
@@ -189,6 +190,7 @@ static void begin_capture(struct streams *streams, const struct stream_call *at)
     struct graph_capture *capture = g_new0(struct graph_capture, 1);
     capture->begun = call_mark(at->call);
     capture->origin = stream_key(at, 0);
+    capture->context = at->context;
     capture->nodes = g_ptr_array_new_with_free_func(free_launch);
     g_ptr_array_add(streams->captures, capture);
     g_hash_table_insert(streams->capturing, KEY(capture->origin), capture);
@@ -210,10 +212,7 @@ static void end_capture(struct streams *streams, const struct stream_call *at) {
     }
     if (call_succeeded(at->call))
         g_hash_table_insert(streams->graphs, KEY(word(at, 1)), g_ptr_array_ref(capture->nodes));
-    // A program may well keep a side stream busy, but not the default one, nor in place of all its
-    // work.
-    if (call_succeeded(at->call) && !streams->missed.call.track &&
-        (capture->missed.stream == LEGACY_STREAM || !capture->nodes->len))
+    if (call_succeeded(at->call) && !streams->missed.call.track)
         streams->missed = capture->missed;
     g_hash_table_foreach_remove(streams->capturing, is_same, capture);
     g_ptr_array_remove(streams->captures, capture);

@@ -15,15 +15,15 @@ struct launch {
     uint64_t parameters[MAX_KERNEL_PARAMETERS];
 };
 
-// One that the capturing thread made on a stream outside the capture.
+// One that the capturing thread made on the default stream.
 struct missed_launch {
     struct call_mark call, begun;
     const struct kernel *kernel;
-    uint64_t stream;
 };
 
 struct graph_capture {
     struct call_mark begun;
+    uint64_t context;
     uint64_t origin;             // the stream
     GPtrArray *nodes;            // of struct launch
     const struct call *offender; // the first call that failed because of it, or NULL
@@ -37,7 +37,7 @@ struct streams {
     GHashTable *capturing;       // struct graph_capture, by stream
     GHashTable *graphs;          // their nodes, by graph and by executable graph
     GPtrArray *captures;         // those under way
-    struct missed_launch missed; // the first that cannot have been meant so
+    struct missed_launch missed; // the first
     int64_t last_wait_ns;
     struct call_mark last_wait;
     uint64_t launch_count, wait_count;

@@ -1,5 +1,7 @@
 // collective-mismatch: ranks disagree on an operation.
 
+#include "analyzers/rules/blame.h"
+#include "analyzers/rules/exception.h"
 #include "analyzers/rules/ranks.h"
 #include "analyzers/rules/rules.h"
 
@@ -87,6 +89,47 @@ static const char *value_of(const struct side *side, enum aspect difference) {
     }
 }
 
+// A call that failed for good between the rank's last operation and a one-off one; or NULL.
+static const struct failure *failure_before(const struct side *side, uint64_t number) {
+    const struct exchange *last = sequence_from(side->sequence, number - 1);
+    const struct exchange *odd = sequence_from(side->sequence, number);
+    const struct failure *found = NULL;
+    if (side->form->uses > 1 || !odd || !last || last->number != number - 1)
+        return NULL;
+    FOR_EACH (const struct failure, failure, side->member->state->failures.all)
+        if (!failure->was_retried && failure->first_ns > last->call.time_ns &&
+            failure->first_ns < odd->call.time_ns &&
+            failure->call->function->flags & (FUNCTION_WORKS | FUNCTION_ALLOCATES))
+            found = failure;
+    return found;
+}
+
+// A rank that has failed often goes on to a barrier, in its clean-up.
+static void add_earlier_causes(const struct model *model, struct finding *finding,
+                               const GPtrArray *sides, uint64_t number, GPtrArray *findings) {
+    FOR_EACH (const struct side, side, sides) {
+        const struct process *process = side->member->state->process;
+        const struct failure *failure = failure_before(side, number);
+        const char *rank = rank_of_member(side->member);
+        if (failure && !fatal_failure(side->member->state)) {
+            struct finding *cause = explain_failure(model, failure);
+            finding_add(cause,
+                        "inferred to be why rank %s then made an operation that others did not",
+                        rank);
+            g_ptr_array_add(findings, cause);
+        }
+        if (failure)
+            finding->awaited = process;
+        if (side->form->uses == 1 && side->ranks->len == 1 && exception_is_own(process) &&
+            exception_agreement(process, side->form->stack, TOPIC_GPU) == EXCEPTION_UNRELATED) {
+            finding_add_fate(finding, side->member->state, rank);
+            finding->fix = text_format("Begin with rank %s's exception: this operation may be its "
+                                       "clean-up, as in a finally block. Otherwise: %s",
+                                       rank, finding->fix);
+        }
+    }
+}
+
 static struct finding *describe(GPtrArray *sides, uint64_t number, bool is_transfer) {
     static const char *const subjects[] = {"operation", "type", "count", "root", "reduction"};
     g_ptr_array_sort(sides, compare_sides);
@@ -111,17 +154,20 @@ static struct finding *describe(GPtrArray *sides, uint64_t number, bool is_trans
     if (operation && operation->number == number)
         finding->launch = operation->call;
     uint64_t first = MAX(sequence_first(odd->sequence), sequence_first(usual->sequence));
-    finding_add(finding, "it is operation %" PRIu64 " %s, and the first that differs%s", number,
-                is_transfer ? "between those two" : "of their group",
-                first > 1
-                    ? text_format(" from %" PRIu64 " on; those before are no longer known", first)
-                    : "");
+    finding_add(finding, "it is operation %" PRIu64 " %s, and the first that differs%s",
+                number - !is_transfer, is_transfer ? "between those two" : "of their group",
+                first > 1 ? text_format(" from %" PRIu64 " on; those before are no longer known",
+                                        first - !is_transfer)
+                          : "");
     for (guint i = 0; i < MIN(sides->len, MOST_SIDES); i++) {
         const struct side *side = sides->pdata[i];
         finding_add(finding, "%s: %s", ranks_text(side->ranks),
                     form_text(side->member->state->process, side->form));
     }
-    finding->fix = difference == OF_OPERATION
+    bool has_one_line =
+        g_strcmp0(stack_place(finding->process, odd->form->stack, NULL),
+                  stack_place(usual->member->state->process, usual->form->stack, NULL)) == 0;
+    finding->fix = difference == OF_OPERATION || (!is_transfer && !has_one_line)
                        ? "Every rank must make the same collectives in the same order. Look for a "
                          "branch on the rank or on the data, or an exception, before these lines."
                        : "Give it the same value in every rank; pad or exchange sizes first if "
@@ -129,7 +175,8 @@ static struct finding *describe(GPtrArray *sides, uint64_t number, bool is_trans
     return finding;
 }
 
-static struct finding *compare_collectives(const struct group *group) {
+static struct finding *compare_collectives(const struct model *model, const struct group *group,
+                                           GPtrArray *findings) {
     const struct member *longest = NULL;
     uint64_t number = UINT64_MAX;
     FOR_EACH (const struct member, member, group->whole)
@@ -142,7 +189,10 @@ static struct finding *compare_collectives(const struct group *group) {
     g_autoptr(GPtrArray) sides = g_ptr_array_new_with_free_func(free_side);
     FOR_EACH (const struct member, member, group->whole)
         add_to_side(sides, member, &member->communicator->collectives, number);
-    return sides->len > 1 ? describe(sides, number, false) : NULL;
+    struct finding *finding = sides->len > 1 ? describe(sides, number, false) : NULL;
+    if (finding)
+        add_earlier_causes(model, finding, sides, number, findings);
+    return finding;
 }
 
 static struct finding *compare_transfers(const struct group *group) {
@@ -171,7 +221,7 @@ static struct finding *compare_transfers(const struct group *group) {
 void examine_operations(const struct model *model, GPtrArray *findings) {
     guint before = findings->len;
     FOR_EACH (const struct group, group, model->job.groups) {
-        struct finding *finding = compare_collectives(group);
+        struct finding *finding = compare_collectives(model, group, findings);
         if (finding || (finding = compare_transfers(group)))
             g_ptr_array_add(findings, finding);
     }

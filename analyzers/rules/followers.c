@@ -15,6 +15,8 @@ static bool only_followed(const struct finding *later, const struct finding *fir
     bool lost_a_peer = later->call && call_library(later->call)->traits & LIBRARY_COMMUNICATES &&
                        (later->rule == RULE_UNEXPLAINED || later->rule == RULE_IGNORED_ERROR ||
                         (later->rule == RULE_NCCL_SETUP && strstr(later->summary, "onnect to ")));
+    if (later->rule == RULE_COLLECTIVE_MISMATCH)
+        return later->awaited == first->process && !first->is_about_a_group;
     if (first->is_about_a_group)
         return (has_waited || lost_a_peer) &&
                (!later->is_about_a_group || first->rule == RULE_COLLECTIVE_MISMATCH) &&
@@ -55,6 +57,7 @@ void fold_followers(GPtrArray *findings) {
                        is_other_rank(later, first) && later->rule == first->rule &&
                        first->rule != RULE_UNFINISHED_CALL && later->call && first->call &&
                        strcmp(call_name(later->call), call_name(first->call)) == 0;
+        is_same |= first->waits_for_peers && later->waits_for_peers && is_other_rank(later, first);
         if (!is_same && !only_followed(later, first)) {
             i++;
             continue;
@@ -67,7 +70,9 @@ void fold_followers(GPtrArray *findings) {
         first->count += is_same ? later->count : 0;
         finding_free(g_ptr_array_remove_index(findings, i));
     }
-    if (same->len)
+    if (same->len && first->waits_for_peers)
+        finding_add(first, "NCCL stood still in %s too", ranks_text(same));
+    else if (same->len)
         finding_add(first,
                     "rank %d failed first, by the hosts' clocks; %s then failed in the same way",
                     first->process->rank, ranks_text(same));

@@ -54,22 +54,32 @@ static void add_absent(const struct group *group, GArray *absent, GPtrArray *beh
     }
 }
 
-static struct finding *describe(const struct wait *wait, const char *what) {
+// A rank that still makes calls is only slower than one whose program queues far ahead.
+static bool has_fallen_silent(const struct sequence *laggard, const struct wait *wait) {
+    const struct exchange *last = sequence_from(laggard, laggard->count);
+    return !last || wait->longest->state->process->end_ns - last->call.time_ns >= WAITED_NS;
+}
+
+static struct finding *describe(const struct wait *wait, bool is_transfer) {
     const struct process *process = wait->longest->state->process;
     const struct exchange *stuck = wait->stuck;
     int64_t waited = waited_ns(wait->longest, stuck);
     const char *name = stuck->form ? form_name(process, stuck->form) : mark_name(&stuck->call);
-    struct finding *finding = finding_new(RULE_UNFINISHED_CALL, process, stuck->call.time_ns,
-                                          "%s %s %s%s that %s %s in", ranks_text(wait->behind),
-                                          process->is_running ? "has not reached" : "never reached",
-                                          what, name, ranks_text(wait->waiting),
-                                          !process->is_running     ? "waited"
-                                          : wait->waiting->len > 1 ? "wait"
-                                                                   : "waits");
+    struct finding *finding = finding_new(
+        RULE_UNFINISHED_CALL, process, stuck->call.time_ns, "%s %s %s%s that %s %s in",
+        ranks_text(wait->behind), process->is_running ? "has not reached" : "never reached",
+        is_transfer ? "the other half of the " : "the ", name, ranks_text(wait->waiting),
+        !process->is_running     ? "waited"
+        : wait->waiting->len > 1 ? "wait"
+                                 : "waits");
     finding->stack = stuck->form ? stuck->form->stack : stuck->call.stack;
     finding->is_about_a_group = true;
-    finding_add(finding, "it is operation %" PRIu64 " of its group, and was begun %s before %s: %s",
-                stuck->number, text_duration(waited), process->is_running ? "now" : "the end",
+    uint64_t number = stuck->number - !is_transfer;
+    finding_add(finding, "it %swas begun %s before %s: %s",
+                number ? text_format("is operation %" PRIu64 " %s, and ", number,
+                                     is_transfer ? "between those two" : "of its group")
+                       : "",
+                text_duration(waited), process->is_running ? "now" : "the end",
                 mark_text(&stuck->call));
     finding->fix = "Every rank must make the same collectives in the same order, and each send "
                    "needs its receive. Look at what the "
@@ -124,7 +134,13 @@ static struct finding *examine_collectives(const struct model *model, const stru
     if (!wait.stuck || !behind->len ||
         waited_ns(wait.longest, wait.stuck) < (has_casualty ? 1 : WAITED_NS))
         return NULL;
-    struct finding *finding = describe(&wait, "the ");
+    bool is_silent = !least || has_casualty;
+    FOR_EACH (const struct member, member, group->whole)
+        is_silent |= member->communicator->collectives.count == least &&
+                     has_fallen_silent(&member->communicator->collectives, &wait);
+    if (!is_silent)
+        return NULL;
+    struct finding *finding = describe(&wait, false);
     unsigned shown = 0;
     FOR_EACH (const struct member, member, group->whole)
         if (member->communicator->collectives.count == least && shown++ < MOST_SHOWN)
@@ -165,13 +181,14 @@ static struct finding *examine_transfers(const struct group *group) {
             }
         }
     }
-    if (!wait.stuck || waited_ns(wait.longest, wait.stuck) < WAITED_NS)
+    if (!wait.stuck || waited_ns(wait.longest, wait.stuck) < WAITED_NS ||
+        !has_fallen_silent(lacking, &wait))
         return NULL;
     g_autoptr(GPtrArray) behind = wait.behind = g_ptr_array_new();
     g_autoptr(GPtrArray) waiting = wait.waiting = g_ptr_array_new();
     g_ptr_array_add(behind, (void *)rank_of_member(laggard));
     g_ptr_array_add(waiting, (void *)rank_of_member(wait.longest));
-    struct finding *finding = describe(&wait, "the other half of the ");
+    struct finding *finding = describe(&wait, true);
     add_laggard(finding, laggard, lacking);
     return finding;
 }

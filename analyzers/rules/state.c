@@ -1,7 +1,7 @@
 // fork-after-init, capture-violation, stale-error, wrong-context: an earlier call set these up.
 
 #include "analyzers/rules/rules.h"
-#include "analyzers/rules/suspect_text.h"
+
 #include "tracer/api/status.h"
 
 struct finding *explain_fork(const struct model *model, const struct failure *failure) {
@@ -74,10 +74,11 @@ void examine_captures(const struct model *model, const struct state *state, GPtr
         decline("no launch had missed a graph capture");
         return;
     }
-    struct finding *finding = finding_new(
-        RULE_CAPTURE_VIOLATION, state->process, missed->call.time_ns,
-        "%s was launched on %s while another was being captured, so it is not in the graph",
-        kernel_title(missed->kernel), stream_text(missed->stream));
+    struct finding *finding =
+        finding_new(RULE_CAPTURE_VIOLATION, state->process, missed->call.time_ns,
+                    "%s was launched on the default stream while another was being captured, so it "
+                    "is not in the graph",
+                    kernel_title(missed->kernel));
     finding->severity = SEVERITY_WARNING;
     finding->launch = missed->call;
     finding->stack = missed->call.stack;

@@ -6,6 +6,7 @@
 // unfinished twice, the second time within that, is where the GPU had stopped.
 #define LEAST_STANDING_NS 300000
 #define MOST_UNSEEN_NS 2000000
+#define LATE_REPORT_NS 300000000
 
 // The entries of a busy stream that neither its events nor the program's waits show as finished.
 struct backlog {
@@ -305,6 +306,8 @@ struct suspects suspects_of_stall(const struct state *state, int64_t least_ns) {
 
 int64_t stall_ns(const struct process *process, const struct busy_stream *stream) {
     const struct event_progress *report = &stream->report;
-    return (int64_t)((report->seen - report->since) & INT64_MAX / 4) +
-           MAX(process->end_ns - report->time_ns, 0);
+    int64_t seen_ns = (int64_t)((report->seen - report->since) & INT64_MAX / 4);
+    // It is said again each time that it has doubled, unless the process is stopped and cannot
+    // look.
+    return seen_ns + CLAMP(process->end_ns - report->time_ns, 0, seen_ns + LATE_REPORT_NS);
 }

@@ -130,7 +130,8 @@ static void add_backlogs(struct finding *finding, const struct state *state,
 
 static const char *stall_advice(const struct suspect *suspect) {
     if (suspect_communicates(suspect))
-        return "Check that every rank reaches the same collective.";
+        return "No rank is known to be behind or to differ. Look at any that is not traced, and at "
+               "the network: NCCL_DEBUG=INFO shows the connections.";
     return *suspect->launch.shape
                ? "If that is too long, look in the kernel for a loop, lock or barrier that never "
                  "ends, or a flag that nobody sets."

@@ -28,7 +28,10 @@ static int64_t duration_ns(const char *text) {
 static void spell_out_watch(int argc, char **argv, const GOptionEntry *options) {
     for (int i = 1; i < argc && *argv[i] == '-' && strcmp(argv[i], "--") != 0; i++) {
         if (strcmp(argv[i], "--watch") == 0) {
-            argv[i] = (char *)"--watch=" DEFAULT_WATCH;
+            if (i + 2 < argc && duration_ns(argv[i + 1]))
+                i++;
+            else
+                argv[i] = (char *)"--watch=" DEFAULT_WATCH;
             continue;
         }
         bool takes_value = false;
@@ -117,7 +120,7 @@ int command_run(int argc, char **argv) {
     }
     if (!is_size("--limit-memory", limit) || !is_size("--capture-budget", budget))
         return EXIT_USAGE;
-    if (watch && *watch && !duration_ns(watch)) {
+    if (watch && *watch && strcmp(watch, "0") != 0 && !duration_ns(watch)) {
         complain("--watch takes a time of a second or more, such as 90 or 5m, not %s", watch);
         return EXIT_USAGE;
     }

@@ -76,6 +76,9 @@ bool program_libc_start_thread(void *(*run)(void *unused)) {
     if (!create || !set_mask || set_mask(SIG_SETMASK, &all, &before))
         return false;
     bool has_started = create(&thread, NULL, run, NULL) == 0;
+    int (*detach)(pthread_t) = object_address(libc.threads, "pthread_detach");
+    if (has_started)
+        detach(thread);
     set_mask(SIG_SETMASK, &before, NULL);
     return has_started;
 }

@@ -16,6 +16,7 @@ static struct {
     int (*sigaction)(int number, const struct sigaction *action, struct sigaction *old);
     handler_setter *signal, *sysv_signal, *sigset;
     struct sigaction before;
+    bool is_wanted;
 } real;
 
 static void record(const siginfo_t *info, const ucontext_t *context) {
@@ -39,23 +40,27 @@ static int hooked_sigaction(int number, const struct sigaction *action, struct s
     int result = real.sigaction(number, action, old);
     if (result == 0 && old && old->sa_sigaction == on_crash)
         *old = real.before;
+    if (number == SIGSEGV && action && real.is_wanted)
+        crash_watch();
     return result;
 }
 
-static sighandler_t hidden(sighandler_t old) {
+static sighandler_t hidden(int number, sighandler_t old) {
+    if (number == SIGSEGV && real.is_wanted)
+        crash_watch();
     return (void *)old == (void *)on_crash ? SIG_DFL : old;
 }
 
 static sighandler_t hooked_signal(int number, sighandler_t handler) {
-    return hidden(real.signal(number, handler));
+    return hidden(number, real.signal(number, handler));
 }
 
 static sighandler_t hooked_sysv_signal(int number, sighandler_t handler) {
-    return hidden(real.sysv_signal(number, handler));
+    return hidden(number, real.sysv_signal(number, handler));
 }
 
 static sighandler_t hooked_sigset(int number, sighandler_t handler) {
-    return hidden(real.sigset(number, handler));
+    return hidden(number, real.sigset(number, handler));
 }
 
 void hook_signals(const struct object *libc) {
@@ -64,6 +69,7 @@ void hook_signals(const struct object *libc) {
     object_hook(libc, "sysv_signal", hooked_sysv_signal, &real.sysv_signal);
     object_hook(libc, "sigset", hooked_sigset, &real.sigset);
     object_hook(libc, "__sigaction", hooked_sigaction, &(void *){NULL});
+    object_hook(libc, "ssignal", hooked_signal, &(void *){NULL});
     object_hook(libc, "bsd_signal", hooked_signal, &(void *){NULL});
     object_hook(libc, "__sysv_signal", hooked_sysv_signal, &(void *){NULL});
 }
@@ -73,6 +79,7 @@ void crash_watch(void) {
                                .sa_flags = (int)(SA_SIGINFO | SA_RESETHAND)};
     struct sigaction now = {0};
     sigfillset(&action.sa_mask);
+    real.is_wanted = true;
     if (!real.sigaction || real.sigaction(SIGSEGV, NULL, &now) || now.sa_handler != SIG_DFL)
         return;
     real.before = now;

@@ -299,6 +299,7 @@ void progress_resume(void) {
         return;
     }
     turn_off(true, "the program unloaded the driver");
+    watcher_stop();
     cuda = (struct cuda){0};
 }
 

@@ -20,15 +20,17 @@
 // It sleeps at least this for each query, so that many streams cost no whole core.
 #define NS_A_QUERY 2000
 #define CALM_NS (20 * MS)
+#define LINGER_NS (900 * MS)
 #define DOZE_NS (100 * MS)
 
 #define LONGEST_WAIT_NS (2000 * MS)
 
-int watcher_is_asleep = true;
+enum { AWAKE, ASLEEP, GONE };
+int watcher_is_asleep = GONE;
 
 static struct {
     struct spin lock; // for a round
-    bool has_started;
+    bool has_started, is_over;
     int pauses;
     struct queue *queues;
     uint64_t queries; // in this round
@@ -147,23 +149,31 @@ static bool is_paused(void) {
     return __atomic_load_n(&watcher.pauses, __ATOMIC_SEQ_CST);
 }
 
+// Returns false if the thread is to end, so that it never keeps an idle process alive.
+static bool doze(void) {
+    bool is_idle = !watcher.queues;
+    syscall(SYS_futex, &watcher_is_asleep, FUTEX_WAIT_PRIVATE, ASLEEP,
+            &(struct timespec){.tv_nsec = is_idle ? LINGER_NS : DOZE_NS});
+    return !is_idle || !__atomic_compare_exchange_n(&watcher_is_asleep, &(int){ASLEEP}, GONE, false,
+                                                    __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+}
+
 static void *watch(void *unused) {
     thread_begin_quiet();
     cuda_relax();
-    for (bool is_ready_to_doze = false;;) {
+    for (bool is_ready_to_doze = false; !__atomic_load_n(&watcher.is_over, __ATOMIC_RELAXED);) {
         bool are_calm = false;
         if (!is_paused() && spin_try(&watcher.lock)) {
             are_calm = !is_paused() && make_round();
             spin_unlock(&watcher.lock);
         }
         // It says so a round ahead, so that work which comes meanwhile is not missed.
-        if (are_calm && is_ready_to_doze)
-            syscall(SYS_futex, &watcher_is_asleep, FUTEX_WAIT_PRIVATE, true,
-                    watcher.queues ? &(struct timespec){.tv_nsec = DOZE_NS} : NULL);
-        else if (!are_calm)
+        if (are_calm && is_ready_to_doze && !doze())
+            break;
+        if (!are_calm)
             sleep_for(MIN(MAX(INTERVAL_NS, watcher.queries * NS_A_QUERY), DOZE_NS));
         is_ready_to_doze = are_calm && !is_ready_to_doze;
-        __atomic_store_n(&watcher_is_asleep, is_ready_to_doze, __ATOMIC_SEQ_CST);
+        __atomic_store_n(&watcher_is_asleep, is_ready_to_doze ? ASLEEP : AWAKE, __ATOMIC_SEQ_CST);
     }
     return unused;
 }
@@ -176,13 +186,17 @@ static void at_exit(int status, void *unused) {
 }
 
 bool watcher_wake(void) {
-    __atomic_store_n(&watcher_is_asleep, false, __ATOMIC_SEQ_CST);
-    if (__atomic_exchange_n(&watcher.has_started, true, __ATOMIC_ACQ_REL)) {
+    if (__atomic_exchange_n(&watcher_is_asleep, AWAKE, __ATOMIC_SEQ_CST) != GONE) {
         syscall(SYS_futex, &watcher_is_asleep, FUTEX_WAKE_PRIVATE, 1);
         return true;
     }
-    program_libc_at_exit(at_exit);
+    if (!__atomic_exchange_n(&watcher.has_started, true, __ATOMIC_RELAXED))
+        program_libc_at_exit(at_exit);
     return program_libc_start_thread(watch);
+}
+
+void watcher_stop(void) {
+    __atomic_store_n(&watcher.is_over, true, __ATOMIC_RELAXED);
 }
 
 void watcher_pause(void) {
@@ -229,5 +243,5 @@ void watcher_report_fault(int status) {
 
 void watcher_forget(void) {
     memset(&watcher, 0, sizeof watcher);
-    watcher_is_asleep = true;
+    watcher_is_asleep = GONE;
 }

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-extern int watcher_is_asleep; // also before it has started
+extern int watcher_is_asleep; // or not there
 
 // Returns false if it could not be started.
 bool watcher_wake(void);
@@ -12,6 +12,8 @@ bool watcher_wake(void);
 // Between these it makes no call to the driver. They nest.
 void watcher_pause(void);
 void watcher_resume(void);
+// In place of that, for good.
+void watcher_stop(void);
 
 // Waits a little for all work of the context to end. Returns whether it has.
 struct context;
