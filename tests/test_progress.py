@@ -97,9 +97,10 @@ c.CDLL(FOLDER / "libcuda.so.1").sim_print(b"%s\\n", b"{text}"); time.sleep(1)"""
     assert finding["evidence"][0] == f"the assertion: {text}"
 
 
-def test_under_launch_blocking(fault):
+@pytest.mark.parametrize("options", [[], ["--no-progress"]])
+def test_under_launch_blocking(fault, options):
     script = "launch(good); launch(slow); Kernel.from_address(good).fault = 700; launch(good, 0, 3)"
-    assert named(fault(script, env={"CUDA_LAUNCH_BLOCKING": 1})) == [("good", 3)]
+    assert named(fault(script, env={"CUDA_LAUNCH_BLOCKING": 1}, options=options)) == [("good", 3)]
 
 
 def test_a_fault_that_no_call_reports(fault):

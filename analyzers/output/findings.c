@@ -137,7 +137,8 @@ static void append_suspect(GString *out, const struct process *process,
     g_string_append_c(out, '{');
     if (suspect->name)
         append_member(out, "kernel", text_demangled(suspect->name, false));
-    append_member(out, "stream", stream_text(suspect->stream));
+    if (suspect->stream)
+        append_member(out, "stream", stream_text(suspect->stream));
     if (*shape)
         g_string_append_printf(
             out,

@@ -280,6 +280,23 @@ static struct suspects finish(struct inquiry *inquiry) {
     return inquiry->found;
 }
 
+// Under CUDA_LAUNCH_BLOCKING the launch that returns a fault has caused it. Returns whether one
+// did.
+static bool add_blocking_launch(struct inquiry *inquiry, const struct fault *fault) {
+    const struct call *call =
+        fault->call && inquiry->launches_block ? &fault->call[fault->inner] : NULL;
+    const struct clause *clause = call ? call_clause(call, CLAUSE_LAUNCHES) : NULL;
+    if (!clause)
+        return false;
+    struct launch launch = {
+        index_find(&inquiry->state->kernels.by_handle, operand_word(NULL, call, clause, 0)),
+        .call = call_mark(fault->call)};
+    for (unsigned i = 0; i < G_N_ELEMENTS(launch.shape); i++)
+        launch.shape[i] = operand_word(NULL, call, clause, i + 1);
+    add(inquiry, NULL, &launch, "a kernel");
+    return true;
+}
+
 struct suspects suspects_of_fault(const struct state *state, bool goes_by_time) {
     const struct fault *fault = &state->failures.fault;
     struct inquiry inquiry = begin(state, true);
@@ -289,6 +306,8 @@ struct suspects suspects_of_fault(const struct state *state, bool goes_by_time) 
         add_streams(&inquiry, 0);
         return finish(&inquiry);
     }
+    if (add_blocking_launch(&inquiry, fault))
+        return finish(&inquiry);
     inquiry.found.is_by_progress = inquiry.found.is_settled = false;
     g_autoptr(GPtrArray) launches =
         fault->call ? g_ptr_array_ref(fault->launches) : streams_unfinished(&state->streams);
