@@ -162,7 +162,11 @@ def test_nvrtc_options_are_recorded_and_its_source_is_not(cutrace, link):
     ("option", "source", "words"),
     [
         ("-arch=sm_70", "", "NVRTC 13.0 refused sm_70: nvrtc: error: invalid value"),
-        ("-w", "void f() { trade_secret(lost); }", 'k.cu(1): error: identifier "lost"'),
+        ("-w", "void f() { f(trade_secret_2); }", 'k.cu(1): error: identifier "..." is undefined'),
+        ("-w", "__nv_bfloat16 x;", 'identifier "__nv_bfloat16" is undefined'),
+        ("-w", "int x;\\n#error trade_secret", "k.cu(2): catastrophic error: #error directive"),
+        ("-w", 'int x; static_assert(0, \\"trade_secret\\");', "static assertion failed"),
+        ("-w", "int x;\\n#include <absent.h>", 'source file "absent.h"'),
     ],
 )
 def test_nvrtc_is_quoted_without_the_source(cutrace, link, option, source, words):
@@ -186,7 +190,8 @@ def test_nvjitlink_is_quoted(cutrace, link):
             nvJitLinkComplete(h);"""
     cutrace.record(link("12.9/nvidia/nvjitlink", "nvJitLink.h", "libnvJitLink.so.12", body))
     (finding,) = cutrace.alarms()
-    assert finding["rule"] == "compile-error" and "frob" in finding["summary"]
+    assert finding["rule"] == "compile-error" and "'...'" in finding["summary"]
+    assert "frob" not in str(finding)
 
 
 def test_nccl_is_quoted(cutrace, link):

@@ -38,18 +38,57 @@ static void *log_function(const struct object *object, const char *suffix) {
     return function ? function : real_function(object, name);
 }
 
-// A compiler quotes the source too, on lines that are indented.
+// CUDA's own names, architectures, options and PTX's directives are not the user's text.
+static bool is_compilers_word(const char *word, size_t length) {
+    static const char *const starts[] = {"__", "sm_", "compute_", "-", "."};
+    if (strcspn(word, " =") < length)
+        return false;
+    for (size_t i = 0; i < sizeof starts / sizeof *starts; i++)
+        if (!strncmp(word, starts[i], strlen(starts[i])))
+            return true;
+    return false;
+}
+
+// What an error has in quotes comes from the source, as does the text of #error and static_assert.
+static char *copy_without_source(char *kept, const char *end, char *line) {
+    static const char *const lead_ins[] = {"#error directive", "static assertion failed"};
+    for (size_t i = 0; i < sizeof lead_ins / sizeof *lead_ins; i++) {
+        char *found = strstr(line, lead_ins[i]);
+        if (found)
+            found[strlen(lead_ins[i])] = '\0';
+    }
+    bool names_a_file = strstr(line, "open source file");
+    while (*line && kept + sizeof "'...'" < end) {
+        char letter = *kept++ = *line++;
+        if (letter != '"' && letter != '\'')
+            continue;
+        size_t length = (size_t)(strchrnul(line, letter) - line);
+        bool fits = kept + length + 1 < end;
+        if (fits && (names_a_file || is_compilers_word(line, length)))
+            kept = mempcpy(kept, line, length);
+        else
+            kept = stpcpy(kept, "...");
+        line += length;
+        if (*line)
+            *kept++ = *line++;
+    }
+    *kept = '\0';
+    return kept;
+}
+
+// A compiler quotes whole lines of source too, and indents them.
 static void keep_errors(char *kept, char *log) {
     enum { MOST_LINES = 4, MOST_LETTERS = 400 };
-    size_t length = 0;
     *kept = '\0';
     for (unsigned count = 0; log && count < MOST_LINES;) {
-        const char *line = strsep(&log, "\n");
+        char *line = strsep(&log, "\n");
         if (strchr(" \t", *line) ||
             !(strstr(line, "rror") || strstr(line, "ERROR") || strstr(line, "fatal")) ||
             strstr(line, "detected in the compilation"))
             continue;
-        length += (size_t)sprintf(kept + length, "%s%.*s", count++ ? "\n" : "", MOST_LETTERS, line);
+        if (count++)
+            *kept++ = '\n';
+        kept = copy_without_source(kept, kept + MOST_LETTERS, line);
     }
 }
 
