@@ -4,7 +4,7 @@ file(GLOB for_processor CONFIGURE_DEPENDS */*_${CMAKE_SYSTEM_PROCESSOR}.[cS])
 add_library(shim SHARED ${sources} ${for_processor})
 set_target_properties(shim PROPERTIES OUTPUT_NAME cutrace)
 # Its hooks need their tail calls in every kind of build.
-set_source_files_properties(stacks/autograd.c PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(stacks/autograd.c pools/pytorch.c PROPERTIES COMPILE_OPTIONS -O2)
 target_link_libraries(shim PRIVATE write kernels ${CMAKE_DL_LIBS})
 target_link_options(shim PRIVATE
   -static-libgcc LINKER:--exclude-libs,ALL LINKER:-z,defs LINKER:-z,now LINKER:-z,initfirst)

@@ -31,6 +31,13 @@ PRINT = """#include <stdarg.h>
 void sim_print(const char *format, ...) {
     va_list rest; va_start(rest, format); vfprintf(stderr, format, rest); }
 """
+# What sim/pool.py needs of PyTorch: the functions and frames that the shim knows it by.
+PYTORCH = {
+    "libc10.so": """void _ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE(void) {}
+        void _ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE(void) {}""",
+    "libtorch_cpu.so": "long nodes; long _ZN2at15sequence_number4peekEv(void) { return nodes; }",
+}
+MODULE = "def _call_impl(work): return work()\ndef _apply(work): return work()\n"
 
 
 def functions_of(library):
@@ -54,5 +61,10 @@ def build(directory):
     libraries["libnvidia-ml.so.1"] = NVML.split()
     with ThreadPoolExecutor() as pool:
         list(pool.map(forward, libraries, libraries.values()))
-    shutil.copy(TESTS / "sim/sim.py", folder)
+    for name, source in PYTORCH.items():
+        compile_library(folder / name, source)
+    (folder / "torch/nn/modules").mkdir(parents=True)
+    (folder / "torch/nn/modules/module.py").write_text(MODULE)
+    for script in TESTS.glob("sim/*.py"):
+        shutil.copy(script, folder)
     return folder

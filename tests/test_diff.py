@@ -120,6 +120,7 @@ def test_calls_that_are_missing_or_more_frequent(cutrace, build):
     ]
 
 
+@pytest.mark.host_only
 def test_the_commands_under_a_wrapper(cutrace, build):
     program = build("cuInit(0);")
     for size in (8, 4096):

@@ -26,6 +26,17 @@ def record(cutrace, *command, options):
     return done
 
 
+def test_a_tensor_is_saved_without_its_neighbours(cutrace):
+    script = """import torch
+a = torch.ones(64, 64, device="cuda")
+neighbour = torch.full((4096,), 0x61626364, dtype=torch.int32, device="cuda")
+print((a @ a).sum().item())"""
+    record(cutrace, "python3", "-c", script, options=["--capture", "cublas*gemm*"])
+    stored = b"".join(path.read_bytes() for path in cutrace.trace.iterdir())
+    assert b"\0\0\x80\x3f" * 4096 in stored and b"dcba" * 16 not in stored
+    assert replay(cutrace, first_id(cutrace, "cublasSgemm")).returncode == 0
+
+
 def first_id(cutrace, glob):
     return next(call["id"] for call in cutrace.calls() if re.fullmatch(glob, call["name"]))
 

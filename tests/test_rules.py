@@ -239,7 +239,14 @@ made(nccl.ncclCommInitRank, 2, UniqueId(b"group"), 0)""",
     ),
 }
 # These need an option or another machine, and have tests of their own.
-ELSEWHERE = {"injected", "no-driver", "non-finite", "collective-mismatch", "straggler"}
+ELSEWHERE = {
+    "fragmentation",
+    "injected",
+    "no-driver",
+    "non-finite",
+    "collective-mismatch",
+    "straggler",
+}
 
 
 @pytest.mark.parametrize("name", CASES)

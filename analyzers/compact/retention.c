@@ -6,7 +6,8 @@
 // What these do lasts as long as an object or allocation, whose tracker keeps it.
 #define OF_OBJECTS                                                                                 \
     (CLAUSES(CREATES) | CLAUSES(DESTROYS) | CLAUSES(ALLOCATES) | CLAUSES(FREES) |                  \
-     CLAUSES(BACKEND) | CLAUSES(INSTANTIATES) | CLAUSES(ENDS_GRAPH) | CLAUSES(NODE))
+     CLAUSES(BACKEND) | CLAUSES(INSTANTIATES) | CLAUSES(ENDS_GRAPH) | CLAUSES(NODE) |              \
+     CLAUSES(TAKES) | CLAUSES(GIVES_BACK))
 
 // Of calls that are alike, such as the launches of one kernel from one line, the first and the
 // latest are kept.
@@ -81,10 +82,15 @@ static GHashTable *context_of(const struct retention *retention, const struct ca
     GHashTable *keys = keys_new();
     struct operand operands[MAX_OPERANDS];
     history_keep_used(state, call, keys);
-    for (unsigned i = call_operands(state->objects, call, operands); i-- > 0;)
+    for (unsigned i = call_operands(state->objects, call, operands); i-- > 0;) {
         keys_add_allocation(keys, memory_find(&state->memory, operands[i].address));
-    FOR_EACH (const struct violation, violation, state->checks.of_call)
+        keys_add_allocation(keys, memory_find_outer(&state->memory, operands[i].address));
+    }
+    FOR_EACH (const struct violation, violation, state->checks.of_call) {
         add_violation(keys, violation);
+        if (violation->allocation.kind == MEMORY_BLOCK)
+            keys_add_mark(keys, &state->memory.last_take);
+    }
     return keys;
 }
 

@@ -49,11 +49,13 @@ static enum ownership ownership(const struct frame *frame, const struct frame *c
                                          "tmpxft_",        ".stub.c",          NULL};
     static const char *const plumbing[] = {"__device_stub_", "libcudart_static", "__cudart",
                                            "cudaLaunchKernel", NULL};
+    static const char *const frameworks[] = {"libc10", "libtorch", NULL};
     if (!frame->address)
         return ownership_in_python(frame, callee);
     if (contains_any(frame->file, system) || contains_any(frame->function, plumbing) ||
         frame_is_of_runtime(frame) || g_strcmp0(frame->function, kernel) == 0 ||
-        (frame->library && frame->library->is_gpu_library))
+        (frame->library &&
+         (frame->library->is_gpu_library || contains_any(frame->library->soname, frameworks))))
         return PLUMBING;
     return *frame->function || *frame->file ? NATIVE : NAMELESS;
 }
@@ -84,20 +86,30 @@ static const struct frame *users_frame(const struct frame *frames, unsigned coun
     return best;
 }
 
-// The innermost function of a library whose name says what the user had asked of it.
-static const char *inside_of(const struct frame *frames, const struct frame *users) {
+static const char *bare_name(const struct frame *frame) {
+    const char *dot = strrchr(frame->function, '.');
+    return dot ? dot + 1 : frame->function;
+}
+
+bool frame_only_passes_on(const struct frame *frame) {
     static const char *const passing_on[] = {
         "/triton/", "/_inductor/", "/_dynamo/", "/_functorch/", "/autograd/", "/jax/_src/", NULL};
     static const char *const vague[] = {
         "run", "call", "apply", "inner", "fn", "func", "decorate_context", "backward", NULL};
+    const char *name = bare_name(frame);
+    return strstr(frame->file, "-packages/") &&
+           (contains_any(frame->file, passing_on) || strchr("_<", *name) || strstr(name, "wrap") ||
+            g_strv_contains(vague, name));
+}
+
+// The innermost function of a library whose name says what the user had asked of it.
+static const char *inside_of(const struct frame *frames, const struct frame *users) {
     for (const struct frame *frame = frames; frame < users && !users->address; frame++) {
-        const char *dot = strrchr(frame->function, '.');
-        const char *name = dot ? dot + 1 : frame->function;
-        if (!strstr(frame->file, "-packages/") || contains_any(frame->file, passing_on) ||
-            strchr("_<", *name) || strstr(name, "wrap") || g_strv_contains(vague, name))
+        if (!strstr(frame->file, "-packages/") || frame_only_passes_on(frame))
             continue;
-        return strcmp(name, "forward") == 0 ? text_format("forward of %s", base_name(frame->file))
-                                            : frame->function;
+        return strcmp(bare_name(frame), "forward") == 0
+                   ? text_format("forward of %s", base_name(frame->file))
+                   : frame->function;
     }
     return NULL;
 }

@@ -19,5 +19,8 @@ const char *stack_place(const struct process *process, uint64_t stack, const cha
 const char *stack_place_in_context(const struct process *process, uint64_t stack,
                                    const char *kernel);
 
+// Whether it is a library's wrapper, whose name says nothing about what was asked.
+bool frame_only_passes_on(const struct frame *frame);
+
 // "cudaMalloc at x.cu:12 in main (call 1.3)"
 const char *mark_text(const struct call_mark *mark);

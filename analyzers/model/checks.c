@@ -1,3 +1,4 @@
+#include "analyzers/model/blocks.h"
 #include "analyzers/model/tensors.h"
 #include "analyzers/model/tracker.h"
 #include "tracer/api/status.h"
@@ -98,12 +99,27 @@ static bool is_on_other_device(const struct check_context *context,
            !allocation->freed.track && allocation->holder->device != context->device;
 }
 
+// The block, if the buffer overruns it or it had been freed; otherwise the allocation around it.
+static const struct allocation *find_to_judge(const struct memory *memory, uint64_t address,
+                                              value_t bytes) {
+    const struct allocation *outer = memory_find_outer(memory, address);
+    // Whoever moves a pool's memory to the host and back copies it whole.
+    if (!outer || !outer->holder->pool || bytes == UNKNOWN ||
+        (address == outer->address && bytes == outer->size))
+        return outer;
+    const struct allocation *inner = memory_find(memory, address);
+    if (inner == outer)
+        inner = blocks_find_stale(memory, address);
+    return inner && (inner->freed.track || bytes > inner->address + inner->size - address) ? inner
+                                                                                           : outer;
+}
+
 // `bytes` may be unknown.
 __attribute__((noinline)) static void judge_buffer(const struct check_context *context,
                                                    const struct clause *clause, const char *subject,
                                                    uint64_t address, value_t bytes) {
     const struct memory *memory = context->memory;
-    const struct allocation *allocation = memory_find(memory, address);
+    const struct allocation *allocation = find_to_judge(memory, address, bytes);
     enum clause_kind side = clause->kind == CLAUSE_BACKEND ? CLAUSE_DEVICE : clause->kind;
     enum violation_kind kind;
     value_t bound = 0;
@@ -116,7 +132,7 @@ __attribute__((noinline)) static void judge_buffer(const struct check_context *c
     } else if (is_gone(allocation)) {
         kind = VIOLATION_FREED;
     } else if (side == CLAUSE_HOST && allocation->kind != MEMORY_PINNED &&
-               allocation->kind != MEMORY_MANAGED) {
+               allocation->kind != MEMORY_BLOCK && allocation->kind != MEMORY_MANAGED) {
         kind = VIOLATION_WRONG_SIDE;
     } else if (call_library(context->call)->traits & LIBRARY_COMPUTES &&
                is_on_other_device(context, allocation) && side == CLAUSE_DEVICE) {
@@ -167,9 +183,9 @@ static void check_allocation(const struct check_context *context, const struct c
     if (context->call->status != STATUS_ALREADY_REGISTERED || !call_is_core(context->call))
         return;
     uint64_t start = operand_word(context->objects, context->call, clause, 1);
-    const struct allocation *earlier = memory_find(context->memory, start);
+    const struct allocation *earlier = memory_find_outer(context->memory, start);
     if (!earlier || earlier->freed.track)
-        earlier = memory_find(context->memory, start + (uint64_t)size - 1);
+        earlier = memory_find_outer(context->memory, start + (uint64_t)size - 1);
     if (earlier && !earlier->freed.track)
         report(context, "the range",
                (struct violation){.kind = VIOLATION_REGISTERED,
@@ -185,7 +201,7 @@ static void check_free(const struct check_context *context, const struct clause 
                               .address = operand_word(context->objects, context->call, clause, 1)};
     if (!found.address || (kind != MEMORY_DEVICE && kind != MEMORY_PINNED))
         return;
-    const struct allocation *allocation = memory_find(context->memory, found.address);
+    const struct allocation *allocation = memory_find_outer(context->memory, found.address);
     if (allocation) {
         found.allocation = *allocation;
         if (allocation->freed.track)
@@ -256,8 +272,9 @@ static void check_parameters(const struct check_context *context, const struct l
                              bool is_in_graph) {
     for (unsigned i = 0; launch->kernel && i < launch->parameter_count; i++) {
         uint64_t address = launch->parameters[i];
-        const struct allocation *allocation =
-            launch->kernel->is_pointer >> i & 1 ? memory_find(context->memory, address) : NULL;
+        const struct allocation *allocation = launch->kernel->is_pointer >> i & 1
+                                                  ? memory_find_outer(context->memory, address)
+                                                  : NULL;
         // A graph allocates and frees pooled memory anew each time that it runs.
         bool is_freed = allocation && is_gone(allocation) && allocation->kind != MEMORY_PINNED &&
                         !(is_in_graph && allocation->kind == MEMORY_POOLED);

@@ -1,3 +1,4 @@
+#include "analyzers/model/blocks.h"
 #include "analyzers/model/outcomes.h"
 #include "analyzers/model/tensors.h"
 #include "tracer/api/status.h"
@@ -43,6 +44,7 @@ static void clear_details(struct failure *failure) {
     call_release(failure->upstream);
     call_release(failure->capture_offender);
     call_release(failure->memory.asked_nvml);
+    call_release(failure->memory.card_refusal);
     call_release(failure->load ? call_root(failure->load) : NULL);
     g_clear_pointer(&failure->violations, g_ptr_array_unref);
     g_clear_pointer(&failure->descriptors, g_ptr_array_unref);
@@ -67,11 +69,17 @@ static void clear_fault(struct fault *fault) {
 // calls, and the oldest copies go.
 static void snapshot_holders(struct state *state, struct failure *failure) {
     enum { COPIES_A_CALL = 16, MOST_COPIES = 1 << 18, LEAST_SNAPSHOTS = 16 };
-    uint64_t count = g_hash_table_size(state->memory.holders.all);
+    uint64_t count = g_hash_table_size(state->memory.holders.by_site.all);
     if (state->failures.holders_copied > MOST_COPIES + COPIES_A_CALL * state->calls)
         return;
     state->failures.holders_copied += count;
-    failure->memory.holders = memory_holders(&state->memory);
+    enum pool_name pool = pool_that_refused(failure->call);
+    if (pool) {
+        struct gaps gaps = blocks_measure_gaps(&state->memory, pool, failure->memory.device);
+        failure->memory.largest_gap = gaps.largest;
+        state->failures.holders_copied += gaps.work;
+    }
+    failure->memory.holders = holders_now(&state->memory.holders);
     g_queue_push_tail_link(&state->failures.with_holders, &failure->among_with_holders);
     while (state->failures.with_holders.length > MAX(MOST_COPIES / (count + 1), LEAST_SNAPSHOTS))
         drop_holders(state, state->failures.with_holders.head->data);
@@ -83,7 +91,7 @@ static void snapshot_memory(struct state *state, struct failure *failure) {
     bool ran_out = false;
     // A reading from the moment of a refusal is better than one from after the clean-up.
     FOR_EACH_CALL (call, failure->call) {
-        bool is_refusal = call_is_core(call) && call->status == STATUS_OUT_OF_MEMORY;
+        bool is_refusal = call_ran_out(call);
         if (call_note(call, NOTE_MEMORY, &note) && (is_refusal || !snapshot->total)) {
             snapshot->device = (int)(read_note_memory(&note).device % MAX_DEVICES);
             snapshot->free = read_note_memory(&note).free;
@@ -92,7 +100,11 @@ static void snapshot_memory(struct state *state, struct failure *failure) {
         ran_out |= is_refusal;
     }
     snapshot->may_hold_more = state->has_gap;
-    snapshot->held = state->memory.device_bytes[snapshot->device];
+    snapshot->held = state->memory.holders.device_bytes[snapshot->device];
+    if (ran_out)
+        rounds_note_refusal(&state->rounds);
+    snapshot->activity = rounds_activity(state, failure->call->stack);
+    snapshot->round = rounds_unrefused(&state->rounds);
     if (ran_out || snapshot->free < snapshot->total / 2) {
         snapshot_holders(state, failure);
         snapshot->asked_nvml = call_acquire(state->failures.asked_nvml);
@@ -140,6 +152,10 @@ static void find_earlier_calls(struct state *state, const struct thread_state *t
     FOR_EACH (const struct violation, violation, failure->violations)
         if (violation->kind == VIOLATION_UNKNOWN && !violation->address && !failure->upstream)
             failure->upstream = call_acquire(thread->failures.failed_allocation);
+    const struct call *refusal = thread->failures.failed_allocation;
+    if (refusal && pool_that_refused(call) &&
+        failure_like(state, refusal)->work_before == thread->failures.work)
+        failure->memory.card_refusal = call_acquire(refusal);
     FOR_EACH (struct graph_capture, capture, state->streams.captures) {
         bool is_offence = false;
         FOR_EACH_CALL (each, call)
@@ -304,6 +320,7 @@ static void keep(const struct state *state, GHashTable *keys) {
         keys_add_call(keys, failure->upstream);
         keys_add_call(keys, failure->load);
         keys_add_call(keys, failure->memory.asked_nvml);
+        keys_add_call(keys, failure->memory.card_refusal);
         keys_add_call(keys, failure->capture_offender);
         keys_add_mark(keys, &failure->capture);
     }
@@ -345,7 +362,7 @@ static void load_holders(struct failure *failure, const json_t *held_at, GHashTa
 
 static void load(struct state *state, const json_t *saved) {
     g_autoptr(GHashTable) holders = g_hash_table_new(hash_number, NULL);
-    FOR_EACH_VALUE (struct holder, holder, state->memory.holders.all)
+    FOR_EACH_VALUE (struct holder, holder, state->memory.holders.by_site.all)
         g_hash_table_insert(holders, KEY(key_of_holder(holder)), holder);
     FOR_EACH (struct failure, failure, state->failures.all)
         if (failure->memory.holders)

@@ -9,11 +9,15 @@ struct state;
 // A GPU's memory, as it was when a call failed.
 struct memory_snapshot {
     int device;
-    uint64_t free, total; // `total` is zero if they are not known
-    uint64_t held;        // by this process's recorded allocations
-    bool may_hold_more;   // some of its calls are missing
-    GArray *holders;      // NULL if memory was not short, or if very many failures have them
-    const struct call *asked_nvml; // has the latest NOTE_PROCESSES; or NULL
+    uint64_t free, total;   // `total` is zero if they are not known
+    uint64_t held;          // by this process's recorded allocations
+    bool may_hold_more;     // some of its calls are missing
+    GArray *holders;        // NULL if memory was not short, or if very many failures have them
+    uint64_t round;         // as in struct remainder
+    enum activity activity; // of the call
+    uint64_t largest_gap;   // in the pool that refused; or zero
+    const struct call *card_refusal; // that the pool had got just before it refused; or NULL
+    const struct call *asked_nvml;   // has the latest NOTE_PROCESSES; or NULL
 };
 
 // All failures of one function, with one status, at one call site. The details are the latest's.

@@ -3,9 +3,9 @@
 #include "tracer/read/workers.h"
 
 static const struct tracker *const trackers[] = {
-    &context_tracker,  &memory_tracker,       &kernel_tracker,  &stream_tracker,
-    &progress_tracker, &communicator_tracker, &object_tracker,  &history_tracker,
-    &numerics_tracker, &check_tracker,        &failure_tracker,
+    &context_tracker,  &memory_tracker,   &block_tracker,        &round_tracker,  &kernel_tracker,
+    &stream_tracker,   &progress_tracker, &communicator_tracker, &object_tracker, &history_tracker,
+    &numerics_tracker, &check_tracker,    &failure_tracker,
 };
 
 // Unrolled, the loop becomes direct calls of the members that there are.
@@ -65,7 +65,7 @@ static inline void follow_tree(struct state *state, const struct call *call) {
     struct step step = {state, thread_of(state, call->tid), call, call_succeeded(call), NULL};
     state->calls += call->size;
     step.thread->last_call = call->number;
-    if (!(call->contract->kinds & (CLAUSES(FREES) | CLAUSES(DESTROYS))) &&
+    if (!(call->contract->kinds & (CLAUSES(FREES) | CLAUSES(DESTROYS) | CLAUSES(GIVES_BACK))) &&
         call->function->library != API_NVTX && call->status != STATUS_DEINITIALIZED)
         state->last_attempt_ns = call_time_ns(call);
     uint64_t has = ANY_CALL | call->contract->kinds |

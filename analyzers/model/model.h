@@ -8,11 +8,13 @@
 #include "analyzers/model/job.h"
 #include "analyzers/model/numerics.h"
 #include "analyzers/model/progress.h"
+#include "analyzers/model/rounds.h"
 
 struct thread_state {
     uint32_t tid;
     uint64_t context; // or a device's number, for its primary one
     uint64_t last_call;
+    struct thread_round round;
     struct thread_failures failures;
 };
 
@@ -20,6 +22,7 @@ struct state {
     const struct process *process;
     struct contexts contexts;
     struct memory memory;
+    struct rounds rounds;
     struct kernels kernels;
     struct streams streams;
     struct progress progress;

@@ -61,6 +61,16 @@ struct allocation *ranges_find(struct ranges *ranges, uint64_t address) {
     return ranges_last(ranges, address, address);
 }
 
+bool ranges_hold_any(struct ranges *ranges, uint64_t address, uint64_t size) {
+    const struct allocation *found;
+    for (uint64_t last = address + MAX(size, 1) - 1;
+         address && last >= address && (found = ranges_last(ranges, address, last));
+         last = found->address - 1)
+        if (!found->freed.track)
+            return true;
+    return false;
+}
+
 static void forget(struct ranges *ranges, struct allocation *allocation) {
     sorted_remove(&ranges->sorted, allocation->address);
     allocation->address = 0;

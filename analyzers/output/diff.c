@@ -1,5 +1,6 @@
 #include "analyzers/output/divergence.h"
 #include "analyzers/output/setting.h"
+#include "analyzers/rules/lines.h"
 #include "analyzers/text/text.h"
 #include "tracer/format/incident.h"
 
@@ -8,6 +9,7 @@
 enum {
     MOST_CALL_LETTERS = 600,
     MOST_COUNTS = 10,
+    MOST_LINES = 3,
     NOTICEABLE_BYTES = 16 << 20,
     NOTICEABLE_SHARE = 20
 };
@@ -41,8 +43,61 @@ static void add_unread(json_t *not_compared, const char *side, const struct trac
 static uint64_t highest_peak(const struct model *model) {
     uint64_t peak = 0;
     FOR_EACH_VALUE (const struct state, state, model->states)
-        peak = MAX(peak, state->memory.peak_bytes);
+        peak = MAX(peak, memory_peak_bytes(&state->memory));
     return peak;
+}
+
+// When threads free and allocate, a peak moves a little from run to run.
+static void compare_bytes(json_t *differences, const char *name, uint64_t good, uint64_t bad) {
+    uint64_t lower = MIN(good, bad);
+    json_auto_t *before = json_string(text_bytes(good));
+    json_auto_t *after = json_string(text_bytes(bad));
+    if (MAX(good, bad) - lower > MAX(NOTICEABLE_BYTES, lower / NOTICEABLE_SHARE))
+        add_difference(differences, "memory", name, before, after);
+}
+
+static bool has_blocks(const struct model *model) {
+    FOR_EACH_VALUE (const struct state, state, model->states)
+        if (state->memory.holders.peaks[PEAK_OF_BLOCKS].bytes)
+            return true;
+    return false;
+}
+
+static bool is_block(const struct holder *holder, const void *unused) {
+    (void)unused;
+    return holder->kind == MEMORY_BLOCK;
+}
+
+// Adds to each line's row what it held when its process's pools were fullest.
+static void add_lines(json_t *rows, json_t *index, const struct model *model, const char *side) {
+    FOR_EACH (const struct process, process, model->trace->processes) {
+        g_autoptr(GArray) holders =
+            holders_at_peak(&model_state(model, process)->memory.holders, PEAK_OF_BLOCKS);
+        g_autoptr(GPtrArray) lines = lines_of(holders, is_block, NULL, 0);
+        FOR_EACH (const struct line, line, lines)
+            table_add(table_row(rows, index, line->place), side, line->bytes);
+    }
+}
+
+static void compare_lines(json_t *differences, const struct model *good, const struct model *bad) {
+    json_auto_t *rows = json_array();
+    json_auto_t *index = json_object();
+    if (!has_blocks(good) || !has_blocks(bad))
+        return;
+    add_lines(rows, index, good, "good");
+    add_lines(rows, index, bad, "bad");
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        json_t *row = json_array_get(rows, i);
+        table_add(row, "change",
+                  (uint64_t)llabs(member_number(row, "bad") - member_number(row, "good")));
+    }
+    table_sort(rows, "change");
+    for (size_t i = 0; i < MIN(json_array_size(rows), MOST_LINES); i++) {
+        const json_t *row = json_array_get(rows, i);
+        compare_bytes(differences,
+                      text_format("tensors made at %s, at the peak", member_text(row, "name")),
+                      (uint64_t)member_number(row, "good"), (uint64_t)member_number(row, "bad"));
+    }
 }
 
 json_t *diff_gather(const struct model *good, const struct model *bad) {
@@ -69,14 +124,8 @@ json_t *diff_gather(const struct model *good, const struct model *bad) {
                 add_difference(differences, topic, name, NULL, value);
         }
     }
-    // When threads free and allocate, a peak moves a little from run to run.
-    uint64_t lower = MIN(highest_peak(good), highest_peak(bad));
-    if (MAX(highest_peak(good), highest_peak(bad)) - lower >
-        MAX(NOTICEABLE_BYTES, lower / NOTICEABLE_SHARE)) {
-        json_auto_t *before = json_string(text_bytes(highest_peak(good)));
-        json_auto_t *after = json_string(text_bytes(highest_peak(bad)));
-        add_difference(differences, "memory", "peak", before, after);
-    }
+    compare_bytes(differences, "peak", highest_peak(good), highest_peak(bad));
+    compare_lines(differences, good, bad);
     struct divergence divergence = divergence_of(good->trace, bad->trace, not_compared);
     add_unread(not_compared, "good", good->trace);
     add_unread(not_compared, "bad", bad->trace);

@@ -69,9 +69,10 @@ static void describe(struct item *item, GString *text) {
     item->form = hash_text(item->function, text->str, text->len);
 }
 
-// How often these are made depends on timing.
+// How often these are made depends on timing, or on when garbage is collected.
 static bool is_compared(const struct call *call) {
     return call_failed(call) || (!call->status && !call_has_clause(call, CLAUSE_POLLS) &&
+                                 !library_has(call->function->library, LIBRARY_POOLS) &&
                                  !(call->function->flags & FUNCTION_QUERY));
 }
 

@@ -1,5 +1,6 @@
 #include "analyzers/output/findings.h"
 
+#include "analyzers/model/blocks.h"
 #include "analyzers/output/verdict.h"
 #include "analyzers/rules/suspect_text.h"
 
@@ -55,7 +56,8 @@ static void print_finding(FILE *out, const struct finding *finding, bool has_col
     print_place(out, finding, painted(has_colour, "34", "-->"));
     if (finding->launch_text)
         fprintf(out, "   %s %s\n", bar, text_safe(finding->launch_text));
-    if (finding->call && !finding->suspects) {
+    // A pool's refusal is recorded as a call, but the program made none by that name.
+    if (finding->call && !finding->suspects && !pool_that_refused(finding->call)) {
         g_autoptr(GPtrArray) calls = inner_failures(finding->call);
         g_ptr_array_insert(calls, 0, (void *)finding->call);
         FOR_EACH (const struct call, call, calls) {

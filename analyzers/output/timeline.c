@@ -4,15 +4,15 @@
 
 #include <stdio.h>
 
-enum { STEPS = 300, COLUMNS = 64, ROWS = 6 };
+enum { STEPS = 1000, COLUMNS = 64, ROWS = 6 };
 
 struct tracker {
     struct timeline timeline;
     bool has_begun;
     int64_t step_end_ns, last_call_ns;
-    uint64_t bytes;        // as last seen
-    struct sample highest; // of the step under way
-    int64_t changed_ns;    // when, in that step, it last changed; or -1
+    uint64_t bytes, highest_bytes; // as last seen, and of `highest`; with the blocks counted again
+    struct sample highest;         // of the step under way
+    int64_t changed_ns;            // when, in that step, it last changed; or -1
 };
 
 static void clear_sample(void *sample) {
@@ -27,20 +27,21 @@ static void free_tracker(void *data) {
 }
 
 static struct sample sample_of(const struct state *state, int64_t time_ns) {
-    struct sample sample = {time_ns, state->memory.total_bytes,
+    struct sample sample = {time_ns, memory_now(&state->memory),
                             g_array_new(FALSE, FALSE, sizeof(struct share))};
-    FOR_EACH_VALUE (const struct holder, holder, state->memory.holders.all)
-        if (holder->bytes && is_on_device(holder->kind))
+    FOR_EACH_VALUE (const struct holder, holder, state->memory.holders.by_site.all)
+        if (holder->bytes && (is_on_device(holder->kind) || holder->kind == MEMORY_BLOCK))
             g_array_append_vals(sample.shares, &(struct share){holder, holder->bytes}, 1);
     return sample;
 }
 
 static void end_step(struct tracker *tracker, const struct state *state) {
-    if (tracker->highest.shares && tracker->highest.bytes > tracker->bytes)
+    if (tracker->highest.shares && tracker->highest_bytes > tracker->bytes)
         g_array_append_val(tracker->timeline.samples, tracker->highest);
     else
         clear_sample(&tracker->highest);
     tracker->highest = (struct sample){0};
+    tracker->highest_bytes = 0;
     if (tracker->changed_ns >= 0) {
         struct sample last = sample_of(state, tracker->changed_ns);
         g_array_append_val(tracker->timeline.samples, last);
@@ -53,12 +54,13 @@ static void watch(const struct state *state, const struct call *call, void *trac
     if (!tracker)
         tracker = g_hash_table_lookup(trackers, state->process);
     struct timeline *timeline = &tracker->timeline;
-    uint64_t bytes = state->memory.total_bytes;
+    uint64_t bytes = memory_now(&state->memory) + state->memory.holders.peaks[PEAK_OF_BLOCKS].now;
     if (tracker->has_begun && bytes != tracker->bytes) {
         tracker->bytes = bytes;
         tracker->changed_ns = tracker->last_call_ns;
         // A sample visits every holder, so only a rise that would show takes a new one.
-        if (bytes > tracker->highest.bytes + tracker->highest.bytes / 200) {
+        if (bytes > tracker->highest_bytes + tracker->highest_bytes / 200) {
+            tracker->highest_bytes = bytes;
             clear_sample(&tracker->highest);
             tracker->highest = sample_of(state, tracker->last_call_ns);
         }

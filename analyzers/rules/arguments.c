@@ -69,6 +69,7 @@ static struct finding *broken_requirement(const struct violation *violation) {
 static struct finding *out_of_bounds(const struct violation *violation) {
     const struct call *call = violation->call;
     const struct allocation *allocation = &violation->allocation;
+    bool is_block = allocation->kind == MEMORY_BLOCK;
     const struct framework *pool = framework_of_stack(call_process(call), allocation->made.stack);
     uint64_t offset = violation->address - allocation->address;
     bool has_wrapped =
@@ -77,11 +78,15 @@ static struct finding *out_of_bounds(const struct violation *violation) {
         finding_of_call(has_wrapped ? RULE_SIZE_OVERFLOW : RULE_OUT_OF_BOUNDS, call,
                         "%s: %s needs %s bytes, and has %s", called_as(call), violation->subject,
                         text_count(violation->value), text_count(violation->bound));
-    finding_add(finding, "%s %s an allocation of %s bytes, made by %s", violation->subject,
+    finding_add(finding, "%s %s %s of %s bytes, made by %s", violation->subject,
                 offset ? text_format("points %s bytes into", text_count(offset)) : "is",
-                text_count(allocation->size), mark_text(&allocation->made));
-    if (pool)
-        finding_add(finding, "that is a block of %s, so the buffer's own bounds are tighter still",
+                is_block ? "a block" : "an allocation", text_count(allocation->size),
+                mark_text(&allocation->made));
+    if (is_block)
+        finding_add(finding, "what lies after it in %s is others', so the GPU reports no fault",
+                    holder_owner(allocation->holder));
+    else if (pool)
+        finding_add(finding, "that belongs to %s, so the buffer's own bounds are tighter still",
                     pool->pool);
     if (has_wrapped)
         finding_add(finding,
@@ -120,6 +125,12 @@ static struct finding *used_after_free(const struct violation *violation) {
         finding_add(finding, "the graph captured that address in call %s",
                     text_call_id(violation->captured.track, violation->captured.number));
     finding_add(finding, "it was released by %s", mark_text(&violation->released));
+    if (violation->allocation.kind == MEMORY_BLOCK) {
+        finding_add(finding, "%s may give it to another at any time",
+                    holder_owner(violation->allocation.holder));
+        finding->fix = "Keep a reference to its owner for as long as its address is used.";
+        return finding;
+    }
     finding->fix =
         violation->captured.track
             ? "Keep a graph's buffers for as long as it is launched, or capture it again."
@@ -338,6 +349,9 @@ static enum severity weigh_accepted(const struct violation *violation) {
         return is_for_device || violation->allocation.kind != MEMORY_PINNED ? SEVERITY_ERROR
                                                                             : SEVERITY_NOTE;
     case VIOLATION_FREED:
+        // It still has its contents.
+        if (violation->allocation.kind == MEMORY_BLOCK)
+            return SEVERITY_WARNING;
         // The addresses of freed memory can become the host's, and a kernel need not use a pointer.
         if (violation->allocation.kind != MEMORY_POOLED && device_of(call).reads_host_memory)
             return SEVERITY_NOTE;

@@ -62,7 +62,10 @@ static bool is_near(struct stack_pair pair) {
     return false;
 }
 
+// An exception in a backward pass is raised where that was begun.
 static const struct event *stack_with_id(const struct process *process, uint64_t id) {
+    if (!process_stack(process, id).python_count && process_stack_origin(process, id).parent)
+        id = process_stack_origin(process, id).parent;
     return g_hash_table_lookup(process->stacks, KEY(id));
 }
 
@@ -81,7 +84,8 @@ enum agreement exception_agreement(const struct process *process, uint64_t stack
                                   stack_with_id(process, stack)};
         // A line that imports a module fails for many reasons, so the place alone is not enough.
         enum agreement found = EXCEPTION_UNRELATED;
-        if (read_event_exception(event).topics & topics)
+        if (read_event_exception(event).topics & topics &&
+            !is_hosts_shortage(read_event_exception(event).type))
             found = passes_through(pair) ? EXCEPTION_SAME_PLACE : EXCEPTION_ON_TOPIC;
         else if (topics == TOPIC_GPU && follows(pair, 0, 0, 0))
             found = EXCEPTION_SAME_PLACE;
@@ -94,7 +98,9 @@ bool is_called_by_hand(const struct call *call) {
     static const char *const bindings[] = {
         "libffi", "_ctypes", "_cffi", "/cuda/bindings/", "/cuda/_", "/libpython3", "/bin/python"};
     const struct library *caller = stack_caller(call_process(call), call_stack(call));
-    for (size_t i = 0; caller && i < G_N_ELEMENTS(bindings); i++)
+    for (size_t i = 0; caller && !library_has(call->function->library, LIBRARY_POOLS) &&
+                       i < G_N_ELEMENTS(bindings);
+         i++)
         if (strstr(caller->path, bindings[i]))
             return true;
     return false;
@@ -133,6 +139,10 @@ static bool has_own_meaning(const char *type) {
     return g_strv_contains(types, type);
 }
 
+bool is_hosts_shortage(const char *type) {
+    return strcmp(type, "MemoryError") == 0 || strstr(type, "ArrayMemoryError");
+}
+
 static enum report report_of(const struct event *exception, struct stack_pair pair,
                              const struct failure *failure) {
     const struct call *call = failure->call;
@@ -140,7 +150,7 @@ static enum report report_of(const struct event *exception, struct stack_pair pa
     uint64_t topics = read_event_exception(exception).topics;
     bool is_by_hand = is_called_by_hand(call);
     bool is_general = !has_own_meaning(type);
-    bool ran_out = call_is_core(call) && call->status == STATUS_OUT_OF_MEMORY;
+    bool ran_out = call_ran_out(call);
     if (pair.traceback && pair.traceback->kind == EVENT_QUOTED_TRACEBACK &&
         (topics & TOPIC_GPU ? passes_through(pair) : follows(pair, 0, 0, 0)) &&
         (!failure->was_retried || (ran_out && topics & TOPIC_OUT_OF_MEMORY)))
@@ -155,7 +165,7 @@ static enum report report_of(const struct event *exception, struct stack_pair pa
     bool reads_like_a_check =
         strcmp(type, "AssertionError") == 0 || topics & TOPIC_GPU ||
         (is_general && topics & (TOPIC_FAILURE | (ran_out ? TOPIC_ALLOCATION : 0)));
-    bool is_likely = (ran_out && topics & TOPIC_OUT_OF_MEMORY) ||
+    bool is_likely = (ran_out && topics & TOPIC_OUT_OF_MEMORY && !is_hosts_shortage(type)) ||
                      (ran_out && is_by_hand && strcmp(type, "MemoryError") == 0) ||
                      (is_by_hand && reads_like_a_check && is_near(pair)) ||
                      (is_by_hand && is_general && topics & TOPIC_GPU && !is_clean_up(call));

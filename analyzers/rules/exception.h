@@ -23,6 +23,9 @@ enum report {
 };
 enum report exception_reports(const struct process *raiser, const struct failure *failure);
 
+// Whether an exception of this type is about the host's memory, whatever its message says.
+bool is_hosts_shortage(const char *type);
+
 // Whether it is of a kind that says by itself what went wrong, and that is no child's failure.
 bool exception_is_own(const struct process *process);
 // Whether the exception came from a worker, with that one's traceback.

@@ -163,13 +163,19 @@ static struct finding *judge_survived(const struct model *model, const struct fa
     bool releases =
         call_clause(failure->call, CLAUSE_FREES) || call_clause(failure->call, CLAUSE_DESTROYS);
     bool is_misuse = releases && failure->violations->len && !statuses_are_checked(failure);
-    finding->severity = is_misuse ? SEVERITY_WARNING : SEVERITY_NOTE;
+    bool is_starved = finding->rule == RULE_LEAK && (!failure->was_retried || failure->count > 1);
+    finding->severity = is_misuse || is_starved ? SEVERITY_WARNING : SEVERITY_NOTE;
     // Whoever asks about a live process, as in a notebook, means its newest failure.
     bool is_live = call_process(call)->is_running;
     finding->is_minor =
-        failure->was_retried ||
-        (!is_live && (failure->thread_went_on || finding_has(finding, ABOUT_SETUP)));
+        !is_starved && (failure->was_retried || (!is_live && (failure->thread_went_on ||
+                                                              finding_has(finding, ABOUT_SETUP))));
     finding->time_ns = is_live ? call_time_ns(call) : finding->time_ns;
+    if (is_starved) {
+        finding_add(finding, "the program handled %s, and %s",
+                    text_plural(failure->count, "refusal"), ending_text(finding->process));
+        return finding;
+    }
     finding_add(finding, "%s",
                 failure->was_retried       ? "a later attempt succeeded"
                 : failure->outcome_is_lost ? "what the program did next is missing from the trace"

@@ -1,6 +1,8 @@
 #include "analyzers/rules/finding.h"
 
+#include "analyzers/model/blocks.h"
 #include "analyzers/model/tensors.h"
+#include "analyzers/rules/frameworks.h"
 #include "tracer/api/status.h"
 
 #include <inttypes.h>
@@ -149,6 +151,8 @@ void finding_add_logs(struct finding *finding, const struct call *call) {
 }
 
 const char *called_as(const struct call *call) {
+    if (pool_that_refused(call))
+        return framework_of_pool(pool_that_refused(call))->title;
     const char *runtime = call->function->library == API_DRIVER
                               ? stack_runtime_function(call_process(call), call_stack(call))
                               : NULL;

@@ -1,8 +1,11 @@
 // oom, oom-disguised, oom-other-process, leak, address-space, host-memory.
 
+#include "analyzers/model/blocks.h"
 #include "analyzers/rules/blame.h"
+#include "analyzers/rules/exception.h"
 #include "analyzers/rules/frameworks.h"
 #include "analyzers/rules/outcome.h"
+#include "analyzers/rules/pools.h"
 #include "analyzers/rules/rules.h"
 #include "tracer/api/status.h"
 
@@ -27,8 +30,10 @@ struct shortage {
 
 static void find_request(struct shortage *shortage) {
     FOR_EACH_CALL (call, shortage->failure->call) {
-        if (call->status != STATUS_OUT_OF_MEMORY || !call_is_core(call))
+        if (!call_ran_out(call))
             continue;
+        if (pool_that_refused(call))
+            shortage->asked = operand_word(NULL, call, call_clause(call, CLAUSE_TAKES), 1);
         const struct clause *clause = call_clause(call, CLAUSE_ALLOCATES);
         uint64_t asked = clause ? operand_word(NULL, call, clause, clause->operands[3] ? 3 : 2) : 0;
         if (!shortage->refusal || asked)
@@ -116,7 +121,17 @@ static void measure(struct shortage *shortage) {
         read_process_list(shortage, fullest);
 }
 
+// The line that makes a pool grow is often not the one whose tensors fill it.
+static bool is_of_a_pool(const struct holder *holder) {
+    return holder->kind != MEMORY_POOLED &&
+           framework_of_stack(holder->site.track->process, holder->site.stack) &&
+           function_is_core(holder->site.function);
+}
+
 static const char *holder_text(const struct holder *holder) {
+    if (is_of_a_pool(holder))
+        return text_format("the pool grew by %s at %s", text_bytes(holder->bytes),
+                           stack_place(holder->site.track->process, holder->site.stack, NULL));
     return text_format("%s in %s from %s", text_bytes(holder->bytes),
                        text_plural(holder->count, "allocation"), mark_text(&holder->site));
 }
@@ -148,7 +163,7 @@ static const struct framework *add_holders(struct finding *finding,
             top = holder;
             top_bytes = bytes;
         }
-        if (largest->len < MOST_HOLDERS && holder->bytes >= total / 100)
+        if (largest->len < MOST_HOLDERS && holder->bytes >= total / 100 && !holder->pool)
             g_ptr_array_add(largest, (void *)holder);
     }
     if (shortage->failure->memory.may_hold_more)
@@ -157,8 +172,9 @@ static const struct framework *add_holders(struct finding *finding,
             "calls are missing from the trace, so this process may hold more than it shows");
     if (!top)
         return NULL;
-    finding_add(finding, "this process holds %s; %s of it came from %s", text_bytes(total),
-                text_bytes(top_bytes), holder_owner(top));
+    if (!top->pool || top_bytes < total / 10 * 9)
+        finding_add(finding, "this process holds %s; %s of it came from %s", text_bytes(total),
+                    text_bytes(top_bytes), holder_owner(top));
     FOR_EACH (const struct holder, holder, largest)
         finding_add(finding, "%s", holder_text(holder));
     return framework_of_stack(finding->process, top->site.stack);
@@ -167,7 +183,7 @@ static const struct framework *add_holders(struct finding *finding,
 static bool is_pile(const struct shortage *shortage, const struct holder *holder) {
     enum { FEW = 8, MANY = 16, TOO_MANY_FOR_LAYERS = 128 };
     const struct call *call = shortage->failure->call;
-    if (!is_of_kind(holder, shortage) || holder->freed > holder->made / 2 ||
+    if (!is_of_kind(holder, shortage) || holder->pool || holder->freed > holder->made / 2 ||
         holder->repeats < holder->made / 2)
         return false;
     bool is_most = holder->bytes > shortage->total / 2;
@@ -202,7 +218,8 @@ static struct finding *explain_host_side(const struct shortage *shortage) {
     const struct process *process = call_process(call);
     struct event note;
     struct note_host_memory host = {.address_limit = UINT64_MAX};
-    if (call_note_within(call, NOTE_HOST_MEMORY, &note))
+    const struct call *refusal = shortage->failure->memory.card_refusal;
+    if (call_note_within(refusal ? refusal : call, NOTE_HOST_MEMORY, &note))
         host = read_note_host_memory(&note);
     uint64_t limit = host.address_limit;
     bool card_has_room = !shortage->total || shortage->free > shortage->asked + FULL_CARD_BYTES;
@@ -240,11 +257,29 @@ static struct finding *explain_host_side(const struct shortage *shortage) {
     return finding;
 }
 
+// Whether the call came from a pool that will record a refusal of its own, if it gives up.
+static bool is_a_pools_own(const struct failure *failure) {
+    const struct process *process = call_process(failure->call);
+    const struct library *caller = stack_caller(process, call_stack(failure->call));
+    const GArray *holders = failure->memory.holders;
+    for (unsigned i = 0; holders && i < holders->len; i++) {
+        const struct holder *holder = &g_array_index(holders, struct holder, i);
+        if (holder->pool && is_on_device(holder->kind) &&
+            holder->site.function == failure->call->function &&
+            stack_caller(process, holder->site.stack) == caller)
+            return true;
+    }
+    return false;
+}
+
 static struct finding *explain_device_side(const struct shortage *shortage) {
     const struct call *call = shortage->failure->call;
     const struct holder *pile = find_pile(shortage);
     const char *name = called_as(call);
-    if (shortage->others > shortage->total / 2 && shortage->asked < shortage->total) {
+    bool card_has_room = pool_that_refused(call) && !shortage->failure->memory.card_refusal &&
+                         shortage->free > shortage->asked + FULL_CARD_BYTES;
+    if (shortage->others > shortage->total / 2 && shortage->asked < shortage->total &&
+        !card_has_room) {
         struct finding *finding = finding_of_call(
             RULE_OOM_OTHER_PROCESS, call, "%s failed because other processes hold %s of GPU %d",
             name, text_bytes(shortage->others), shortage->device);
@@ -252,11 +287,21 @@ static struct finding *explain_device_side(const struct shortage *shortage) {
                        "or stop them; nvidia-smi lists them.";
         return finding;
     }
+
+    struct finding *of_blocks = is_a_pools_own(shortage->failure)
+                                    ? NULL
+                                    : finding_of_piled_blocks(shortage->failure, shortage->asked);
+    if (!of_blocks && !pile && pool_that_refused(call))
+        of_blocks = finding_of_refusal(shortage->failure, shortage->asked);
+    if (of_blocks)
+        return of_blocks;
     if (pile) {
         const struct framework *pool = framework_of_stack(call_process(call), pile->site.stack);
         struct finding *finding = finding_of_call(
-            RULE_LEAK, call, "%s failed because GPU %d was full, after memory had piled up from %s",
-            name, shortage->device, mark_text(&pile->site));
+            RULE_LEAK, call, "%s failed because GPU %d was full, after %s %s", name,
+            shortage->device,
+            is_of_a_pool(pile) ? "a pool had kept growing in" : "memory had piled up from",
+            mark_text(&pile->site));
         finding_add(finding, "%s there made %s that are still held: %s",
                     text_plural(pile->calls, "call"), text_plural(pile->count, "allocation"),
                     text_bytes(pile->bytes));
@@ -266,7 +311,7 @@ static struct finding *explain_device_side(const struct shortage *shortage) {
                            : "Free each buffer when it is done with, or allocate one and reuse it.";
         return finding;
     }
-    if (!call_is_core(call) || call->status != STATUS_OUT_OF_MEMORY)
+    if (!call_ran_out(call))
         return finding_of_call(
             RULE_OOM_DISGUISED, call,
             "%s failed because GPU %d was out of memory, not because of a bug in %s", name,
@@ -284,6 +329,9 @@ static const char *general_fix(const struct shortage *shortage, const struct fra
     if (shortage->total && shortage->asked > shortage->total)
         return "That is more than the whole card. Check how the size is computed, or split the "
                "work.";
+    const struct framework *refuser = framework_of_pool(pool_that_refused(call));
+    if (refuser && (!pool || pool == refuser))
+        return refuser->use_less;
     if (call_clause(call, CLAUSE_ALLOCATES) &&
         (!pool || framework_of_stack(call_process(call), call_stack(call)) == pool))
         return pool ? pool->use_less : "Free what is no longer needed, or work on smaller pieces.";
@@ -317,7 +365,7 @@ struct finding *explain_out_of_memory(const struct model *model, const struct fa
     if (!shortage.refusal)
         finding_add(finding,
                     "inferred from the full card: no allocation inside the call was seen to fail");
-    if (shortage.asked && finding->rule != RULE_OOM)
+    if (shortage.asked && finding->rule != RULE_OOM && finding->rule != RULE_FRAGMENTATION)
         finding_add(finding, "asked for: %s (%s bytes)", text_bytes(shortage.asked),
                     text_count(shortage.asked));
     if (shortage.total)
@@ -330,21 +378,25 @@ struct finding *explain_out_of_memory(const struct model *model, const struct fa
             read_event_memory_limit(event).device == (uint64_t)shortage.device)
             finding_add(finding, "--limit-memory made the card this small");
     const struct framework *pool = add_holders(finding, &shortage);
+    const char *empty_cache =
+        is_on_device(shortage.kind) ? finding_add_pools(finding, failure, shortage.asked) : NULL;
     if (names->len && is_on_device(shortage.kind))
         finding_add(finding, "other processes hold %s: %s", text_bytes(shortage.others),
                     text_list(names, MOST_PROCESSES));
     if (!*finding->fix)
-        finding->fix = general_fix(&shortage, pool);
+        finding->fix = empty_cache ? empty_cache : general_fix(&shortage, pool);
     return finding;
 }
 
-// A pool with a fixed size or a cap refuses a request by itself, so no call fails.
+// A pool with a fixed size or a cap refuses a request by itself. Unless its blocks are recorded, no
+// call fails.
 void examine_pools(const struct model *model, const struct state *state, GPtrArray *findings) {
     const struct process *process = state->process;
     const struct event *exception = NULL;
     FOR_EACH (const struct event, event, process->events)
         if (event->kind == EVENT_EXCEPTION &&
-            read_event_exception(event).topics & TOPIC_OUT_OF_MEMORY)
+            read_event_exception(event).topics & TOPIC_OUT_OF_MEMORY &&
+            !is_hosts_shortage(read_event_exception(event).type))
             exception = event;
     if (!exception || state->tracks_in_gap->len || !failure_mattered(model, process) ||
         fatal_failure(state) || has_faulted(state)) {
@@ -354,10 +406,11 @@ void examine_pools(const struct model *model, const struct state *state, GPtrArr
     }
     // The pool may have given its memory back on the way out.
     const struct framework *pool = NULL;
-    FOR_EACH_VALUE (const struct holder, holder, state->memory.holders.all)
-        pool = pool ? pool : framework_of_stack(process, holder->site.stack);
+    FOR_EACH_VALUE (const struct holder, holder, state->memory.holders.by_site.all)
+        if (!pool && !holder->pool)
+            pool = framework_of_stack(process, holder->site.stack);
     if (!pool) {
-        decline("no known pool had allocated");
+        decline("no pool had allocated whose refusals are not recorded");
         return;
     }
     struct finding *finding = finding_new(RULE_OOM, process, exception->time_ns,
@@ -368,7 +421,7 @@ void examine_pools(const struct model *model, const struct state *state, GPtrArr
                 "was refused",
                 read_event_exception(exception).type);
     finding_add(finding, "at its peak this process held %s, reached in %s",
-                text_bytes(state->memory.peak_bytes), mark_text(&state->memory.peak));
+                text_bytes(memory_peak_bytes(&state->memory)), mark_text(&state->memory.peak));
     finding->fix = pool->use_less;
     g_ptr_array_add(findings, finding);
 }

@@ -97,7 +97,7 @@ const struct allocation *allocation_crashed_on(const struct state *state) {
         if (unfinished->call->tid == crash.tid && is_last_call(state, unfinished->call))
             return NULL;
     const struct allocation *allocation =
-        crash.tid ? memory_find(&state->memory, crash.address) : NULL;
+        crash.tid ? memory_find_outer(&state->memory, crash.address) : NULL;
     // The CPU can use pinned memory, so something else is wrong with that.
     return allocation && (allocation->kind != MEMORY_PINNED || allocation->freed.track) ? allocation
                                                                                         : NULL;

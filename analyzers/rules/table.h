@@ -36,9 +36,10 @@
                                                  .examine = examine_pools) \
     RULE(OOM_DISGUISED,     "oom-disguised",     .traits = ABOUT_MEMORY) \
     RULE(OOM_OTHER_PROCESS, "oom-other-process", .traits = ABOUT_MEMORY) \
-    RULE(LEAK,              "leak",              .traits = ABOUT_MEMORY) \
+    RULE(FRAGMENTATION,     "fragmentation",     .traits = ABOUT_MEMORY) \
     RULE(ADDRESS_SPACE,     "address-space",     .traits = 0) \
     RULE(HOST_MEMORY,       "host-memory",       .traits = 0) \
+    RULE(LEAK,              "leak",              .traits = ABOUT_MEMORY, .examine = examine_growth) \
     RULE(WRONG_CONTEXT,     "wrong-context",     .explain = explain_context) \
     RULE(LIBRARY_MISMATCH,  "library-mismatch",  .explain = explain_libraries, \
                                                  .examine = examine_library_parts) \
@@ -70,8 +71,8 @@ explainer explain_machine, explain_nccl_setup, explain_compiler, explain_injecti
     explain_launch, explain_device_code, explain_symbol, explain_out_of_memory, explain_context,
     explain_libraries, explain_rejection, unexplained;
 examiner examine_crash, examine_captures, examine_failures, examine_accepted_calls, examine_driver,
-    examine_pools, examine_library_parts, examine_loader, examine_fault, examine_unfinished,
-    examine_precision, examine_numerics;
+    examine_pools, examine_growth, examine_library_parts, examine_loader, examine_fault,
+    examine_unfinished, examine_precision, examine_numerics;
 job_examiner examine_operations, examine_stragglers, examine_groups;
 
 enum rule_trait {

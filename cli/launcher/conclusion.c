@@ -36,11 +36,12 @@ static void report(const struct program *program, bool has_failed, const struct 
     unsigned notes = findings_count(findings, SEVERITY_NOTE);
     bool has_alarms = findings_have_alarms(findings);
     // Notes may explain a run that failed, and would only clutter one that did not.
-    if (has_alarms || (notes && has_failed)) {
-        g_autoptr(GPtrArray) shown = g_ptr_array_new();
-        FOR_EACH (struct finding, finding, findings)
-            if (finding->severity != SEVERITY_NOTE || !has_alarms)
-                g_ptr_array_add(shown, finding);
+    g_autoptr(GPtrArray) shown = g_ptr_array_new();
+    FOR_EACH (struct finding, finding, findings)
+        if (finding->severity != SEVERITY_NOTE ||
+            (!has_alarms && (has_failed || finding->is_forecast)))
+            g_ptr_array_add(shown, finding);
+    if (shown->len) {
         fputc('\n', stderr);
         findings_print(stderr, shown, wants_colour(stderr));
         notes = findings->len - shown->len;

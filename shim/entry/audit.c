@@ -13,6 +13,7 @@
 #include "shim/evidence/python_exception.h"
 #include "shim/intercept/binding.h"
 #include "shim/modes/modes.h"
+#include "shim/pools/adapters.h"
 #include "shim/progress/profiler.h"
 #include "shim/progress/progress.h"
 #include "shim/stacks/autograd.h"
@@ -83,6 +84,8 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cooki
     }
     nvtx_loaded(object);
     autograd_loaded(object);
+    pytorch_pool_loaded(object);
+    cupy_pool_loaded(object);
     profiler_loaded(object);
     if (object->is_gpu_library) {
         process_raise_worth(WORTH_IF_IT_FAILS);

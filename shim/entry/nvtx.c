@@ -101,13 +101,8 @@ static const char *register_text(const void *domain, const char *text) {
 }
 
 static void *wrap(const char *name, void *real) {
-    static struct link_map no_map;
-    static struct object nvtx = {.map = &no_map,
-                                 .is_described_release = true,
-                                 .version_was_asked = true,
-                                 .library = API_NVTX};
-    return binding_wrap(&nvtx, real, api_find_function(api_built_in, name, API_NVTX, 3), name,
-                        true);
+    static struct object nvtx = {.library = API_NVTX, .major = 3};
+    return binding_of_own(&nvtx, name, real);
 }
 
 static int initialise(const void *(*get_table)(uint32_t)) {

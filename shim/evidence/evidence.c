@@ -94,6 +94,9 @@ void evidence_gather(struct thread *thread, struct call_registers *call, int sta
         note_symbol_text(thread, call);
     driver_log_note(thread);
     note_context(thread);
+    // A pool's refusal is told from its cap by what the card has free just then.
+    if (library_has(object->library, LIBRARY_POOLS))
+        thread->memory_noted_ns = 0;
     note_memory(thread, false);
     driver_log_skip();
 }

@@ -126,9 +126,5 @@ static int begin_watching(void *unused) {
 
 void python_watch_exceptions(void) {
     static bool is_watching;
-    // Without the lock, the interpreter could be shutting down meanwhile.
-    if (is_watching || !python_is_running() || !(int)(intptr_t)call("PyGILState_Check", NULL))
-        return;
-    int (*add_pending_call)(int (*)(void *), void *) = python_symbol("Py_AddPendingCall");
-    is_watching = add_pending_call && add_pending_call(begin_watching, NULL) == 0;
+    is_watching = is_watching || python_call_soon(begin_watching);
 }

@@ -145,6 +145,15 @@ void *binding_wrap(struct object *object, void *real, int function, const char *
     return binding ? binding_thunk(binding) : real;
 }
 
+void *binding_of_own(struct object *object, const char *name, void *real) {
+    static struct link_map no_map;
+    object->map = &no_map;
+    object->is_described_release = object->version_was_asked = true;
+    return binding_wrap(object, real,
+                        api_find_function(api_built_in, name, object->library, object->major), name,
+                        true);
+}
+
 void bindings_wrap_library(struct object *object) {
     if (!object_unlock_symbols(object, true)) {
         CATALOG(event_unrecorded, .library = object->library, .function = "(all of its functions)");

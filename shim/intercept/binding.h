@@ -57,6 +57,10 @@ void bindings_wrap_library(struct object *object);
 void *binding_wrap(struct object *object, void *real, int function, const char *name,
                    bool is_described_release);
 
+// The thunk for a function of the shim's own, which stands for a library that has no file. Of the
+// object, only the library and the major version need be set.
+void *binding_of_own(struct object *object, const char *name, void *real);
+
 // The binding whose thunk is at `address`, or whose real function contains it; or NULL.
 const struct binding *binding_of_thunk(const void *address);
 const struct binding *binding_containing(const void *address);

@@ -2,6 +2,7 @@
 
 #include "shim/base/catalog.h"
 #include "shim/evidence/driver.h"
+#include "shim/modes/live_blocks.h"
 #include "tracer/format/hash.h"
 
 #include <sys/mman.h>
@@ -24,7 +25,9 @@ bool device_memory_wait(void) {
 
 uint64_t device_memory_window(uint64_t address) {
     enum { LOWEST_ADDRESS = 1 << 24 };
-    uint64_t end = address;
+    uint64_t end = address + live_blocks_room(address);
+    if (end != address)
+        return MIN(end - address, MAX_WINDOW_BYTES);
     uint64_t base;
     uint64_t size;
     // Virtual memory is mapped in pieces, and a buffer may lie across several.

@@ -13,7 +13,8 @@ extern uint64_t device_memory_budget;
 // Waits for the GPU. Returns false if it has faulted.
 bool device_memory_wait(void);
 
-// The bytes from the address to the end of its allocation, up to 256 MiB; zero if it is in none.
+// The bytes from the address to the end of its block or allocation, up to 256 MiB; zero if it is in
+// none.
 uint64_t device_memory_window(uint64_t address);
 
 // These return a blob's id, or zero once the budget is spent.

@@ -5,6 +5,7 @@
 #include "shim/evidence/kernel.h"
 #include "shim/intercept/mode.h"
 #include "shim/modes/device_memory.h"
+#include "shim/modes/live_blocks.h"
 #include "shim/modes/modes.h"
 #include "shim/modes/windows.h"
 #include "tracer/api/device_code.h"
@@ -41,6 +42,8 @@ static bool concerns(const struct binding *binding) {
     case HOOK_SET_ELEMENTS:
     case HOOK_SET_VALUE:
     case HOOK_END_DESCRIPTOR:
+    case HOOK_TAKE:
+    case HOOK_GIVE_BACK:
         return true;
     case HOOK_LAUNCH:
     case HOOK_LOAD:
@@ -167,7 +170,9 @@ static void after(struct thread *thread, const struct call_registers *call, int 
         __atomic_sub_fetch(&graph_captures, 1, __ATOMIC_SEQ_CST);
     if (!inspection)
         return;
-    if (!status && hook == HOOK_LOAD && thread->was_recorded)
+    if (!status && (hook == HOOK_TAKE || hook == HOOK_GIVE_BACK))
+        live_blocks_follow(call);
+    else if (!status && hook == HOOK_LOAD && thread->was_recorded)
         note_image(thread, call);
     else if (!status)
         windows_follow_descriptor(&inspection->windows, call);

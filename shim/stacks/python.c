@@ -155,6 +155,14 @@ bool python_is_running(void) {
     return python_layout != NULL;
 }
 
+bool python_call_soon(int (*function)(void *)) {
+    if (!python_is_running())
+        return false;
+    int (*holds_lock)(void) = python_symbol("PyGILState_Check");
+    int (*add)(int (*)(void *), void *) = python_symbol("Py_AddPendingCall");
+    return holds_lock && holds_lock() && add && add(function, NULL) == 0;
+}
+
 static inline const char *field(const char *object, size_t offset, bool is_verified) {
     const char *value;
     if (!is_verified)

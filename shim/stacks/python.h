@@ -13,6 +13,10 @@ bool python_is_running(void);
 // The address of one of the interpreter's functions or variables, or NULL.
 void *python_symbol(const char *name);
 
+// Has the main thread call it, with the interpreter's lock. Returns false unless this thread holds
+// that lock: otherwise the interpreter could be shutting down meanwhile.
+bool python_call_soon(int (*function)(void *));
+
 // The calling thread's frames, innermost first; at most MAX_PYTHON_FRAMES.
 size_t python_frames(struct python_frame *frames);
 // The same, where they may be half made.

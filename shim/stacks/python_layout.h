@@ -48,6 +48,7 @@ enum {
     TYPE_IS_TEXT = 1 << 28,
     TYPE_IS_EXCEPTION = 1 << 30,
 };
+#define TYPE_IS_TYPE (1UL << 31)
 
 // NULL unless an interpreter of a known layout has been found.
 extern const struct python_layout *python_layout;

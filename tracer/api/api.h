@@ -122,6 +122,9 @@ enum api_hook {
     HOOK_SET_NODE,        // likewise, for a node of any type
     HOOK_LAUNCH_GRAPH,    // `hook_params`: the executable
     HOOK_DESTROY_GRAPH,   // `hook_params`: a graph or an executable
+    // These two are for pools.
+    HOOK_TAKE,      // `hook_params`: the block's address and size
+    HOOK_GIVE_BACK, // `hook_params`: its address
 };
 
 struct api_function {

@@ -91,6 +91,8 @@ enum clause_kind {
     CLAUSE_COOPERATES,
     CLAUSE_MULTIPLIES,
     CLAUSE_UNREPEATABLE,
+    CLAUSE_TAKES,
+    CLAUSE_GIVES_BACK,
 };
 
 #define CLAUSES(kind) (UINT64_C(1) << CLAUSE_##kind)
@@ -104,6 +106,7 @@ enum memory_kind {
     MEMORY_MAPPED,   // addresses for memory that is counted elsewhere
     MEMORY_RESERVED, // addresses alone
     MEMORY_PINNED,
+    MEMORY_BLOCK, // a tensor's part of a framework's pool
     MEMORY_KIND_COUNT
 };
 

@@ -12,6 +12,7 @@ enum library_trait {
     LIBRARY_REPEATABLE = 8,   // a call can be made again from a trace
     LIBRARY_NEEDS_NO_GPU = 16,
     LIBRARY_HAS_POINTER_MODE = 32, // factors such as alpha may be on either side
+    LIBRARY_POOLS = 64,            // hands out blocks of larger allocations
 };
 
 enum status_meaning {

@@ -218,6 +218,19 @@ struct PACKED event_record {
     uint16_t numbers, texts;
 };
 
+// As poolName in the pools' signatures.
+enum pool_name { POOL_NONE, POOL_PYTORCH, POOL_CUPY, POOL_COUNT };
+
+// What a framework is doing when it allocates.
+enum activity {
+    ACTIVITY_OTHER,
+    ACTIVITY_WEIGHTS,
+    ACTIVITY_FORWARD,
+    ACTIVITY_BACKWARD,
+    ACTIVITY_OPTIMIZER,
+    ACTIVITY_COUNT
+};
+
 enum work_kind { WORK_KERNEL, WORK_FILL, WORK_COPY /* plus CUPTI's kind of copy */ };
 
 // What an exception's message is about. The message itself is not recorded.

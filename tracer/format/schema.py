@@ -20,7 +20,8 @@ def parse(text: str) -> list[Record]:
     records: list[Record] = []
     for line in (line.partition("#")[0] for line in text.splitlines()):
         if line.startswith(" "):
-            records[-1].fields += TOKEN.findall(line)
+            is_saved = records[-1].sort == "saved"
+            records[-1].fields += line.split() if is_saved else TOKEN.findall(line)
         elif line:
             sort, name, *kind = line.split()
             records.append(Record(sort, name, "".join(kind)))

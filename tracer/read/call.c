@@ -6,6 +6,11 @@ bool call_failed(const struct call *call) {
     return call->status != 0 && !status_is_routine(call->function, call->status);
 }
 
+bool call_ran_out(const struct call *call) {
+    return call->status == STATUS_OUT_OF_MEMORY &&
+           call_library(call)->traits & (LIBRARY_CORE | LIBRARY_POOLS);
+}
+
 const char *call_status_name(const struct call *call) {
     const struct api *api = call_api(call);
     const struct api_type *type = api_type(api, call->function->result);

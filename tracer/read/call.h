@@ -100,6 +100,8 @@ static inline bool call_contains(const struct call *call, unsigned track, uint64
 
 // Returned a status other than success, "not yet" and "the process is exiting".
 bool call_failed(const struct call *call);
+// The driver, the runtime or a pool said that it had no memory.
+bool call_ran_out(const struct call *call);
 // NULL if the function returns no status, or the description lacks this one.
 const char *call_status_name(const struct call *call);
 bool call_status_means(const struct call *call, enum status_meaning meaning);

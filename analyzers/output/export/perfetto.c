@@ -243,37 +243,44 @@ static void write_range(struct exporter *exporter, const struct call *call) {
     end_event(exporter);
 }
 
-static void write_memory(struct exporter *exporter, const struct state *state, uint64_t *shown,
-                         int64_t time_ns) {
-    for (int device = 0; device < MAX_DEVICES; device++) {
-        if (state->memory.device_bytes[device] == shown[device])
+struct counters {
+    uint64_t all, by_device[MAX_DEVICES];
+};
+
+static void write_memory(struct exporter *exporter, const struct holders *holders,
+                         enum peak_kind kind, struct counters *shown, int64_t time_ns) {
+    const uint64_t *bytes = kind == PEAK_OF_BLOCKS ? holders->block_bytes : holders->device_bytes;
+    for (int device = 0; shown->all != holders->peaks[kind].now && device < MAX_DEVICES; device++) {
+        uint64_t id = (uint64_t)kind * MAX_DEVICES + (uint64_t)device;
+        if (bytes[device] == shown->by_device[device])
             continue;
-        const char *name = is_new_track(exporter, OF_MEMORY, (uint64_t)device)
-                               ? text_format("memory on GPU %d", device)
-                               : NULL;
-        begin_event(exporter, COUNTER, track(exporter, OF_MEMORY, (uint64_t)device, name), time_ns);
-        pb_number(exporter->out, EVENT_VALUE, shown[device] = state->memory.device_bytes[device]);
+        const char *name =
+            is_new_track(exporter, OF_MEMORY, id)
+                ? text_format("%s on GPU %d", kind == PEAK_OF_BLOCKS ? "live tensors" : "memory",
+                              device)
+                : NULL;
+        begin_event(exporter, COUNTER, track(exporter, OF_MEMORY, id, name), time_ns);
+        pb_number(exporter->out, EVENT_VALUE, shown->by_device[device] = bytes[device]);
         end_event(exporter);
     }
+    shown->all = holders->peaks[kind].now;
 }
 
 static void write_calls(struct exporter *exporter, const struct state *end) {
     struct state *state = state_new(end->process, HISTORY_NONE);
     struct cursor *cursor = cursor_new(end->process->call_tracks, ORDER_OF_EFFECT);
-    uint64_t shown[MAX_DEVICES] = {0};
-    uint64_t shown_total = 0;
+    struct counters shown[PEAK_COUNT] = {0};
     for (const struct call *call; !ferror(exporter->file) && (call = cursor_next(cursor));) {
         // The kept calls are here for the state. As a timeline they would mislead.
         bool is_kept = call->number <= call->track->cut;
         if (!is_kept && call->function->library == API_NVTX)
             write_range(exporter, call);
-        else if (!is_kept)
+        else if (!is_kept && (call->status || !library_has(call->function->library, LIBRARY_POOLS)))
             write_call(exporter, state, call, !call->result && is_last_call(end, call));
         state_follow(state, call);
-        if (!is_kept && state->memory.total_bytes != shown_total) {
-            write_memory(exporter, state, shown, call_effect_ns(call));
-            shown_total = state->memory.total_bytes;
-        }
+        for (enum peak_kind kind = 0; !is_kept && kind < PEAK_COUNT; kind++)
+            write_memory(exporter, &state->memory.holders, kind, &shown[kind],
+                         call_effect_ns(call));
     }
     cursor_free(cursor);
     state_free(state);

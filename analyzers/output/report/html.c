@@ -112,7 +112,8 @@ static const struct state *state_to_show(const struct model *model, const struct
     FOR_EACH (const struct process, process, model->trace->processes) {
         const struct state *state = model_state(model, process);
         if (!found || ((!first || !found->calls) &&
-                       (state->memory.peak_bytes > found->memory.peak_bytes || !found->calls)))
+                       (memory_peak_bytes(&state->memory) > memory_peak_bytes(&found->memory) ||
+                        !found->calls)))
             found = state;
     }
     return found;
@@ -265,11 +266,12 @@ void report_html(FILE *out, const struct model *model, GHashTable *timelines,
             text_plural(model->calls, "GPU call"),
             text_take(g_date_time_format(started, "%F %R UTC")));
     write_findings(out, model, findings);
-    if (state && state->memory.peak_bytes) {
+    if (state && memory_peak_bytes(&state->memory)) {
         fprintf(out, "<section id=\"memory\"><h2>Device memory <small>%s</small></h2>\n",
                 html_text(text_process(state->process), NAME_LETTERS));
         plot_write(out, g_hash_table_lookup(timelines, state->process), failure);
         fputs("</section>\n", out);
+        flames_write(out, state);
     }
     if (state)
         write_calls(out, state->process,

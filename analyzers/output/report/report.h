@@ -13,5 +13,8 @@ void report_markdown(FILE *out, const struct model *model, const GPtrArray *find
 // The plot of a page, as SVG with its legend. `failure` is marked, unless it is NULL.
 void plot_write(FILE *out, const struct timeline *timeline, const struct finding *failure);
 
+// The section with the flame graph, if the process had any blocks.
+void flames_write(FILE *out, const struct state *state);
+
 // Text that is safe in HTML, and no longer than this. Lasts until text_release.
 const char *html_text(const char *text, long most_letters);

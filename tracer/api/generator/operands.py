@@ -12,6 +12,8 @@ SIGNATURES = {
     "memory": "address number",
     "allocates": "kind address number number? address?",
     "frees": "kind address number?",
+    "takes": "address number number number number",
+    "gives_back": "address",
     "creates": "handle?",
     "destroys": "handle?",
     "uses": "handle",
