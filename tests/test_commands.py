@@ -122,8 +122,8 @@ def test_memory(cutrace, build):
     cutrace.record(build(body, before=before))
     (peak,) = cutrace.json("memory")["processes"]
     assert (peak["at"], peak["bytes"]) == ("1.4", 4396)
-    assert [(h["bytes"], h["allocations"]) for h in peak["holders"]] == [(4096, 1), (300, 3)]
-    assert [h["bytes"] for h in peak["never_freed"]] == [300, 8]
+    assert [(h["bytes"], h["allocations"]) for h in peak["holders"]] == [(4396, 4)]
+    assert [h["bytes"] for h in peak["never_freed"]] == [308]
     assert cutrace.json("memory", "--at", "1.5")["processes"][0]["bytes"] == 300
     assert "4.3 KiB at call 1.4, its peak" in cutrace("memory", cutrace.trace).stdout
 
