@@ -76,10 +76,14 @@ static void print_finding(FILE *out, const struct finding *finding, bool has_col
     bool suggests_repro = finding->call && !finding->suspects && !call_is_core(finding->call) &&
                           call_library(finding->call)->traits & LIBRARY_REPEATABLE &&
                           !call_succeeded(finding->call);
-    fprintf(out, "  more: cutrace explain %s%s\n", rules[finding->rule].id,
-            suggests_repro ? text_format(" · cutrace repro --call %s -o bug.c",
-                                         text_call_id(finding->call->track, finding->call->number))
-                           : "");
+    const char *id =
+        suggests_repro ? text_call_id(finding->call->track, finding->call->number) : NULL;
+    fprintf(out, "  more: cutrace explain %s", rules[finding->rule].id);
+    if (id && call_was_rejected(finding->call))
+        fprintf(out, " · cutrace replay --why --call %s", id);
+    if (id)
+        fprintf(out, " · cutrace repro --call %s -o bug.c", id);
+    fputc('\n', out);
 }
 
 void findings_print(FILE *out, const GPtrArray *findings, bool has_colour) {

@@ -19,39 +19,6 @@ static void fill_card(const struct machine *machine) {
             ;
 }
 
-static uint64_t argument_bits(const struct machine *machine, const struct argument *argument) {
-    const struct value *values = (const struct value *)argument->values->data;
-    if (!argument->values->len)
-        return 0;
-    if (!argument->is_pointer)
-        return resolve(machine, *values);
-    if (argument->values->len == 1 && values->kind == VALUE_HANDLE)
-        return (uintptr_t)&machine->handles[values->index];
-    size_t unit = is_opaque(argument->type) ? sizeof(uint64_t) : argument->type->size;
-    // With room to spare, since a complex factor is wider than what is recorded of it.
-    uint8_t *block = g_malloc0((argument->values->len + 1) * sizeof(uint64_t));
-    for (unsigned i = 0; i < argument->values->len; i++)
-        memcpy(block + i * unit, &(uint64_t){resolve(machine, values[i])}, unit);
-    return (uintptr_t)block;
-}
-
-static int make_call(const struct machine *machine, const struct planned_call *planned) {
-    const struct call *call = planned->call;
-    const struct api_function *known =
-        api_function(api_built_in, (size_t)call_process(call)->description->built_in[call->index]);
-    struct frame frame = {0};
-    for (unsigned i = 0; i < planned->arguments->len; i++) {
-        size_t slot = api_param(api_built_in, known->first_param + i)->slot;
-        if (slot + sizeof(uint64_t) > sizeof frame)
-            give_up(machine, "%s has too many arguments", planned->name);
-        memcpy((char *)&frame + slot,
-               &(uint64_t){
-                   argument_bits(machine, &g_array_index(planned->arguments, struct argument, i))},
-               sizeof(uint64_t));
-    }
-    return call_function(machine, known->library, planned->major, planned->symbol, &frame);
-}
-
 static uint64_t load_kernel(const struct machine *machine) {
     enum { MAX_DYNAMIC_SHARED = 8 }; // CUfunction_attribute
     const struct planned_launch *launch = &machine->plan->launch;
@@ -92,10 +59,7 @@ static void run(struct machine *machine, const struct conditions *conditions) {
     if (conditions->is_without_tf32 || plan->was_without_tf32)
         g_setenv("NVIDIA_TF32_OVERRIDE", "0", TRUE);
     if (plan->uses_gpu) {
-        uint64_t context = 0;
-        MUST(machine, "cuInit", 0);
-        MUST(machine, "cuDevicePrimaryCtxRetain", (uintptr_t)&context, 0);
-        MUST(machine, "cuCtxSetCurrent", context);
+        machine_start_gpu(machine);
         buffers_make(machine);
     }
     for (unsigned i = 0; i + 1 < plan->calls->len; i++) {

@@ -34,3 +34,7 @@ int launch_kernel(const struct machine *machine, uint64_t kernel, const unsigned
                   void **parameters);
 
 uint64_t resolve(const struct machine *machine, struct value value);
+
+void machine_start_gpu(const struct machine *machine);
+// Returns the call's status.
+int make_call(const struct machine *machine, const struct planned_call *planned);

@@ -200,6 +200,11 @@ static void trim_request(const struct call *call, GArray *arguments) {
             .bits = elements->values->len;
 }
 
+// A call that was rejected had not got as far as its data.
+static bool reads_indexes(const struct call *call) {
+    return call_has_clause(call, CLAUSE_INDEXES) && !call_was_rejected(call);
+}
+
 static const char *why_not(const struct call *call) {
     if (call_process(call)->description->built_in[call->index] < 0)
         return "this cutrace does not know the function";
@@ -209,8 +214,7 @@ static const char *why_not(const struct call *call) {
                    : "it needs the kernel's code, which only a trace with --capture holds";
     if (call_has_clause(call, CLAUSE_LAUNCHES_GRAPH) || call_has_clause(call, CLAUSE_SYMBOL))
         return "it needs a graph or a variable of the program's own device code";
-    if (call_has_clause(call, CLAUSE_INDEXES) &&
-        !call_note(call, NOTE_CAPTURED, &(struct event){0}))
+    if (reads_indexes(call) && !call_note(call, NOTE_CAPTURED, &(struct event){0}))
         return "it reads indexes from device memory, which only a trace with --capture holds";
     if (!library_has(call->function->library, LIBRARY_REPEATABLE))
         return "it needs other ranks, files or source text, which a trace does not hold";
@@ -353,9 +357,8 @@ static struct plan *plan_call(struct state *state, const GArray *images, const s
     make_offsets(plan);
     if (!planner.refusal)
         plan_add_data(plan, state->objects, call, blobs);
-    const struct buffer *lacking = !planner.refusal && call_has_clause(call, CLAUSE_INDEXES)
-                                       ? plan_buffer_without_content(plan)
-                                       : NULL;
+    const struct buffer *lacking =
+        !planner.refusal && reads_indexes(call) ? plan_buffer_without_content(plan) : NULL;
     if (lacking)
         refuse(&planner, "it reads indexes from device memory, and --capture did not save %s",
                lacking->name);

@@ -1,6 +1,6 @@
 #include "cli/common/cli.h"
 
-#include "analyzers/replay/execute.h"
+#include "analyzers/replay/why.h"
 #include "analyzers/text/call_text.h"
 #include "analyzers/text/text.h"
 
@@ -119,13 +119,40 @@ static int run_all(const struct plan *plan, struct conditions conditions) {
     return fails || runs[0].with_captured.is_mismatch;
 }
 
+static int say_why(const struct plan *plan, unsigned seconds) {
+    struct cures cures = find_cures(plan, seconds);
+    g_autoptr(GPtrArray) texts = cures.texts;
+    if (cures.unchanged.end == REPLAY_IMPOSSIBLE) {
+        complain("cannot replay here: %s", cures.unchanged.text);
+        return EXIT_USAGE;
+    }
+    printf("recorded: %s\n", text_call(plan_target(plan)->call));
+    cures.unchanged.overrun_bytes = 0;
+    print_run("alone", plan, &cures.unchanged);
+    if (cures.unchanged.end != REPLAY_RETURNED || !cures.unchanged.status) {
+        complain("--why is for a call that is rejected, and this one is not, here and alone");
+        return EXIT_USAGE;
+    }
+    FOR_EACH (const char, text, texts)
+        printf("passes when: %s\n", text_safe(text));
+    printf("%s in %s%s\n",
+           texts->len ? "found" : "no change of one or two values was found to make it pass",
+           text_plural(cures.trials, "trial"),
+           cures.ran_out_of_time ? "; --time-limit ended the search" : "");
+    return !texts->len;
+}
+
 int command_replay(int argc, char **argv) {
     g_autofree char *id = NULL;
     int seconds = DEFAULT_SECONDS;
     gboolean runs_device_code = FALSE;
+    gboolean asks_why = FALSE;
     const GOptionEntry options[] = {
         CALL_OPTION(id),
-        {"time-limit", 0, 0, G_OPTION_ARG_INT, &seconds, "For each run (60)", "SECONDS"},
+        {"time-limit", 0, 0, G_OPTION_ARG_INT, &seconds, "For each run, and for all of --why (60)",
+         "SECONDS"},
+        {"why", 0, 0, G_OPTION_ARG_NONE, &asks_why,
+         "Vary a rejected call's arguments until it passes", NULL},
         {"run-device-code", 0, 0, G_OPTION_ARG_NONE, &runs_device_code,
          "Allow a launch, which runs code that is in the trace", NULL},
         {0},
@@ -144,7 +171,11 @@ int command_replay(int argc, char **argv) {
         size += g_array_index(plan->ranges, struct range, i).bytes;
     uint8_t *outputs = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int status = EXIT_USAGE;
-    if (plan->launch.name && !runs_device_code) {
+    if (asks_why && plan->launch.name) {
+        complain("--why is for calls of libraries, and this is a launch");
+    } else if (asks_why) {
+        status = say_why(plan, (unsigned)seconds);
+    } else if (plan->launch.name && !runs_device_code) {
         complain("this launch runs device code out of the trace; if you trust it, add "
                  "--run-device-code");
     } else {

@@ -6,6 +6,11 @@ bool call_failed(const struct call *call) {
     return call->status != 0 && !status_is_routine(call->function, call->status);
 }
 
+bool call_was_rejected(const struct call *call) {
+    return call_status_means(call, STATUS_MEANS_BAD_ARGUMENT) ||
+           call_status_means(call, STATUS_MEANS_UNSUPPORTED);
+}
+
 bool call_ran_out(const struct call *call) {
     return call->status == STATUS_OUT_OF_MEMORY &&
            call_library(call)->traits & (LIBRARY_CORE | LIBRARY_POOLS);

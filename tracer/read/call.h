@@ -105,6 +105,8 @@ bool call_ran_out(const struct call *call);
 // NULL if the function returns no status, or the description lacks this one.
 const char *call_status_name(const struct call *call);
 bool call_status_means(const struct call *call, enum status_meaning meaning);
+// Its status says that the arguments are wrong, or are not supported.
+bool call_was_rejected(const struct call *call);
 
 // The fullest stack that was recorded for the top-level call around this one, or zero.
 uint64_t call_stack(const struct call *call);
