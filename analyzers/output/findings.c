@@ -83,6 +83,13 @@ static void print_finding(FILE *out, const struct finding *finding, bool has_col
         fprintf(out, " · cutrace replay --why --call %s", id);
     if (id)
         fprintf(out, " · cutrace repro --call %s -o bug.c", id);
+    struct call_mark launch = finding->rule == RULE_DEVICE_FAULT ? finding_call_to_repeat(finding)
+                                                                 : (struct call_mark){0};
+    if (launch.track && finding->kernel && function_is_core(launch.function))
+        fprintf(out, " · for the kernel alone: %scutrace repro -o bug.c",
+                process_has_event(finding->process, EVENT_FAULT_CAPTURED)
+                    ? ""
+                    : text_format("%s, then ", text_safe(capture_command(finding->kernel))));
     fputc('\n', out);
 }
 

@@ -71,6 +71,21 @@ static void compute_reference(struct machine *machine) {
     run_kernel(machine, "compute_reference", &job);
 }
 
+void buffers_restore(const struct machine *machine) {
+    const struct plan *plan = machine->plan;
+    for (unsigned i = 0; i < plan->contents->len; i++) {
+        const struct content *content = &g_array_index(plan->contents, struct content, i);
+        MUST(machine, "cuMemcpy", machine->buffers[content->buffer] + content->offset,
+             (uintptr_t)g_bytes_get_data(content->bytes, NULL), g_bytes_get_size(content->bytes));
+    }
+    for (unsigned i = 0; i < plan->table_entries->len; i++) {
+        struct table_entry entry = g_array_index(plan->table_entries, struct table_entry, i);
+        uint64_t pointer = resolve(machine, entry.value);
+        MUST(machine, "cuMemcpy", resolve(machine, entry.place), (uintptr_t)&pointer,
+             sizeof pointer);
+    }
+}
+
 void buffers_make(struct machine *machine) {
     const struct plan *plan = machine->plan;
     int seed = 0;
@@ -93,11 +108,7 @@ void buffers_make(struct machine *machine) {
                    &(struct fill){address_of(machine, range), range->bytes, range->format, ++seed});
     }
     MUST(machine, "cuCtxSynchronize", 0);
-    for (unsigned i = 0; i < plan->contents->len; i++) {
-        const struct content *content = &g_array_index(plan->contents, struct content, i);
-        MUST(machine, "cuMemcpy", machine->buffers[content->buffer] + content->offset,
-             (uintptr_t)g_bytes_get_data(content->bytes, NULL), g_bytes_get_size(content->bytes));
-    }
+    buffers_restore(machine);
     compute_reference(machine);
     MUST(machine, "cuCtxSynchronize", 0);
 }

@@ -22,10 +22,23 @@ static GBytes *read_captured(const struct blobs *blobs, const struct call *call,
     return NULL;
 }
 
+// `is_target` asks whether a table points into it, and otherwise whether it holds one.
+static bool is_of_table(const struct plan *plan, int buffer, bool is_target) {
+    for (unsigned i = 0; i < plan->table_entries->len; i++) {
+        const struct table_entry *entry =
+            &g_array_index(plan->table_entries, struct table_entry, i);
+        if ((int)(is_target ? entry->value : entry->place).index == buffer)
+            return true;
+    }
+    return false;
+}
+
 static void add_range(struct plan *plan, const struct blobs *blobs, const struct call *call,
                       struct operand operand) {
     int index = plan_find_buffer(plan, operand.address);
-    if (index < 0 || !operand.bytes)
+    // A table holds other addresses here than it did.
+    if (index < 0 || !operand.bytes || is_of_table(plan, index, false) ||
+        g_array_index(plan->buffers, struct buffer, index).is_stand_in)
         return;
     const struct buffer *buffer = &g_array_index(plan->buffers, struct buffer, index);
     uint64_t bytes = MIN(operand.bytes, buffer->end - operand.address);
@@ -107,7 +120,9 @@ void plan_add_data(struct plan *plan, const struct objects *objects, const struc
     for (unsigned i = 0; i < count; i++)
         if (!has_numbers || operands[i].format != FORMAT_UNKNOWN)
             add_range(plan, blobs, noted, operands[i]);
-    for (unsigned i = 0; plan->launch.name && i < plan->buffers->len; i++) {
+    for (unsigned i = 0; i < plan->buffers->len; i++) {
+        if (!plan->launch.name && !is_of_table(plan, (int)i, true))
+            continue;
         const struct buffer *buffer = &g_array_index(plan->buffers, struct buffer, i);
         uint64_t size = captured_size(noted, false, buffer->first_used);
         add_range(
@@ -123,7 +138,7 @@ void plan_add_data(struct plan *plan, const struct objects *objects, const struc
 
 const struct buffer *plan_buffer_without_content(const struct plan *plan) {
     for (unsigned buffer = 0; buffer < plan->buffers->len; buffer++) {
-        bool has_content = false;
+        bool has_content = g_array_index(plan->buffers, struct buffer, buffer).is_stand_in;
         for (unsigned i = 0; i < plan->contents->len; i++)
             has_content |= g_array_index(plan->contents, struct content, i).buffer == buffer;
         if (!has_content)

@@ -91,9 +91,8 @@ struct replay plan_execute(const struct plan *plan, struct conditions conditions
     if (child == 0) {
         prctl(PR_SET_DUMPABLE, 0);
         alarm(conditions.seconds);
-        run(&(struct machine){plan, shared, .buffers = g_new0(uint64_t, plan->buffers->len + 1),
-                              .handles = g_new0(uint64_t, plan->handles->len + 1)},
-            &conditions);
+        struct machine machine = machine_new(plan, shared);
+        run(&machine, &conditions);
         _exit(0);
     }
     int status = 0;

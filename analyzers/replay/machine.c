@@ -97,3 +97,12 @@ void machine_start_gpu(const struct machine *machine) {
     MUST(machine, "cuDevicePrimaryCtxRetain", (uintptr_t)&context, 0);
     MUST(machine, "cuCtxSetCurrent", context);
 }
+
+struct machine machine_new(const struct plan *plan, struct replay *replay) {
+    struct machine machine = {plan, replay, .buffers = g_new0(uint64_t, plan->buffers->len + 1),
+                              .handles = g_new0(uint64_t, plan->handles->len + 1)};
+    for (unsigned i = 0; i < plan->handles->len; i++)
+        if (g_array_index(plan->handles, struct planned_handle, i).is_callers)
+            machine.handles[i] = (uintptr_t)g_malloc0(CALLERS_HANDLE_BYTES);
+    return machine;
+}

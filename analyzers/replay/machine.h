@@ -35,6 +35,8 @@ int launch_kernel(const struct machine *machine, uint64_t kernel, const unsigned
 
 uint64_t resolve(const struct machine *machine, struct value value);
 
+// It has room for one more buffer than the plan has.
+struct machine machine_new(const struct plan *plan, struct replay *replay);
 void machine_start_gpu(const struct machine *machine);
 // Returns the call's status.
 int make_call(const struct machine *machine, const struct planned_call *planned);

@@ -8,7 +8,7 @@
 
 #include <inttypes.h>
 
-enum { ALIGNMENT = 256, MAX_STEPS = 10000, SPARE_ELEMENTS_BYTES = 4096 };
+enum { ALIGNMENT = 256, MAX_STEPS = 10000, SPARE_ELEMENTS_BYTES = 4096, STAND_IN_BYTES = 4096 };
 
 struct planner {
     struct plan *plan;
@@ -17,6 +17,7 @@ struct planner {
     GHashTable *on_host;       // the addresses that a contract allows to be ordinary host memory
     GHashTable *buffer_of;     // one more than the index, by the allocation's address
     GHashTable *handle_of;     // likewise, by life
+    const struct blobs *blobs;
     const struct act *step;
     const char *refusal;
 };
@@ -28,6 +29,11 @@ G_GNUC_PRINTF(2, 3) static void refuse(struct planner *planner, const char *form
     va_end(arguments);
     if (!planner->refusal)
         planner->refusal = text_format("%s: %s", call_name(planner->step->call), reason);
+}
+
+static const char *capture_advice(const struct call *call) {
+    const char *name = call_has_clause(call, CLAUSE_LAUNCHES) ? call_kernel(call) : call_name(call);
+    return text_format("record it with: %s", capture_command(name ? name : "KERNEL"));
 }
 
 static void collect_needs(struct planner *planner, const struct call *call) {
@@ -47,12 +53,18 @@ static struct value map_pointer(struct planner *planner, uint64_t address, const
         return (struct value){0};
     const struct allocation *allocation = memory_find(&planner->state->memory, address);
     uint64_t need = (uintptr_t)g_hash_table_lookup(planner->needs, KEY(address));
-    struct buffer wanted = {address, address + need, address, 0, true, name};
+    struct buffer wanted = {address, address + need, address, 0, true, false, name};
     if (allocation && !allocation->freed.track && allocation->size) {
         uint64_t room = memory_room(&planner->state->memory, allocation, address);
         wanted.end = address + (need ? MIN(need, room) : room);
         wanted.overrun = need > room ? need - room : 0;
         wanted.is_host = allocation->kind == MEMORY_PINNED;
+    } else if (!allocation && need <= 1 && !call_is_core(planner->step->call) &&
+               call_succeeded(planner->step->call) &&
+               (!need || g_hash_table_contains(planner->on_host, KEY(address)))) {
+        // The library took it, so it is a result or a factor on the host.
+        wanted.end = address + STAND_IN_BYTES;
+        wanted.is_stand_in = true;
     } else if (!need || !g_hash_table_contains(planner->on_host, KEY(address))) {
         refuse(planner, "%s points at %s", name,
                allocation && allocation->freed.track ? "memory that had been freed"
@@ -78,7 +90,10 @@ static struct value map_handle(struct planner *planner, uint64_t handle,
                                const struct argument *argument) {
     const struct api *api = planner->plan->api;
     const char *name = api_string(api, argument->param->name);
-    bool is_made = argument->is_output && call_has_clause(planner->step->call, CLAUSE_CREATES);
+    const struct clause *creates = call_clause(planner->step->call, CLAUSE_CREATES);
+    bool is_callers = creates && !argument->is_pointer && handle &&
+                      operand_word(NULL, planner->step->call, creates, 0) == handle;
+    bool is_made = creates && (argument->is_output || is_callers);
     unsigned life = act_life(planner->step, handle);
     if (is_stream_type(api, argument->type) ? !is_made : !handle && !is_made)
         return (struct value){0};
@@ -88,7 +103,7 @@ static struct value map_handle(struct planner *planner, uint64_t handle,
         return (struct value){0};
     }
     if (!life || !g_hash_table_contains(planner->handle_of, KEY(life))) {
-        struct planned_handle made = {api_string(api, argument->type->name), name};
+        struct planned_handle made = {api_string(api, argument->type->name), name, is_callers};
         g_array_append_val(planner->plan->handles, made);
         g_hash_table_insert(planner->handle_of, KEY(life), KEY(planner->plan->handles->len));
     }
@@ -153,6 +168,27 @@ static size_t output_size(const struct call *call, const struct pointee *pointee
                 : SPARE_ELEMENTS_BYTES;
 }
 
+static void plan_table(struct planner *planner, uint64_t address, const char *name) {
+    const struct call *call = planner->step->call;
+    uint64_t need = (uintptr_t)g_hash_table_lookup(planner->needs, KEY(address));
+    uint64_t size = MIN(captured_size(call, false, address), need ? need : UINT64_MAX) / 8 * 8;
+    g_autofree uint64_t *words = g_try_malloc(size);
+    if (!words || size < need ||
+        !blobs_read_memory(planner->blobs, call, false, address, size, (uint8_t *)words)) {
+        refuse(planner, "%s is a table of pointers in device memory; %s", name,
+               capture_advice(call));
+        return;
+    }
+    struct table_entry entry = {.place = map_pointer(planner, address, name)};
+    for (size_t i = 0; i < size / 8 && (need || memory_find(&planner->state->memory, words[i]));
+         i++, entry.place.bits += 8) {
+        if (!captured_size(call, false, words[i]))
+            refuse(planner, "--capture did not save all that %s points at", name);
+        entry.value = map_pointer(planner, words[i], name);
+        g_array_append_val(planner->plan->table_entries, entry);
+    }
+}
+
 static struct argument plan_argument(struct planner *planner, unsigned index) {
     const struct api *api = planner->plan->api;
     const struct call *call = planner->step->call;
@@ -168,9 +204,7 @@ static struct argument plan_argument(struct planner *planner, unsigned index) {
         (allocation && !allocation->freed.track && allocation->kind != MEMORY_PINNED) ||
         !call_pointee(call, index, 0, &pointee)) {
         if (is_pointer && holds_pointers(call, param))
-            refuse(planner,
-                   "%s is a table of pointers in device memory, which a trace does not hold",
-                   api_string(api, param->name));
+            plan_table(planner, (uint64_t)call_integer(call, index), api_string(api, param->name));
         add_values(planner, &argument, call->args + param->offset, param->size);
         return argument;
     }
@@ -211,11 +245,11 @@ static const char *why_not(const struct call *call) {
     if (call_has_clause(call, CLAUSE_LAUNCHES))
         return captured_launch(call)
                    ? NULL
-                   : "it needs the kernel's code, which only a trace with --capture holds";
+                   : text_format("it needs the kernel's code and data; %s", capture_advice(call));
     if (call_has_clause(call, CLAUSE_LAUNCHES_GRAPH) || call_has_clause(call, CLAUSE_SYMBOL))
         return "it needs a graph or a variable of the program's own device code";
     if (reads_indexes(call) && !call_note(call, NOTE_CAPTURED, &(struct event){0}))
-        return "it reads indexes from device memory, which only a trace with --capture holds";
+        return text_format("it reads indexes from device memory; %s", capture_advice(call));
     if (!library_has(call->function->library, LIBRARY_REPEATABLE))
         return "it needs other ranks, files or source text, which a trace does not hold";
     bool is_simple = call_is_work(call) || call_has_clause(call, CLAUSE_WAITS) ||
@@ -223,7 +257,8 @@ static const char *why_not(const struct call *call) {
                      (call_has_clause(call, CLAUSE_ALLOCATES) && call->function->pointee_count);
     if ((call_is_core(call) && !is_simple) || call_has_clause(call, CLAUSE_LOADS) ||
         call_has_clause(call, CLAUSE_UNREPEATABLE))
-        return "it is about the state of the whole process, which one call cannot rebuild";
+        return "it rests on the state of the whole process or on earlier work, which one call "
+               "cannot rebuild";
     return NULL;
 }
 
@@ -278,12 +313,14 @@ static void plan_launch(struct planner *planner, struct state *state, const stru
     }
 }
 
+static void make_offset(const struct plan *plan, struct value *value) {
+    if (value->kind == VALUE_BUFFER)
+        value->bits -= g_array_index(plan->buffers, struct buffer, value->index).start;
+}
+
 static void make_relative(const struct plan *plan, GArray *values) {
-    for (unsigned i = 0; i < values->len; i++) {
-        struct value *value = &g_array_index(values, struct value, i);
-        if (value->kind == VALUE_BUFFER)
-            value->bits -= g_array_index(plan->buffers, struct buffer, value->index).start;
-    }
+    for (unsigned i = 0; i < values->len; i++)
+        make_offset(plan, &g_array_index(values, struct value, i));
 }
 
 static void make_offsets(struct plan *plan) {
@@ -293,6 +330,10 @@ static void make_offsets(struct plan *plan) {
             make_relative(plan, g_array_index(arguments, struct argument, j).values);
     }
     make_relative(plan, plan->launch.words);
+    for (unsigned i = 0; i < plan->table_entries->len; i++) {
+        make_offset(plan, &g_array_index(plan->table_entries, struct table_entry, i).place);
+        make_offset(plan, &g_array_index(plan->table_entries, struct table_entry, i).value);
+    }
 }
 
 static void note_precision(struct plan *plan, const struct objects *objects,
@@ -329,6 +370,10 @@ static struct plan *plan_call(struct state *state, const GArray *images, const s
                           .steps = history_slice(state, call)};
     plan->ranges = g_array_new(FALSE, FALSE, sizeof(struct range));
     plan->contents = g_array_new(FALSE, FALSE, sizeof(struct content));
+    plan->table_entries = g_array_new(FALSE, FALSE, sizeof(struct table_entry));
+    plan->may_have_faulted = process_has_event(call_process(call), EVENT_FAULT) ||
+                             process_has_event(call_process(call), EVENT_FAULT_CAPTURED) ||
+                             process_has_event(call_process(call), EVENT_PROGRESS_OFF);
     plan->launch = (struct planned_launch){
         .images = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
         .words = g_array_new(FALSE, FALSE, sizeof(struct value)),
@@ -340,10 +385,15 @@ static struct plan *plan_call(struct state *state, const GArray *images, const s
     g_autoptr(GHashTable) buffer_of = g_hash_table_new(hash_number, NULL);
     g_autoptr(GHashTable) handle_of = g_hash_table_new(hash_number, NULL);
     struct planner planner = {
-        plan,      state,
-        needs,     on_host,
-        buffer_of, handle_of,
-        NULL,      why_not(call) ? text_format("%s: %s", call_name(call), why_not(call)) : NULL};
+        plan,
+        state,
+        needs,
+        on_host,
+        buffer_of,
+        handle_of,
+        blobs,
+        NULL,
+        why_not(call) ? text_format("%s: %s", call_name(call), why_not(call)) : NULL};
     if (plan->steps->len > MAX_STEPS)
         planner.refusal = text_format("it depends on more than %s calls", text_count(MAX_STEPS));
     FOR_EACH (const struct act, step, plan->steps)
@@ -377,15 +427,15 @@ static const char *find_failing_call(struct trace *trace, unsigned *track, uint6
     g_autoptr(GPtrArray) findings = diagnose(model);
     const struct finding *first = findings->len ? findings->pdata[0] : NULL;
     const char *refusal = NULL;
-    if (!first || !first->call) {
-        refusal = "the diagnosis names no call; choose one with --call ID";
-    } else if (first->rule == RULE_DEVICE_FAULT && !call_is_work(first->call)) {
-        refusal = text_format("%s only reported a kernel's fault; record with --capture KERNEL, "
-                              "and choose its launch with --call ID",
-                              call_name(first->call));
+    struct call_mark mark = first ? finding_call_to_repeat(first) : (struct call_mark){0};
+    if (mark.track) {
+        *track = mark.track->number;
+        *number = mark.number;
     } else {
-        *track = first->call->track->number;
-        *number = first->call->number;
+        refusal = first && first->suspects
+                      ? "the diagnosis names no single launch outside a graph; record with "
+                        "--capture KERNEL, and choose its launch with --call ID"
+                      : "the diagnosis names no call; choose one with --call ID";
     }
     model_free(model);
     return refusal;
@@ -427,6 +477,7 @@ void plan_free(struct plan *plan) {
         g_bytes_unref(g_array_index(plan->contents, struct content, i).bytes);
     g_array_unref(plan->ranges);
     g_array_unref(plan->contents);
+    g_array_unref(plan->table_entries);
     g_free(plan->launch.name);
     g_ptr_array_unref(plan->launch.images);
     g_array_unref(plan->launch.words);

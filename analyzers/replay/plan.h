@@ -10,6 +10,7 @@ struct buffer {
     uint64_t first_used; // the lowest of their addresses
     uint64_t overrun;    // how far past the allocation's end the call's sizes reach
     bool is_host;
+    bool is_stand_in; // for memory of which nothing is known
     const char *name; // of its first argument
 };
 
@@ -40,8 +41,11 @@ struct planned_call {
     GArray *arguments;
 };
 
+enum { CALLERS_HANDLE_BYTES = 4096 };
+
 struct planned_handle {
     const char *type, *name;
+    bool is_callers; // the address of CALLERS_HANDLE_BYTES that the caller provides
 };
 
 // One of the last call's operands.
@@ -60,6 +64,11 @@ struct content {
     GBytes *bytes;
 };
 
+// A pointer that lies in a buffer. It is written after the contents.
+struct table_entry {
+    struct value place, value;
+};
+
 struct planned_launch {
     char *name;        // NULL unless the last call launches one of the program's kernels
     GPtrArray *images; // of GBytes; one of them has the kernel
@@ -72,13 +81,14 @@ struct plan {
     const struct api *api;
     GArray *calls; // the last is the one asked for
     GArray *buffers, *handles;
-    GArray *ranges, *contents;
+    GArray *ranges, *contents, *table_entries;
     struct planned_launch launch;
     struct reference reference;
     bool has_outputs; // all of its ranges were captured, before and after
     bool may_use_tf32, was_without_tf32;
     bool uses_gpu;
-    bool was_short; // it failed for lack of memory, with this much free:
+    bool may_have_faulted; // its process had a fault, then or later
+    bool was_short;        // it failed for lack of memory, with this much free:
     uint64_t free_bytes;
     GPtrArray *steps;
 };

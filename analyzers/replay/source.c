@@ -146,15 +146,25 @@ static const char *call_source(struct writer *writer, GString *out, const struct
             struct value value = g_array_index(argument->values, struct value, at);
             for (; value.kind == VALUE_HANDLE && *declared <= value.index; ++*declared)
                 g_string_append_printf(
-                    out, "    %s %s;\n",
+                    out, "    %s %s%s;\n",
                     checked(writer,
                             g_array_index(writer->plan->handles, struct planned_handle, *declared)
                                 .type),
-                    handle_name(writer, *declared));
+                    handle_name(writer, *declared),
+                    g_array_index(writer->plan->handles, struct planned_handle, *declared)
+                            .is_callers
+                        ? text_format(" = calloc(1, %d)", CALLERS_HANDLE_BYTES)
+                        : "");
         }
         g_string_append_printf(text, "%s%s", i ? ", " : "", argument_text(writer, call, argument));
     }
     return text_take(g_string_free(g_string_append_c(text, ')'), FALSE));
+}
+
+static void append_includes(GString *out, const char *headers) {
+    g_auto(GStrv) names = g_strsplit(headers, " ", 0);
+    for (char **name = names; *name; name++)
+        g_string_append_printf(out, "#include <%s>\n", *name);
 }
 
 static void append_head(GString *out, const struct plan *plan, const char *file) {
@@ -163,10 +173,11 @@ static void append_head(GString *out, const struct plan *plan, const char *file)
         [API_DRIVER] = plan->launch.name, [API_RUNTIME] = plan->uses_gpu};
     for (unsigned i = 0; i < plan->calls->len; i++)
         is_used[g_array_index(plan->calls, struct planned_call, i).call->function->library] = true;
-    g_string_append_printf(out,
-                           "// CUDA=${CUDA_HOME:-/usr/local/cuda}; cc -Wall -Werror %s "
-                           "-I\"$CUDA/include\" -L\"$CUDA/lib64\"",
-                           text_safe(text_shell(file)));
+    g_string_append_printf(
+        out,
+        "// CUDA=${CUDA_HOME:-/usr/local/cuda}; cc -Wall -Werror -Wno-deprecated-declarations %s "
+        "-I\"$CUDA/include\" -L\"$CUDA/lib64\"",
+        text_safe(text_shell(file)));
     for (int i = API_LIBRARY_COUNT - 1; i >= 0; i--)
         if (is_used[i])
             g_string_append_printf(out, " %s", api_libraries[i].link);
@@ -178,9 +189,25 @@ static void append_head(GString *out, const struct plan *plan, const char *file)
                                                 : "never returned");
     for (int i = 0; i < API_LIBRARY_COUNT; i++)
         if (is_used[i])
-            g_string_append_printf(out, "#include <%s>\n", api_libraries[i].header);
+            append_includes(out, api_libraries[i].header);
     g_string_append(
         out, "#include <math.h>\n#include <stdint.h>\n#include <stdio.h>\n#include <stdlib.h>\n");
+}
+
+static void append_declaration(struct writer *writer, GString *out,
+                               const struct planned_call *call) {
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "int %s(", call->name);
+    for (unsigned i = 0; i < call->arguments->len; i++) {
+        const struct api_type *type = api_type(
+            writer->plan->api, g_array_index(call->arguments, struct argument, i).param->type);
+        g_string_append_printf(text, "%s%s", i ? ", " : "",
+                               type->kind == TYPE_POINTER
+                                   ? "void *"
+                                   : checked(writer, api_string(writer->plan->api, type->name)));
+    }
+    append_statement(out, g_string_append(text, ");")->str);
+    g_string_free(text, TRUE);
 }
 
 static const char *stored_text(struct writer *writer, GBytes *part) {
@@ -234,6 +261,8 @@ static void append_main(struct writer *writer, GString *out) {
     const struct buffer *buffers = (const struct buffer *)plan->buffers->data;
     unsigned declared = 0;
     g_string_append(out, "\nint main(void) {\n");
+    if (call_has_clause(plan_target(plan)->call, CLAUSE_UNDECLARED))
+        append_declaration(writer, out, plan_target(plan));
     if (plan->uses_gpu)
         g_string_append(out, "    CHECK(cudaFree(NULL)); // starts CUDA\n");
     for (unsigned i = 0; i < plan->buffers->len; i++)
@@ -248,6 +277,14 @@ static void append_main(struct writer *writer, GString *out) {
                                           buffer_name(writer, content->buffer), content->offset,
                                           stored_text(writer, content->bytes),
                                           g_bytes_get_size(content->bytes)));
+    }
+    for (unsigned i = 0; i < plan->table_entries->len; i++) {
+        struct table_entry entry = g_array_index(plan->table_entries, struct table_entry, i);
+        append_statement(
+            out, text_format("CHECK(cudaMemcpy((char *)%s + %" PRIu64
+                             ", &(char *){(char *)%s + %" PRIu64 "}, 8, cudaMemcpyDefault));",
+                             buffer_name(writer, entry.place.index), entry.place.bits,
+                             buffer_name(writer, entry.value.index), entry.value.bits));
     }
     const char *launch = plan->launch.name ? launch_source(writer, out) : NULL;
     for (unsigned i = 0; i + 1 < plan->calls->len; i++)

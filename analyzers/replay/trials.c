@@ -1,6 +1,6 @@
 #include "analyzers/replay/trials.h"
 
-#include "analyzers/replay/machine.h"
+#include "analyzers/replay/buffers.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -48,11 +48,7 @@ static void make_buffers(const struct machine *machine, uint64_t *rooms) {
         MUST(machine, "cuMemsetD8_v2", machine->buffers[i] + rooms[i], GUARD_BYTE, GUARD_SIZE);
     }
     MUST(machine, "cuCtxSynchronize", 0);
-    for (unsigned i = 0; i < plan->contents->len; i++) {
-        const struct content *content = &g_array_index(plan->contents, struct content, i);
-        MUST(machine, "cuMemcpy", machine->buffers[content->buffer] + content->offset,
-             (uintptr_t)g_bytes_get_data(content->bytes, NULL), g_bytes_get_size(content->bytes));
-    }
+    buffers_restore(machine);
 }
 
 static bool has_room(const struct plan *plan, const uint64_t *rooms, const struct trial *trial) {
@@ -113,9 +109,7 @@ static void swap_edits(struct trial *trial) {
 
 _Noreturn static void serve(const struct trials *trials, int socket) {
     const struct plan *plan = trials->plan;
-    struct machine machine = {plan, trials->shared,
-                              .buffers = g_new0(uint64_t, plan->buffers->len + 1),
-                              .handles = g_new0(uint64_t, plan->handles->len + 1)};
+    struct machine machine = machine_new(plan, trials->shared);
     uint64_t *rooms = g_new0(uint64_t, plan->buffers->len + 1);
     bool *is_made = g_new0(bool, plan->calls->len);
     prctl(PR_SET_DUMPABLE, 0);

@@ -50,7 +50,9 @@ static struct finding *broken_requirement(const struct violation *violation) {
             finding_of_call(RULE_SIZE_OVERFLOW, call, "%s: %s is %s, and the API can express %s",
                             called_as(call), subject, text_count(violation->value), bound);
         finding->fix =
-            "Split the tensor, for example by batch, so that each part is within the limit.";
+            violation->clause->words.advice
+                ? violation->clause->words.advice
+                : "Split the tensor, for example by batch, so that each part is within the limit.";
     } else {
         finding = finding_of_call(RULE_BAD_ARGUMENT, call, "%s: %s is %s, and must be %s",
                                   called_as(call), subject, text_count(violation->value), bound);

@@ -3,6 +3,7 @@
 #include "analyzers/model/blocks.h"
 #include "analyzers/model/tensors.h"
 #include "analyzers/rules/frameworks.h"
+#include "analyzers/rules/suspects.h"
 #include "tracer/api/status.h"
 
 #include <inttypes.h>
@@ -58,6 +59,20 @@ void finding_free(void *finding) {
         g_clear_pointer(&((struct finding *)finding)->suspects, g_ptr_array_unref);
     }
     g_free(finding);
+}
+
+struct call_mark finding_call_to_repeat(const struct finding *finding) {
+    if (!finding->suspects)
+        return finding->call ? call_mark(finding->call) : (struct call_mark){0};
+    const struct suspect *only = finding->launch_text ? finding->suspects->pdata[0] : NULL;
+    return only && !only->graph.track ? finding->launch : (struct call_mark){0};
+}
+
+const char *capture_command(const char *name) {
+    enum { MOST_LETTERS = 120 };
+    return text_format("cutrace --capture %s PROGRAM",
+                       text_shell(text_format("%.*s%s", MOST_LETTERS, name,
+                                              strlen(name) > MOST_LETTERS ? "*" : "")));
 }
 
 static const char *numbers_text(const int64_t *numbers, unsigned count) {

@@ -44,6 +44,11 @@ static inline bool finding_has(const struct finding *finding, enum rule_trait tr
     return rules[finding->rule].traits & trait;
 }
 
+// The call that a replay should make: not one that only reported a fault. It may be empty.
+struct call_mark finding_call_to_repeat(const struct finding *finding);
+// The command that records the calls or launches with this name. Lasts until text_release.
+const char *capture_command(const char *name);
+
 // Evidence that many rules give: what the descriptors held; what the driver and cuDNN said.
 void finding_add_descriptors(struct finding *finding, const GPtrArray *descriptors);
 void finding_add_logs(struct finding *finding, const struct call *call);

@@ -36,11 +36,19 @@ static const char *result_text(const struct plan *plan, const struct replay *rep
 static const char *verdict(const struct plan *plan, const struct replay *alone,
                            const struct replay *short_of_memory) {
     const struct call *call = plan_target(plan)->call;
+    bool has_overrun =
+        alone->overrun_bytes &&
+        !g_array_index(plan->buffers, struct buffer, alone->overrun_buffer).is_stand_in;
     // A kernel's fault comes after its call has returned.
-    if (alone->work_status && !plan->has_outputs)
-        return "its work fails alone, so the fault is in this call or its data";
-    if (has_failed(alone) && call_succeeded(call) && !alone->overrun_bytes)
-        return "fails here, though it did not when it was recorded";
+    if (alone->work_status && !plan->has_outputs && plan->may_have_faulted)
+        return plan->contents->len
+                   ? "its work fails alone, so the fault is in this call or its data"
+                   : "its work fails alone, with made-up inputs";
+    if (has_failed(alone) && call_succeeded(call) && !has_overrun)
+        return plan->has_outputs || !plan->buffers->len
+                   ? "fails here, though it did not when it was recorded"
+                   : "fails here, though it did not when it was recorded; not all of its inputs "
+                     "were restored, so that says nothing against it";
     if (has_failed(alone) && alone->end == REPLAY_RETURNED && call->result &&
         alone->status != call->status)
         return "fails here too, and in another way than it did";

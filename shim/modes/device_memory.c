@@ -8,13 +8,17 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-enum {
-    MAX_WINDOW_BYTES = 256 << 20,
-    STAGE_BYTES = 4 << 20,
-    MAX_PAGES = MAX_WINDOW_BYTES / CAPTURE_PAGE_BYTES + 1
-};
+enum { MAX_WINDOW_BYTES = 256 << 20, MAX_PAGES = MAX_WINDOW_BYTES / CAPTURE_PAGE_BYTES + 1 };
 
 uint64_t device_memory_budget = 1 << 30;
+uint64_t device_memory_reserve;
+static bool is_spent;
+
+struct device_copy {
+    uint64_t address, size;
+    uint64_t pages[MAX_PAGES];
+    uint8_t bytes[];
+};
 
 #define DRIVER(name, ...)                                                                          \
     ((int (*)(uint64_t, uint64_t, uint64_t))real_function(driver.object, name))(__VA_ARGS__)
@@ -55,43 +59,61 @@ static uint64_t hash_bytes(const uint8_t *bytes, size_t size) {
     return hash_mix(hash_mix(hash_mix(hash_mix(1, lanes[0]), lanes[1]), lanes[2]), lanes[3]) | 1;
 }
 
-uint64_t device_memory_store(const void *bytes, size_t size) {
+bool device_memory_is_spent(void) {
+    return is_spent;
+}
+
+uint64_t device_memory_store(const void *bytes, size_t size, bool may_use_reserve) {
     static uint64_t spent;
-    static bool is_spent;
-    uint64_t id = is_spent ? 0 : hash_bytes(bytes, size);
-    if (!id || !catalog_is_new(id))
-        return id;
-    if (__atomic_add_fetch(&spent, size, __ATOMIC_RELAXED) <= device_memory_budget &&
-        ring_store_blob(id, bytes, size))
-        return id;
-    is_spent = true;
-    CATALOG(event_capture_full, .budget = device_memory_budget);
+    uint64_t most = device_memory_budget - (may_use_reserve ? 0 : device_memory_reserve);
+    if (is_spent && !may_use_reserve)
+        return 0;
+    if (__atomic_load_n(&spent, __ATOMIC_RELAXED) + size <= most) {
+        uint64_t id = hash_bytes(bytes, size);
+        if (!catalog_is_new(id) ||
+            (__atomic_add_fetch(&spent, size, __ATOMIC_RELAXED) <= device_memory_budget &&
+             ring_store_blob(id, bytes, size)))
+            return id;
+    }
+    if (!__atomic_exchange_n(&is_spent, true, __ATOMIC_RELAXED))
+        CATALOG(event_capture_full, .budget = device_memory_budget);
     return 0;
 }
 
-uint64_t device_memory_save(uint64_t address, uint64_t size) {
-    struct stage {
-        uint8_t bytes[STAGE_BYTES];
-        uint64_t pages[MAX_PAGES];
-    } *stage =
-        mmap(NULL, sizeof *stage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (stage == MAP_FAILED)
-        return 0;
+bool device_memory_read(void *to, uint64_t address, size_t size) {
+    return DRIVER("cuMemcpyDtoH_v2", (uintptr_t)to, address, size) == 0;
+}
+
+struct device_copy *device_memory_copy(uint64_t address, uint64_t size) {
+    struct device_copy *copy =
+        mmap(NULL, sizeof *copy + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (copy == MAP_FAILED)
+        return NULL;
+    copy->address = address;
+    copy->size = size;
+    if (device_memory_read(copy->bytes, address, size))
+        return copy;
+    device_copy_free(copy);
+    return NULL;
+}
+
+uint64_t device_copy_store(struct device_copy *copy, bool may_use_reserve) {
     size_t count = 0;
-    bool is_whole = true;
-    for (uint64_t at = address, end = address + size; is_whole && at < end;) {
-        uint64_t staged = at;
-        uint64_t stage_end = MIN(end, at - at % CAPTURE_PAGE_BYTES + STAGE_BYTES);
-        is_whole = DRIVER("cuMemcpyDtoH_v2", (uintptr_t)stage->bytes, at, stage_end - at) == 0;
-        for (uint64_t next; is_whole && at < stage_end; at = next) {
-            next = MIN(stage_end, at - at % CAPTURE_PAGE_BYTES + CAPTURE_PAGE_BYTES);
-            stage->pages[count] = device_memory_store(stage->bytes + (at - staged), next - at);
-            is_whole = stage->pages[count++] != 0;
-        }
+    if (!copy)
+        return 0;
+    for (uint64_t at = copy->address, end = at + copy->size, next; at < end; at = next) {
+        next = MIN(end, at - at % CAPTURE_PAGE_BYTES + CAPTURE_PAGE_BYTES);
+        copy->pages[count] =
+            device_memory_store(copy->bytes + (at - copy->address), next - at, may_use_reserve);
+        if (!copy->pages[count++])
+            return 0;
     }
-    uint64_t list = is_whole ? device_memory_store(stage->pages, count * sizeof *stage->pages) : 0;
-    munmap(stage, sizeof *stage);
-    return list;
+    return device_memory_store(copy->pages, count * sizeof *copy->pages, may_use_reserve);
+}
+
+void device_copy_free(struct device_copy *copy) {
+    if (copy)
+        munmap(copy, sizeof *copy + copy->size);
 }
 
 // Each thread has its own module and result, for the context that it last used.

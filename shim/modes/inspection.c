@@ -1,6 +1,7 @@
 // --capture and --check-numerics: looks at device memory before and after a call. It waits for the
 // GPU on both sides, and so leaves alone every call that is made while a graph is being captured.
 
+#include "shim/base/catalog.h"
 #include "shim/evidence/driver.h"
 #include "shim/evidence/kernel.h"
 #include "shim/intercept/mode.h"
@@ -42,6 +43,7 @@ static bool concerns(const struct binding *binding) {
     case HOOK_SET_ELEMENTS:
     case HOOK_SET_VALUE:
     case HOOK_END_DESCRIPTOR:
+    case HOOK_HOLD_POINTERS:
     case HOOK_TAKE:
     case HOOK_GIVE_BACK:
         return true;
@@ -70,7 +72,7 @@ static bool choose_launch(struct inspection *inspection, struct thread *thread,
     inspection->scans = false;
     return kind >= 0 && driver.kernel_parameter[kind] &&
            (setting_matches(glob, name) || setting_matches(glob, called)) &&
-           windows_of_launch(&inspection->windows, thread, call, kind);
+           windows_of_launch(&inspection->windows, call, kind);
 }
 
 static bool choose_work(struct inspection *inspection, const struct call_registers *call) {
@@ -93,12 +95,20 @@ static bool choose(struct inspection *inspection, struct thread *thread,
 
 static void look_before(struct inspection *inspection) {
     struct windows *windows = &inspection->windows;
+    bool is_launch = windows->word_count;
+    if (inspection->saves && !is_launch)
+        windows_follow_tables(windows);
     for (struct window *window = windows->all; window < windows->all + windows->count; window++) {
         uint64_t address = window->scans.address;
         if (window->is_on_host)
             continue;
-        if (inspection->saves && !window_is_covered(windows, window))
-            window->pages_before = device_memory_save(address, window->size);
+        if (inspection->saves && !window_is_covered(windows, window) &&
+            (is_launch || !device_memory_is_spent())) {
+            struct device_copy *copy = device_memory_copy(address, window->size);
+            window->pages_before = device_copy_store(copy, false);
+            window->unstored = is_launch && !window->pages_before ? copy : NULL;
+            device_copy_free(window->unstored ? NULL : copy);
+        }
         if (inspection->scans && !device_memory_scan(address, window->size, window->scans.before))
             window->size = 0;
     }
@@ -123,7 +133,10 @@ static void before(struct thread *thread, struct call_registers *call) {
 
 static void look_after(struct thread *thread, struct window *window, bool scans) {
     uint64_t address = window->scans.address;
-    uint64_t pages = window->pages_before ? device_memory_save(address, window->size) : 0;
+    struct device_copy *copy =
+        window->pages_before ? device_memory_copy(address, window->size) : NULL;
+    uint64_t pages = device_copy_store(copy, false);
+    device_copy_free(copy);
     if (pages)
         NOTE(&thread->track, note_captured, .is_after = true, .address = address,
              .size = window->size, .pages = pages);
@@ -134,10 +147,21 @@ static void look_after(struct thread *thread, struct window *window, bool scans)
 static void finish(struct inspection *inspection, struct thread *thread, int status) {
     struct windows *windows = &inspection->windows;
     bool has_ended = status == 0 && may_wait() && device_memory_wait();
-    if (windows->arguments)
-        NOTE(&thread->track, note_arguments, .blob = windows->arguments,
-             .offsets = windows->offsets, .offsets_count = windows->offset_count);
+    bool has_faulted = windows->word_count && status == 0 && may_wait() && !has_ended;
+    uint64_t arguments =
+        windows->word_count
+            ? device_memory_store(windows->words, windows->word_count * sizeof *windows->words,
+                                  has_faulted)
+            : 0;
+    if (arguments)
+        NOTE(&thread->track, note_arguments, .blob = arguments, .offsets = windows->offsets,
+             .offsets_count = windows->offset_count);
+    if (arguments && has_faulted)
+        CATALOG(event_fault_captured, 0);
     for (struct window *window = windows->all; window < windows->all + windows->count; window++) {
+        if (window->unstored && has_faulted)
+            window->pages_before = device_copy_store(window->unstored, true);
+        device_copy_free(window->unstored);
         if (window->pages_before)
             NOTE(&thread->track, note_captured, .address = window->scans.address,
                  .size = window->size, .pages = window->pages_before);
@@ -155,7 +179,7 @@ static void note_image(struct thread *thread, const struct call_registers *call)
     void *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (copy == MAP_FAILED)
         return;
-    uint64_t blob = peek(copy, (void *)start, size) ? device_memory_store(copy, size) : 0;
+    uint64_t blob = peek(copy, (void *)start, size) ? device_memory_store(copy, size, true) : 0;
     munmap(copy, size);
     if (blob)
         NOTE(&thread->track, note_image, .blob = blob);
@@ -192,6 +216,7 @@ void inspection_configure(void) {
         may_name_kernels &= library->traits & LIBRARY_CORE || !library_owns(library, glob);
     if (budget && setting_size(budget))
         device_memory_budget = setting_size(budget);
+    device_memory_reserve = may_name_kernels ? device_memory_budget / 2 : 0;
     if (*glob || checks_numerics)
         mode_register(&mode);
 }

@@ -23,8 +23,8 @@ static void add_on_host(struct windows *windows, uint64_t address) {
     double value;
     if (!peek(&value, (void *)address, size))
         return;
-    uint64_t page = device_memory_store(&value, size);
-    uint64_t list = page ? device_memory_store(&page, sizeof page) : 0;
+    uint64_t page = device_memory_store(&value, size, false);
+    uint64_t list = page ? device_memory_store(&page, sizeof page, false) : 0;
     windows->all[windows->count++] = (struct window){size, true, list, .scans.address = address};
 }
 
@@ -40,7 +40,7 @@ static void add_held(struct windows *windows, uint64_t descriptor, bool saves_ho
 void windows_of_library_call(struct windows *windows, const struct call_registers *call,
                              bool saves_host_values) {
     const struct signature *signature = &call->binding->signature;
-    windows->count = windows->arguments = 0;
+    windows->count = windows->word_count = 0;
     for (unsigned i = 0; i < signature->param_count; i++) {
         uint32_t kind = api_type(api_built_in, signature->params[i].type)->kind;
         uint64_t value = (uintptr_t)pointer_argument(call, i);
@@ -51,29 +51,49 @@ void windows_of_library_call(struct windows *windows, const struct call_register
     }
 }
 
+static bool is_in_a_window(const struct windows *windows, uint64_t address) {
+    for (size_t i = 0; i < windows->count; i++)
+        if (address - windows->all[i].scans.address < windows->all[i].size)
+            return true;
+    return false;
+}
+
+// A table is whatever begins with addresses of device memory.
+void windows_follow_tables(struct windows *windows) {
+    for (size_t i = 0, count = windows->count; i < count; i++) {
+        const struct window *table = &windows->all[i];
+        size_t size = MIN(table->size, sizeof windows->words);
+        if (table->is_on_host || !device_memory_read(windows->words, table->scans.address, size))
+            continue;
+        for (const uint64_t *word = windows->words; word < windows->words + size / sizeof *word;
+             word++)
+            if (!is_in_a_window(windows, *word) && !add_on_device(windows, *word))
+                break;
+    }
+}
+
 // Any aligned word of a parameter that lies in device memory is taken for a pointer.
-bool windows_of_launch(struct windows *windows, struct thread *thread,
-                       const struct call_registers *call, int kind) {
+bool windows_of_launch(struct windows *windows, const struct call_registers *call, int kind) {
     void *kernel = pointer_argument(call, call->binding->kernel_param);
     void *const *parameters = pointer_argument(call, call->binding->parameters_param);
     size_t words = 0;
     size_t count = 0;
-    memset(thread->scratch, 0, sizeof thread->scratch);
+    memset(windows->words, 0, sizeof windows->words);
     for (size_t offset, size; driver.kernel_parameter[kind](kernel, count, &offset, &size) == 0;
          count++) {
         const void *parameter;
-        if (count == MAX_LAUNCH_PARAMETERS || offset + size > sizeof thread->scratch ||
+        if (count == MAX_LAUNCH_PARAMETERS || offset + size > sizeof windows->words ||
             !peek(&parameter, parameters + count, sizeof parameter) ||
-            !peek((char *)thread->scratch + offset, parameter, size))
+            !peek((char *)windows->words + offset, parameter, size))
             return false;
         windows->offsets[count] = offset;
         words = (offset + size + 7) / 8;
     }
-    windows->arguments = device_memory_store(thread->scratch, MAX(words, 1) * 8);
+    windows->word_count = MAX(words, 1);
     windows->offset_count = count;
     windows->count = 0;
     for (size_t i = 0; i < words; i++)
-        add_on_device(windows, thread->scratch[i]);
+        add_on_device(windows, windows->words[i]);
     return true;
 }
 
@@ -99,6 +119,23 @@ static size_t count_pointers(const struct call_registers *call) {
     return element && api_type(api_built_in, element->type)->kind == TYPE_POINTER ? count : 0;
 }
 
+static void hold(struct windows *windows, uint64_t descriptor, uint64_t pointer) {
+    windows->held[windows->held_count++ % MAX_HELD_POINTERS] =
+        (struct held_pointer){descriptor, pointer};
+}
+
+// The first argument is the descriptor, or where it was written.
+static void hold_arguments(struct windows *windows, const struct call_registers *call) {
+    const struct signature *signature = &call->binding->signature;
+    uint64_t descriptor = (uintptr_t)pointer_argument(call, 0);
+    if (api_type(api_built_in, signature->params->type)->kind != TYPE_HANDLE &&
+        !peek(&descriptor, pointer_argument(call, 0), sizeof descriptor))
+        return;
+    for (unsigned i = 1; i < signature->param_count; i++)
+        if (api_type(api_built_in, signature->params[i].type)->kind == TYPE_POINTER)
+            hold(windows, descriptor, (uintptr_t)pointer_argument(call, i));
+}
+
 void windows_follow_descriptor(struct windows *windows, const struct call_registers *call) {
     const struct api_function *function = signature_function(&call->binding->signature);
     uint64_t descriptor = (uintptr_t)pointer_argument(call, 0);
@@ -108,10 +145,11 @@ void windows_follow_descriptor(struct windows *windows, const struct call_regist
                 windows->held[i].descriptor = 0;
         return;
     }
+    if (function->hook == HOOK_HOLD_POINTERS)
+        hold_arguments(windows, call);
     const uint64_t *pointers = pointer_argument(call, function->hook_params[0]);
     size_t count = count_pointers(call);
     uint64_t pointer;
     for (size_t i = 0; i < count && peek(&pointer, pointers + i, sizeof pointer); i++)
-        windows->held[windows->held_count++ % MAX_HELD_POINTERS] =
-            (struct held_pointer){descriptor, pointer};
+        hold(windows, descriptor, pointer);
 }

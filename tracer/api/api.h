@@ -122,6 +122,7 @@ enum api_hook {
     HOOK_SET_NODE,        // likewise, for a node of any type
     HOOK_LAUNCH_GRAPH,    // `hook_params`: the executable
     HOOK_DESTROY_GRAPH,   // `hook_params`: a graph or an executable
+    HOOK_HOLD_POINTERS,   // its first argument keeps the device pointers among the rest
     // These two are for pools.
     HOOK_TAKE,      // `hook_params`: the block's address and size
     HOOK_GIVE_BACK, // `hook_params`: its address

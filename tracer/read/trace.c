@@ -243,6 +243,13 @@ void trace_close(struct trace *trace) {
     g_free(trace);
 }
 
+bool process_has_event(const struct process *process, enum event_kind kind) {
+    FOR_EACH (const struct event, event, process->events)
+        if (event->kind == kind)
+            return true;
+    return false;
+}
+
 const char *process_variable(const struct process *process, const char *name) {
     size_t length = strlen(name);
     for (size_t i = 0; i < process->environment.count; i++) {

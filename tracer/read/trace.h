@@ -163,6 +163,7 @@ static inline bool process_breaks_off(const struct process *process) {
 
 // Whether their pids can be compared.
 bool processes_are_neighbours(const struct process *a, const struct process *b);
+bool process_has_event(const struct process *process, enum event_kind kind);
 // The value of a recorded environment variable, or NULL.
 const char *process_variable(const struct process *process, const char *name);
 

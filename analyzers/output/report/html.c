@@ -215,11 +215,11 @@ static void write_setting(FILE *out, json_t *setting) {
 }
 
 // Captured memory stays out of the page, so a program that needs it does too.
-static void write_reproducer(FILE *out, const struct model *model, const struct call *call) {
+static void write_reproducer(FILE *out, const struct model *model, struct call_mark call) {
     const char *refusal =
         "it is too long for this page, or needs captured data; cutrace repro writes it";
     const char *why_not = NULL;
-    struct plan *plan = plan_make(model->trace, call->track->number, call->number, &why_not);
+    struct plan *plan = plan_make(model->trace, call.track->number, call.number, &why_not);
     g_autoptr(GByteArray) data = g_byte_array_new();
     g_autofree char *source =
         plan && !plan->contents->len ? plan_source(plan, "bug.c", data) : NULL;
@@ -276,8 +276,8 @@ void report_html(FILE *out, const struct model *model, GHashTable *timelines,
     if (state)
         write_calls(out, state->process,
                     failure && failure->process == state->process ? failure->call : NULL);
-    if (failure && failure->call)
-        write_reproducer(out, model, failure->call);
+    if (failure && finding_call_to_repeat(failure).track)
+        write_reproducer(out, model, finding_call_to_repeat(failure));
     write_setting(out, setting);
     fprintf(out, "<script>%s</script>\n</html>\n", script);
 }

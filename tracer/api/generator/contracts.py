@@ -17,7 +17,7 @@ PARTS = (
     dict.fromkeys(("uses", *BUFFERS, "works"), USES)
     | dict.fromkeys(("require", "limit"), REQUIREMENTS)
     | dict.fromkeys(("asks_for", "ordinal", "pointers", "polls", "multiplies"), FACTS)
-    | dict.fromkeys(("unrepeatable", "cooperates", "configures"), FACTS)
+    | dict.fromkeys(("unrepeatable", "undeclared", "cooperates", "configures"), FACTS)
     | {"set": SETTINGS}
 )
 

@@ -27,6 +27,7 @@ SIGNATURES = {
     "cooperates": "",
     "multiplies": "",
     "unrepeatable": "",
+    "undeclared": "",
     "launches": "address number number number number number number number handle",
     "node": "address number number number number number number number handle",
     "works": "handle",
@@ -56,7 +57,7 @@ SIGNATURES = {
 BUFFERS = ("device", "host", "memory")
 OPTIONS = {
     "when": ("require", "limit", "aligned", *BUFFERS, "tf32", "waits", "pointers"),
-    "advice": ("require",),
+    "advice": ("require", "limit"),
 }
 
 # The kinds of C type that can stand for each sort of operand.
