@@ -117,6 +117,7 @@ CASES = [
         is_alone=True,
     ),
     script("label_out_of_range", "device-fault", r"nll_loss_forward\w* failed", r"failures\.py:12"),
+    script("not_positive_definite", "solver-failed", "order 2", r"failures\.py"),
     script("item_in_graph", "capture-violation", r"failures\.py"),
     script("raw_kernel_block", "launch-config", "put", "4,096"),
     script("devices_hidden_in_code", "no-visible-device", "CUDA_VISIBLE_DEVICES=7"),

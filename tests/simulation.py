@@ -12,6 +12,7 @@ SONAMES = {
     "cublas": "libcublas.so.13",
     "cublasLt": "libcublasLt.so.13",
     "cufft": "libcufft.so.12",
+    "cusolver": "libcusolver.so.12",
     "cusparse": "libcusparse.so.12",
     "cudnn": "libcudnn.so.9",
     "nccl": "libnccl.so.2",

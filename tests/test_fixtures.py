@@ -48,12 +48,12 @@ def test_tf32_is_not_reported_when_it_is_off(cutrace, traces):
 @pytest.mark.parametrize(
     ("name", "reason"),
     [
-        ("empty_grid", "only a trace with --capture"),
+        ("empty_grid", "cutrace --capture _Z5scalePfi PROGRAM"),
         ("handle_after_destroy", "handle had been destroyed"),
         ("host_matrix_to_cublas", "A points at memory whose extent is not known"),
         ("buffer_after_reset", "had been freed"),
         ("cupy_arrays", "--call"),
-        ("index_from_data", "cublasCreate only reported a kernel's fault"),
+        ("index_from_data", "cutrace --capture _Z12follow_linksPKiPf PROGRAM"),
     ],
 )
 def test_what_cannot_be_made_again_is_refused(cutrace, traces, name, reason):

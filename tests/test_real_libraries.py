@@ -194,6 +194,25 @@ def test_nvjitlink_is_quoted(cutrace, link):
     assert "frob" not in str(finding)
 
 
+def test_what_a_library_prints_is_quoted(cutrace):
+    source = """#include <stdio.h>
+        int cusparseGetVersion() { return 0; }
+        int cusparseCreate() { return 0; }
+        int cusparseCreateDnVec(void *made, long size) { return size ? PRINT, 3 : 3; }"""
+    prints = {
+        'fprintf(stderr, " ** On entry to %s: size %ld\\n", "it", size)': "On entry to it: size 7",
+        'fwrite(" ** On entry to it: no\\n", 1, 23, stderr)': "On entry to it: no",
+    }
+    for statement, words in prints.items():
+        library = compile_library("libcusparse.so.12", source.replace("PRINT", statement), "-w")
+        body = "cusparseCreate(0); cusparseCreateDnVec(0, 0L); return cusparseCreateDnVec(0, 7L);"
+        program = compile_c("program", f"int main() {{{body}}}", library.resolve(), "-w")
+        done = cutrace.record(program, env={"LD_LIBRARY_PATH": "."})
+        assert done.stderr.startswith(f" ** {words}\n")
+        logs = [call.get("library_log", "").strip() for call in cutrace.calls("--errors")]
+        assert logs == ["", words] and cutrace.alarms()[0]["summary"].endswith(f"because: {words}")
+
+
 def test_nccl_is_quoted(cutrace, link):
     body = "ncclUniqueId id; return ncclGetUniqueId(&id);"
     program = link("nccl/nvidia/nccl", "nccl.h", "libnccl.so.2", body)

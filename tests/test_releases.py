@@ -245,17 +245,19 @@ def test_cuptis_records_are_laid_out_as_the_shim_reads_them(
     source = (ROOT / "shim/base/cupti_layout.h").read_text()
     structs = {
         "KERNEL": [f"Activity{kernel}"],
-        "COPY": [f"Activity{copy}", "ActivityMemset4"],
-        "AT": [f"Activity{kernel}", f"Activity{copy}", "ActivityMemset4"],
+        "COPY": [f"Activity{copy}", "ActivityMemset4", "ActivityMemcpyPtoP4"],
+        "PEER": ["ActivityMemcpyPtoP4"],
+        "AT": [f"Activity{kernel}", f"Activity{copy}", "ActivityMemset4", "ActivityMemcpyPtoP4"],
         "CALLBACK": ["CallbackData"],
     }
     lacking = {(f"Activity{kernel}", "bytes"), ("ActivityMemset4", "copyKind")}
+    lacking |= {("ActivityMemcpyPtoP4", "correlationId")}
     lines = [
         "#include <stddef.h>\n#include <cupti.h>",
         *assertions(
             "shim/base/cupti_layout.h",
             "KIND_",
-            "MEMCPY MEMSET KERNEL CONCURRENT_KERNEL",
+            "MEMCPY MEMCPY2 MEMSET KERNEL CONCURRENT_KERNEL",
             "CUPTI_ACTIVITY_KIND_",
         ),
         *assertions(
@@ -269,12 +271,12 @@ def test_cuptis_records_are_laid_out_as_the_shim_reads_them(
         ),
     ]
     for group, member, offset in re.findall(
-        r"\b(KERNEL|COPY|AT|CALLBACK)_([a-z]\w+) = (\d+)", source
+        r"\b(KERNEL|COPY|PEER|AT|CALLBACK)_([a-z]\w+) = (\d+)", source
     ):
         lines += [
             f'_Static_assert(offsetof(CUpti_{struct}, {member}) == {offset}, "{struct} {member}");'
             for struct in structs[group]
-            if (struct, member) not in lacking
+            if (struct, member) not in lacking or group == "PEER"
         ]
     homes = [home, RUNTIMES[major], "11.8/nvidia/cuda_nvcc" if major < 13 else ""]
     assert len(lines) > 25

@@ -25,6 +25,15 @@ CASES = {
 if os.fork(): raise SystemExit(os.wait()[1] != 0)
 start()""",
     ),
+    "not-positive-definite": (
+        "solver-failed",
+        "leading minor of order 3",
+        """start(); solver, info, copy = Library("libcusolver.so.12"), alloc(4), c.c_int(9)
+solver.cusolverDnSpotrf(made(solver.cusolverDnCreate), 0, 8, alloc(256), 8, alloc(256), 64, info)
+on, other = stream(), stream(); cu.cuMemcpyDtoHAsync_v2(c.byref(copy), info, 4, on)
+cu.cuStreamSynchronize(other); copy.value = 3 * WRONG; cu.cuStreamSynchronize(on)
+raise SystemExit(copy.value)""",
+    ),
     "wait-in-capture": (
         "capture-violation",
         "cuStreamSynchronize is not allowed",

@@ -3,9 +3,9 @@
 #include "tracer/read/workers.h"
 
 static const struct tracker *const trackers[] = {
-    &context_tracker,  &memory_tracker,   &block_tracker,        &round_tracker,  &kernel_tracker,
-    &stream_tracker,   &progress_tracker, &communicator_tracker, &object_tracker, &history_tracker,
-    &numerics_tracker, &check_tracker,    &failure_tracker,
+    &context_tracker,  &memory_tracker,   &block_tracker,        &round_tracker,   &kernel_tracker,
+    &stream_tracker,   &progress_tracker, &communicator_tracker, &object_tracker,  &history_tracker,
+    &numerics_tracker, &solver_tracker,   &check_tracker,        &failure_tracker,
 };
 
 // Unrolled, the loop becomes direct calls of the members that there are.

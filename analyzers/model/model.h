@@ -9,6 +9,7 @@
 #include "analyzers/model/numerics.h"
 #include "analyzers/model/progress.h"
 #include "analyzers/model/rounds.h"
+#include "analyzers/model/solvers.h"
 
 struct thread_state {
     uint32_t tid;
@@ -30,6 +31,7 @@ struct state {
     struct objects *objects;
     struct histories histories;
     struct numerics numerics;
+    struct solvers solvers;
     struct checks checks;
     struct failures failures;
 

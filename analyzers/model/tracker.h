@@ -50,7 +50,7 @@ struct tracker {
 
 extern const struct tracker context_tracker, memory_tracker, block_tracker, round_tracker,
     kernel_tracker, stream_tracker, progress_tracker, communicator_tracker, object_tracker,
-    history_tracker, numerics_tracker, check_tracker, failure_tracker;
+    history_tracker, numerics_tracker, solver_tracker, check_tracker, failure_tracker;
 
 // The runtime's call and the driver's inside it are one act.
 static inline bool is_repeated_outside(const struct call *call, enum clause_kind kind) {

@@ -314,13 +314,13 @@ struct finding *explain_rejection(const struct model *model, const struct failur
     const struct call *call = failure->call;
     if (find_status(call, STATUS_NOT_READY) == call)
         return finding_of_not_ready(call);
-    struct event log;
+
     g_autoptr(GPtrArray) messages = driver_messages(call);
     const char *reason = NULL;
     bool is_unsupported = call_status_means(call, STATUS_MEANS_UNSUPPORTED);
     if ((is_unsupported || call_status_means(call, STATUS_MEANS_BAD_ARGUMENT)) &&
-        call_note(call, NOTE_LIBRARY_LOG, &log))
-        reason = read_note_library_log(&log).text;
+        library_complaint(call))
+        reason = library_complaint(call);
     else if (find_status(call, STATUS_INVALID_VALUE) == call && messages->len)
         reason = messages->pdata[0];
     if (!reason)

@@ -56,6 +56,7 @@
     RULE(UNFINISHED_CALL,   "unfinished-call",   .traits = NAMES_NO_CAUSE, \
                                                  .examine = examine_unfinished, \
                                                  .examine_job = examine_groups) \
+    RULE(SOLVER_FAILED,     "solver-failed",     .examine = examine_solvers) \
     RULE(REDUCED_PRECISION, "reduced-precision", .examine = examine_precision) \
     RULE(NON_FINITE,        "non-finite",        .examine = examine_numerics)
 // clang-format on
@@ -72,7 +73,7 @@ explainer explain_machine, explain_nccl_setup, explain_compiler, explain_injecti
     explain_libraries, explain_rejection, unexplained;
 examiner examine_crash, examine_captures, examine_failures, examine_accepted_calls, examine_driver,
     examine_pools, examine_growth, examine_library_parts, examine_loader, examine_fault,
-    examine_unfinished, examine_precision, examine_numerics;
+    examine_unfinished, examine_precision, examine_numerics, examine_solvers;
 job_examiner examine_operations, examine_stragglers, examine_groups;
 
 enum rule_trait {

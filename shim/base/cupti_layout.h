@@ -9,5 +9,6 @@ enum {
 };
 enum { AT_bytes = 8, AT_start = 16, AT_end = 24 };
 enum { COPY_copyKind = 4, COPY_deviceId = 32, COPY_streamId = 40, COPY_correlationId = 44 };
+enum { KIND_MEMCPY2 = 22, PEER_correlationId = 60 }; // the rest is as in a copy
 enum { KERNEL_deviceId = 40, KERNEL_streamId = 48, KERNEL_correlationId = 92, KERNEL_name = 104 };
 enum { CALLBACK_callbackSite = 0, CALLBACK_correlationId = 64 };

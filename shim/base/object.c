@@ -147,6 +147,13 @@ void *object_address(const struct object *object, const char *name) {
     return symbol ? (void *)(object->map->l_addr + symbol->st_value) : NULL;
 }
 
+const struct object *object_defining(const char *name) {
+    for (const struct object *object = objects; object < objects + object_count; object++)
+        if (object_address(object, name))
+            return object;
+    return NULL;
+}
+
 bool object_unlock_symbols(const struct object *object, bool is_writable) {
     uintptr_t start = (uintptr_t)object->symbols;
     uintptr_t end = (uintptr_t)(object->symbols + object_symbol_count(object));

@@ -47,6 +47,9 @@ Elf64_Sym *object_find(const struct object *object, const char *name, const Elf6
 // Its address, or NULL.
 void *object_address(const struct object *object, const char *name);
 
+// The first loaded one that defines it, or NULL.
+const struct object *object_defining(const char *name);
+
 // Where the object keeps the address of a function of another; or NULL.
 void **object_import(const struct object *object, const char *name);
 

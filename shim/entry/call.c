@@ -210,7 +210,7 @@ static inline void leave(struct thread *thread, struct call_registers *call) {
     }
     const struct binding *binding = call->binding;
     int status = binding->returns_status ? (int)call->result[0] : 0;
-    if (UNLIKELY(status || !binding->is_plain)) {
+    if (UNLIKELY(status || !binding->is_plain || thread->solver.calls_left)) {
         leave_with_care(thread, call, status);
         return;
     }

@@ -6,6 +6,7 @@
 #include "shim/evidence/driver.h"
 #include "shim/evidence/kernel.h"
 #include "shim/evidence/python_exception.h"
+#include "shim/evidence/solver.h"
 #include "shim/evidence/version.h"
 #include "shim/intercept/mode.h"
 #include "tracer/api/device_code.h"
@@ -95,6 +96,8 @@ static bool run_hook(struct thread *thread, const struct call_registers *call, i
     case HOOK_UNLOAD:
         kernels_forget();
         break;
+    case HOOK_SOLVE:
+        break;
     case HOOK_ERROR_TEXT:
         give_back_error_text(thread, call);
         break;
@@ -113,6 +116,9 @@ static bool may_ask_version(const struct binding *binding, int status) {
 void hooks_after_call(struct thread *thread, struct call_registers *call, int status) {
     struct binding *binding = call->binding;
     bool has_hook = run_hook(thread, call, status);
+    if (status == 0 && thread->was_recorded &&
+        (thread->solver.calls_left || binding_hook(binding) == HOOK_SOLVE))
+        solver_follow(thread, call);
     int device = binding->flags & FUNCTION_ALLOCATES ? driver_current_device() : -1;
     if (device >= 0)
         NOTE(&thread->track, note_device, .ordinal = device);

@@ -1,6 +1,7 @@
 #include "shim/evidence/complaint.h"
 
 #include "shim/base/arena.h"
+#include "shim/evidence/overheard.h"
 #include "tracer/write/event.h"
 
 #include <stdio.h>
@@ -118,4 +119,6 @@ void complaint_note(struct thread *thread, const struct call_registers *call) {
         note_last_error(thread, object);
     else if (binding_hook(call->binding) == HOOK_COMPILE)
         note_log(thread, object, hook_argument(call, 0));
+    else
+        overheard_note(thread);
 }

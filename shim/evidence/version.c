@@ -1,11 +1,13 @@
 #include "shim/evidence/version.h"
 
 #include "shim/base/catalog.h"
+#include "shim/evidence/overheard.h"
 #include "shim/intercept/binding.h"
 
 void version_record(struct object *object) {
     const struct api_library *library = api_library(object->library);
     object->version_was_asked = true;
+    overhear_library(object);
     // A library calls its parts through private functions, and they must match.
     for (struct object *part = objects; part < objects + object_count; part++)
         if (part->is_gpu_library && part->library != object->library &&

@@ -88,6 +88,7 @@ struct thread *thread_attach(void) {
         return NULL;
     thread->depth = 0;
     thread->busy = NULL;
+    thread->solver.calls_left = 0;
     thread->interrupted = current_thread;
     track_abandon_calls(&thread->track, 0);
     thread->counted = thread->track.slot->counted;

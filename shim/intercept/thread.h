@@ -25,6 +25,7 @@ static inline void *hook_argument(const struct call_registers *call, unsigned in
 
 enum {
     ERROR_TEXT_BYTES = 8192,
+    OVERHEARD_BYTES = 512,
     SCRATCH_WORDS = 4096,
     RECENT_STACKS = 512,
     RECENT_KERNELS = 256,
@@ -46,6 +47,11 @@ struct thread {
         bool is_recorded; // or else it has been counted
     } open[MAX_DEPTH];
     uint64_t stack; // of the outermost call, if it has been recorded
+    struct solver {
+        uint32_t calls_left; // in which the program may yet copy the last solver's `info`
+        uint64_t info;
+        void *copy, *stream;
+    } solver;
     struct track_writer track;
     // The process's tables of these are large, and so are cold.
     uint64_t recent_stacks[RECENT_STACKS];
@@ -59,6 +65,10 @@ struct thread {
     struct thread *interrupted; // by the signal whose handler has borrowed this one; or NULL
     struct thread *next_idle;
     char held_error_text[ERROR_TEXT_BYTES];
+    struct {
+        uint64_t calls; // that the track had recorded then
+        char text[OVERHEARD_BYTES];
+    } overheard;
 
     uint64_t scratch[SCRATCH_WORDS]; // keeps large buffers off the program's stack
 };

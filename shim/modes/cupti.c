@@ -116,12 +116,17 @@ static void write_record(const uint8_t *record, uint64_t to_monotonic) {
     bool is_kernel = kind == KIND_CONCURRENT_KERNEL;
     const char *name = is_kernel ? (const char *)field(record, KERNEL_name, 8) : NULL;
     // One that had not ended has no times.
-    if ((!is_kernel && kind != KIND_MEMCPY && kind != KIND_MEMSET) || !start || end < start)
+    if ((!is_kernel && kind != KIND_MEMCPY && kind != KIND_MEMCPY2 && kind != KIND_MEMSET) ||
+        !start || end < start)
         return;
     uint64_t other_kind =
         kind == KIND_MEMSET ? WORK_FILL : WORK_COPY + field(record, COPY_copyKind, 1);
     NOTE(&cupti.track, note_device_work, .kind = is_kernel ? WORK_KERNEL : other_kind,
-         .id = field(record, is_kernel ? KERNEL_correlationId : COPY_correlationId, 4),
+         .id = field(record,
+                     is_kernel              ? KERNEL_correlationId
+                     : kind == KIND_MEMCPY2 ? PEER_correlationId
+                                            : COPY_correlationId,
+                     4),
          .monotonic_ns = start + to_monotonic, .duration_ns = end - start,
          .device = field(record, is_kernel ? KERNEL_deviceId : COPY_deviceId, 4),
          .cuda_stream = field(record, is_kernel ? KERNEL_streamId : COPY_streamId, 4),
@@ -220,7 +225,7 @@ static const char *begin(unsigned major) {
                 CUPTI(ENABLE_CALLBACK, true, subscriber, domain, function);
     if (CUPTI(SET_BUFFERS, give_buffer, take_buffer, 0, 0) ||
         CUPTI(ENABLE, KIND_CONCURRENT_KERNEL, 0, 0, 0) || CUPTI(ENABLE, KIND_MEMCPY, 0, 0, 0) ||
-        CUPTI(ENABLE, KIND_MEMSET, 0, 0, 0))
+        CUPTI(ENABLE, KIND_MEMCPY2, 0, 0, 0) || CUPTI(ENABLE, KIND_MEMSET, 0, 0, 0))
         return "CUPTI would not record activity; another tool may hold it";
     CUPTI(PERIOD, FLUSH_PERIOD_MS, 0, 0, 0);
     cupti.pid = getpid();

@@ -49,8 +49,7 @@ static int hooked_vfprintf(void *file, const char *format, va_list arguments) {
 void assertions_watch(const struct object *driver) {
     void *hook = hooked_vfprintf;
     void **import = object_import(driver, "vfprintf");
-    for (size_t i = 0; import && !real_vfprintf && i < object_count; i++)
-        real_vfprintf = objects[i].map ? object_address(&objects[i], "vfprintf") : NULL;
+    real_vfprintf = object_address(object_defining("vfprintf"), "vfprintf");
     if (import && real_vfprintf)
         poke(import, &hook, sizeof hook);
 }

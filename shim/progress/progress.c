@@ -126,7 +126,8 @@ static bool ends_context(enum api_hook hook) {
 static bool concerns(const struct binding *binding) {
     enum api_hook hook = binding_hook(binding);
     return ends_context(hook) || (!is_unwanted && !binding->is_launch &&
-                                  (binding->signature.queue || hook > HOOK_PRIMARY_CONTEXT ||
+                                  (binding->signature.queue ||
+                                   (hook > HOOK_PRIMARY_CONTEXT && hook <= HOOK_DESTROY_GRAPH) ||
                                    hook == HOOK_CONTEXT || hook == HOOK_END_GRAPH));
 }
 

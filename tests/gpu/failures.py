@@ -63,6 +63,12 @@ def jax_pool_is_full():
     jax.numpy.ones((1 << 16, 1 << 15)).block_until_ready()
 
 
+def not_positive_definite():
+    import torch
+
+    torch.linalg.cholesky(torch.tensor([[1.0, 2], [2, 1]]).cuda())
+
+
 def devices_hidden_in_code():
     os.environ["CUDA_VISIBLE_DEVICES"] = "7"
     import torch

@@ -91,23 +91,23 @@ enum api_function_flags {
 // Work that the shim does after a call, beyond recording it. New ones go at the end.
 enum api_hook {
     HOOK_NONE,
-    HOOK_LOOKUP,          // wrap the function that it returned
-    HOOK_INIT,            // describe the devices
-    HOOK_LAUNCH,          // `hook_params`: the kernel, its parameters
-    HOOK_LOAD,            // `hook_params`: the image
-    HOOK_UNLOAD,          // kernel handles may be reused from here on
-    HOOK_ERROR_TEXT,      // give back the text that the shim took from cuDNN
-    HOOK_CONTEXT,         // --limit-memory takes the rest of the card
-    HOOK_BEGIN_GRAPH,     // nothing may wait for the GPU from here
-    HOOK_END_GRAPH,       // to here
-    HOOK_SET_ELEMENTS,    // `hook_params`: an array that may hold device pointers, and its count
-    HOOK_END_DESCRIPTOR,  // that was given such
-    HOOK_SET_VALUE,       // `hook_params`: a value that may be a device pointer, and its size
-    HOOK_TOTAL_MEMORY,    // `hook_params`: where the card's size is written
-    HOOK_SYMBOL,          // `hook_params`: a device variable
-    HOOK_COMPILE,         // `hook_params`: the handle whose log tells of a failure
-    HOOK_ELAPSED_TIME,    // for which "not ready" is a failure
-                          // The rest are for following the GPU's progress.
+    HOOK_LOOKUP,         // wrap the function that it returned
+    HOOK_INIT,           // describe the devices
+    HOOK_LAUNCH,         // `hook_params`: the kernel, its parameters
+    HOOK_LOAD,           // `hook_params`: the image
+    HOOK_UNLOAD,         // kernel handles may be reused from here on
+    HOOK_ERROR_TEXT,     // give back the text that the shim took from cuDNN
+    HOOK_CONTEXT,        // --limit-memory takes the rest of the card
+    HOOK_BEGIN_GRAPH,    // nothing may wait for the GPU from here
+    HOOK_END_GRAPH,      // to here
+    HOOK_SET_ELEMENTS,   // `hook_params`: an array that may hold device pointers, and its count
+    HOOK_END_DESCRIPTOR, // that was given such
+    HOOK_SET_VALUE,      // `hook_params`: a value that may be a device pointer, and its size
+    HOOK_TOTAL_MEMORY,   // `hook_params`: where the card's size is written
+    HOOK_SYMBOL,         // `hook_params`: a device variable
+    HOOK_COMPILE,        // `hook_params`: the handle whose log tells of a failure
+    HOOK_ELAPSED_TIME,   // for which "not ready" is a failure
+                       // From here to HOOK_DESTROY_GRAPH they are for following the GPU's progress.
     HOOK_PRIMARY_CONTEXT, // as HOOK_CONTEXT, but the device's reset ends it
     HOOK_END_CONTEXT,     // `hook_params`: the context
     HOOK_END_GREEN,       // `hook_params`: the green context
@@ -123,6 +123,12 @@ enum api_hook {
     HOOK_LAUNCH_GRAPH,    // `hook_params`: the executable
     HOOK_DESTROY_GRAPH,   // `hook_params`: a graph or an executable
     HOOK_HOLD_POINTERS,   // its first argument keeps the device pointers among the rest
+    // These are for reading a solver's `info`.
+    HOOK_SOLVE,      // `hook_params`: where it is written
+    HOOK_COPY,       // `hook_params`: the destination, the source
+    HOOK_QUEUE_COPY, // likewise, on the stream that is its last argument
+    HOOK_WAIT,       // `hook_params`: the stream
+    HOOK_WAIT_FOR_ALL,
     // These two are for pools.
     HOOK_TAKE,      // `hook_params`: the block's address and size
     HOOK_GIVE_BACK, // `hook_params`: its address

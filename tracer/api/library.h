@@ -11,8 +11,9 @@ enum library_trait {
     LIBRARY_COMMUNICATES = 4, // with other ranks
     LIBRARY_REPEATABLE = 8,   // a call can be made again from a trace
     LIBRARY_NEEDS_NO_GPU = 16,
-    LIBRARY_HAS_POINTER_MODE = 32, // factors such as alpha may be on either side
-    LIBRARY_POOLS = 64,            // hands out blocks of larger allocations
+    LIBRARY_HAS_POINTER_MODE = 32,   // factors such as alpha may be on either side
+    LIBRARY_POOLS = 64,              // hands out blocks of larger allocations
+    LIBRARY_PRINTS_COMPLAINTS = 128, // on stderr, as the reference BLAS does
 };
 
 enum status_meaning {

@@ -13,6 +13,7 @@ SIGNATURES = {
     "allocates": "kind address number number? address?",
     "frees": "kind address number?",
     "takes": "address number number number number",
+    "solves": "address",
     "gives_back": "address",
     "creates": "handle?",
     "destroys": "handle?",
