@@ -15,21 +15,19 @@ install(FILES ${made}/cutrace.zsh DESTINATION ${share}/zsh/site-functions RENAME
 install(FILES ../README.md ../CHANGELOG.md ../LICENSE DESTINATION ${share}/doc/cutrace)
 install(DIRECTORY ../docs DESTINATION ${share}/doc/cutrace)
 
-# The licences of what is linked in, from the packages that it came from.
+# The notices of what is linked in, from the packages that it came from.
+option(CUTRACE_DISTRIBUTE "Fail unless every linked library's notice is found" OFF)
 get_property(archives GLOBAL PROPERTY linked_archives)
-execute_process(COMMAND dpkg-query --search ${archives} OUTPUT_VARIABLE owners ERROR_QUIET)
-string(REGEX MATCHALL "[a-z0-9.+-]+-dev" packages "${owners}")
-list(REMOVE_DUPLICATES packages)
-foreach(package IN LISTS packages)
-  if(EXISTS /usr/share/doc/${package}/copyright)
-    install(FILES /usr/share/doc/${package}/copyright
-            DESTINATION ${share}/doc/cutrace/licences RENAME ${package})
-  endif()
-endforeach()
-file(GLOB texts /usr/share/common-licenses/*GPL-[23]*)
-install(FILES ${texts} DESTINATION ${share}/doc/cutrace/licences)
-if(NOT packages)
-  message(STATUS "The licences of the linked libraries were not found; add them before you distribute")
+execute_process(
+  COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/notices.py ${made}/licences ${archives}
+  RESULT_VARIABLE lacks_notices ERROR_VARIABLE reason ERROR_STRIP_TRAILING_WHITESPACE)
+if(NOT lacks_notices)
+  install(DIRECTORY ${made}/licences DESTINATION ${share}/doc/cutrace)
+elseif(CUTRACE_DISTRIBUTE)
+  message(FATAL_ERROR "This build may not be distributed: ${reason}")
+else()
+  message(STATUS "This build is for your own use, and cpack will refuse it: ${reason}")
+  return()
 endif()
 
 set(CPACK_GENERATOR DEB)

@@ -10,4 +10,5 @@ glibc=${CONDA_PROGRAMS:-$root/build/conda}/glibc-2.28
 GLIBC_SYSROOT=$glibc/x86_64-conda-linux-gnu/sysroot python3 -m pip wheel "$root" --no-deps --quiet \
     --wheel-dir "${1:-$root/build/dist}" \
     --config-settings cmake.define.CMAKE_TOOLCHAIN_FILE="$root/packaging/glibc-2.28.cmake" \
+    --config-settings cmake.define.CUTRACE_DISTRIBUTE=ON \
     --config-settings wheel.tags=py3-none-manylinux_2_28_x86_64

@@ -70,7 +70,19 @@ def test_the_main_job(request, cutrace, build, way):
     assert "cuMemsetD8" in must("babeltrace2", "events")
     assert installed("--version").stdout == cutrace("--version").stdout
     assert "GLib" in (home / "share/doc/cutrace/licences/libglib2.0-dev").read_text()
+    notice = (home / "share/doc/cutrace/licences/NOTICE").read_text()
+    assert re.search(r"libglib2.0-dev 2\.\S+ glib2.0=2\.", notice) and "libiberty=" in notice
+    assert (home / "share/doc/cutrace/licences/LGPL-2.1").exists()
     assert (home / "share/man/man1/cutrace.1").exists()
+
+
+def test_a_build_to_distribute_needs_every_notice():
+    Path("own/lib").mkdir(parents=True)
+    shutil.copy(must("cc", "-print-file-name=libiberty.a").strip(), "own/lib")
+    configure = ["cmake", "-S", ROOT, "-B", "b", f"-DCMAKE_PREFIX_PATH={Path('own').resolve()}"]
+    assert "for your own use" in must(*configure)
+    done = run(*configure, "-DCUTRACE_DISTRIBUTE=ON")
+    assert done.returncode and "no package has a notice" in " ".join(done.stderr.split())
 
 
 def test_the_wheel_needs_only_an_old_glibc(wheel, conda, cutrace):

@@ -25,6 +25,14 @@ CASES = {
 if os.fork(): raise SystemExit(os.wait()[1] != 0)
 start()""",
     ),
+    "framework-refuses-a-fork": (
+        "fork-after-init",
+        "the worker made no call",
+        """start()
+if WRONG: raise RuntimeError('''In a worker:
+  File "p.py", line 1, in load
+RuntimeError: Cannot re-initialize CUDA in forked subprocess''')""",
+    ),
     "not-positive-definite": (
         "solver-failed",
         "leading minor of order 3",

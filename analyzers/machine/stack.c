@@ -33,10 +33,20 @@ static void add_python(GArray *frames, const struct process *process, uint64_t i
     }
 }
 
+static void add_quoted(GArray *frames, const struct event *event) {
+    struct event_quoted_traceback quoted = read_event_quoted_traceback(event);
+    for (size_t i = 0; event->kind == EVENT_QUOTED_TRACEBACK && i < quoted.lines_count; i++) {
+        struct frame frame = {"", texts_at(quoted.files, i), .line = (int)quoted.lines[i]};
+        g_array_append_val(frames, frame);
+    }
+}
+
 GArray *stack_frames(const struct process *process, uint64_t id) {
     enum { MOST_PARENTS = 8 };
     GArray *frames = g_array_new(FALSE, FALSE, sizeof(struct frame));
     struct event_stack stack = process_stack(process, id);
+    if (id % 2 == 0 && id / 2 - 1 < process->exceptions->len)
+        add_quoted(frames, process->exceptions->pdata[id / 2 - 1]);
     for (unsigned i = 0; id && i <= MOST_PARENTS;
          i++, id = process_stack_origin(process, id).parent)
         add_python(frames, process, id);

@@ -14,6 +14,11 @@ struct frame {
 // Python frames go on with those of the thread that began it.
 GArray *stack_frames(const struct process *process, uint64_t id);
 
+// An id for the traceback at this index of a process's exceptions. Those of real stacks are odd.
+static inline uint64_t stack_of_quoted_traceback(unsigned index) {
+    return 2 * (index + UINT64_C(1));
+}
+
 const char *frame_text(const struct frame *frame, bool has_whole_path);
 bool frame_is_of_runtime(const struct frame *frame);
 

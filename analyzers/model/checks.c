@@ -119,7 +119,11 @@ __attribute__((noinline)) static void judge_buffer(const struct check_context *c
                                                    const struct clause *clause, const char *subject,
                                                    uint64_t address, value_t bytes) {
     const struct memory *memory = context->memory;
-    const struct allocation *allocation = find_to_judge(memory, address, bytes);
+    const struct allocation *allocation =
+        call_library(context->call)->traits & LIBRARY_HAS_EXACT_SIZES &&
+                !(clause->roles & ROLE_SCRATCH)
+            ? find_to_judge(memory, address, bytes)
+            : memory_find_outer(memory, address);
     enum clause_kind side = clause->kind == CLAUSE_BACKEND ? CLAUSE_DEVICE : clause->kind;
     enum violation_kind kind;
     value_t bound = 0;

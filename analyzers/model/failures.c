@@ -356,6 +356,7 @@ static void load_holders(struct failure *failure, const json_t *held_at, GHashTa
             continue;
         struct holder then = *now;
         row_load(json_array_get(rows, i), &then, SAVED(holder));
+        then.pool %= POOL_COUNT;
         g_array_append_val(failure->memory.holders, then);
     }
 }

@@ -240,6 +240,8 @@ static void load(struct state *state, const json_t *saved) {
     FOR_EACH_VALUE (struct holder, holder, state->memory.holders.by_site.all)
         g_ptr_array_add(holders, holder);
     load_rows(saved, "holders", holders, key_of_holder, SAVED(holder));
+    FOR_EACH (struct holder, holder, holders)
+        holder->pool %= POOL_COUNT;
     state->memory.peak = state->memory.kept_peak;
 }
 

@@ -53,6 +53,10 @@ static struct value map_pointer(struct planner *planner, uint64_t address, const
         return (struct value){0};
     const struct allocation *allocation = memory_find(&planner->state->memory, address);
     uint64_t need = (uintptr_t)g_hash_table_lookup(planner->needs, KEY(address));
+    // A size that is only an upper bound may reach past a tensor, though the call does not.
+    if (allocation && need > allocation->address + allocation->size - address &&
+        !(call_library(planner->step->call)->traits & LIBRARY_HAS_EXACT_SIZES))
+        allocation = memory_find_outer(&planner->state->memory, address);
     struct buffer wanted = {address, address + need, address, 0, true, false, name};
     if (allocation && !allocation->freed.track && allocation->size) {
         uint64_t room = memory_room(&planner->state->memory, allocation, address);

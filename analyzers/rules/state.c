@@ -1,8 +1,13 @@
 // fork-after-init, capture-violation, stale-error, wrong-context: an earlier call set these up.
 
+#include "analyzers/rules/outcome.h"
 #include "analyzers/rules/rules.h"
 
 #include "tracer/api/status.h"
+
+#define SPAWN_INSTEAD                                                                              \
+    "Start workers with multiprocessing.get_context(\"spawn\"), or fork before the first CUDA "    \
+    "call; counting devices is one."
 
 struct finding *explain_fork(const struct model *model, const struct failure *failure) {
     const struct call *call = failure->call;
@@ -22,15 +27,55 @@ struct finding *explain_fork(const struct model *model, const struct failure *fa
                     mark_text(first));
         finding_add(finding, "it then forked process %d, and CUDA does not survive a fork",
                     child->pid);
-        finding->fix =
-            g_hash_table_size(child->codes)
-                ? "Start workers with multiprocessing.get_context(\"spawn\"), or fork before "
-                  "the first CUDA call; counting devices is one."
-                : "Fork before the first CUDA call (counting devices is one), or exec in the "
-                  "child.";
+        finding->fix = g_hash_table_size(child->codes)
+                           ? SPAWN_INSTEAD
+                           : "Fork before the first CUDA call (counting devices is one), or exec "
+                             "in the child.";
         return finding;
     }
     return decline("no parent had initialised CUDA before a fork");
+}
+
+static bool has_a_failed_fork(const struct model *model) {
+    FOR_EACH_VALUE (const struct state, state, model->states)
+        if (state->process->forked_from && state->failures.all->len)
+            return true;
+    return false;
+}
+
+// PyTorch notices the fork itself, and raises an exception before it makes any call.
+void examine_fork(const struct model *model, const struct state *state, GPtrArray *findings) {
+    const struct process *process = state->process;
+    const struct call_mark *first =
+        &model_state(model, process->forked_from ? process->forked_from : process)
+             ->contexts.initialised;
+    if (!first->track)
+        first = &state->contexts.initialised;
+    for (guint i = process->exceptions->len; first->track && ended_badly(process) && i-- > 0;) {
+        const struct event *event = process->exceptions->pdata[i];
+        const struct event *before = process->exceptions->pdata[i - (i > 0)];
+        bool is_quoted = before->kind == EVENT_QUOTED_TRACEBACK;
+        if (event->kind != EVENT_EXCEPTION ||
+            ~read_event_exception(event).topics & (TOPIC_GPU | TOPIC_FORK) ||
+            (!is_quoted && !process->forked_from) || has_a_failed_fork(model))
+            continue;
+        struct finding *finding = finding_new(RULE_FORK_AFTER_INIT, process, event->time_ns,
+                                              "a worker could not use CUDA, because it was forked "
+                                              "after its parent had initialised it");
+        finding->stack =
+            is_quoted ? stack_of_quoted_traceback(i - 1) : read_event_exception(event).stack;
+        finding->severity = run_failed(model->trace) ? SEVERITY_ERROR : SEVERITY_WARNING;
+        finding_add(finding, "process %d initialised CUDA in %s", first->track->process->pid,
+                    mark_text(first));
+        finding_add(
+            finding,
+            "inferred from the %s, which speaks of CUDA and a fork; the worker made no call",
+            read_event_exception(event).type);
+        finding->fix = "Keep what workers touch on the CPU. Or: " SPAWN_INSTEAD;
+        g_ptr_array_add(findings, finding);
+        return;
+    }
+    decline("no exception spoke of CUDA in a forked process");
 }
 
 struct finding *explain_capture(const struct model *model, const struct failure *failure) {

@@ -13,7 +13,7 @@
     RULE(GPU_UNAVAILABLE,   "gpu-unavailable",   .traits = ABOUT_SETUP, .explain = explain_machine) \
     RULE(HARDWARE_ERROR,    "hardware-error",    .traits = 0) \
     RULE(NCCL_SETUP,        "nccl-setup",        .explain = explain_nccl_setup) \
-    RULE(FORK_AFTER_INIT,   "fork-after-init",   .explain = explain_fork) \
+    RULE(FORK_AFTER_INIT,   "fork-after-init",   .explain = explain_fork, .examine = examine_fork) \
     RULE(CAPTURE_VIOLATION, "capture-violation", .explain = explain_capture, \
                                                  .examine = examine_captures) \
     RULE(STALE_ERROR,       "stale-error",       .explain = explain_stale) \
@@ -73,7 +73,7 @@ explainer explain_machine, explain_nccl_setup, explain_compiler, explain_injecti
     explain_libraries, explain_rejection, unexplained;
 examiner examine_crash, examine_captures, examine_failures, examine_accepted_calls, examine_driver,
     examine_pools, examine_growth, examine_library_parts, examine_loader, examine_fault,
-    examine_unfinished, examine_precision, examine_numerics, examine_solvers;
+    examine_unfinished, examine_precision, examine_numerics, examine_solvers, examine_fork;
 job_examiner examine_operations, examine_stragglers, examine_groups;
 
 enum rule_trait {

@@ -20,6 +20,7 @@ static const struct {
     {TOPIC_GPU, {"gpu", "nvidia", "jitlink", "ptx"}},
     {TOPIC_GPU | TOPIC_OUT_OF_MEMORY,
      {"out of memory", "out_of_memory", "outofmemory", "resource_exhausted", "resourceexhausted"}},
+    {TOPIC_FORK, {"forked"}},
     {TOPIC_ALLOCATION, {"alloc", "memory"}},
     // Only at the start of a word: every type's name ends in Error.
     {TOPIC_FAILURE, {"fail", "status", "returned", "error", "cudaerror", "curesult", "code"}},

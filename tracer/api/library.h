@@ -14,6 +14,8 @@ enum library_trait {
     LIBRARY_HAS_POINTER_MODE = 32,   // factors such as alpha may be on either side
     LIBRARY_POOLS = 64,              // hands out blocks of larger allocations
     LIBRARY_PRINTS_COMPLAINTS = 128, // on stderr, as the reference BLAS does
+    LIBRARY_HAS_EXACT_SIZES =
+        256, // its contracts' sizes are tight enough to check against a tensor
 };
 
 enum status_meaning {

@@ -240,4 +240,5 @@ enum exception_topic {
     TOPIC_OUT_OF_MEMORY = 4,
     TOPIC_ALLOCATION = 8, // on either side
     TOPIC_FAILURE = 16,   // something returned an error
+    TOPIC_FORK = 32,
 };
