@@ -65,6 +65,11 @@ for step in range(20): kept.append(Tensor(8 * MiB)); wait()
 for step in range(200): Tensor(MiB); wait()
 Tensor((1000 if WRONG else 500) * MiB)""",
     ),
+    "results-joined": (
+        "oom error 2",
+        "made at p.py:2 in <module>, which grew in each of the last 16 steps",
+        """for step in range(1, 20 if WRONG else 9): joined = Tensor(step * 30 * MiB); wait()""",
+    ),
     "cap": (
         "oom error 3",
         "pool is capped.*Raise the cap",

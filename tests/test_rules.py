@@ -283,6 +283,26 @@ def test_rule(cutrace, simulate, sim, name):
     assert rule not in [finding["rule"] for finding in cutrace.findings()]
 
 
+def test_a_nan_from_a_kernel_is_placed_between_two_calls(cutrace, simulate):
+    script = f"""{GEMM}a, b, out = alloc(256), alloc(256), alloc(256); has_nan = False
+def extent(base, size, address):
+    c.c_uint64.from_address(base).value, c.c_uint64.from_address(size).value = address, 256
+    return address not in (a, b, out)
+def scanned(offsets, result, size):
+    c.memset(offsets, 0 if has_nan else 255, size); return 0
+answer("cuMemGetAddressRange_v2", extent); answer("cuMemcpyDtoH_v2", scanned)
+launch(kernel("earlier")); gemm(a, b, out)
+launch(kernel("divide")); has_nan = True
+gemm(a, b, out)"""
+    done = simulate(script, options=["--check-numerics"])
+    (finding,) = cutrace.findings()
+    assert finding["summary"].startswith("cublasSgemm was given a NaN or Inf in A")
+    assert (
+        "after cublasSgemm at p.py" in finding["evidence"][1] and finding["summary"] in done.stderr
+    )
+    assert finding["evidence"][2:] == ["launched in between: divide at p.py:12 in <module>"]
+
+
 def test_injected(cutrace, simulate):
     simulate("start(); alloc(8); alloc(8)", options=["--inject", "cuMemAlloc:2:2"])
     assert [finding["rule"] for finding in cutrace.alarms()] == ["injected"]

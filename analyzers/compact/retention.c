@@ -121,7 +121,8 @@ static void forget_objects(struct retention *retention) {
 }
 
 static unsigned count_of_firsts(const struct state *state) {
-    return state->numerics.reduced_precision->len + (state->numerics.non_finite.call != NULL);
+    return state->numerics.reduced_precision->len + (state->numerics.non_finite.call != NULL) +
+           (state->numerics.input.found.call != NULL);
 }
 
 void retention_follow(struct retention *retention, const struct call *call) {

@@ -95,7 +95,8 @@ bool frame_only_passes_on(const struct frame *frame) {
     static const char *const passing_on[] = {
         "/triton/", "/_inductor/", "/_dynamo/", "/_functorch/", "/autograd/", "/jax/_src/", NULL};
     static const char *const vague[] = {
-        "run", "call", "apply", "inner", "fn", "func", "decorate_context", "backward", NULL};
+        "run",      "call",    "apply", "inner", "fn", "func", "decorate_context",
+        "backward", "reraise", NULL};
     const char *name = bare_name(frame);
     return strstr(frame->file, "-packages/") &&
            (contains_any(frame->file, passing_on) || strchr("_<", *name) || strstr(name, "wrap") ||

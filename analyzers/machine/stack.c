@@ -45,8 +45,11 @@ GArray *stack_frames(const struct process *process, uint64_t id) {
     enum { MOST_PARENTS = 8 };
     GArray *frames = g_array_new(FALSE, FALSE, sizeof(struct frame));
     struct event_stack stack = process_stack(process, id);
-    if (id % 2 == 0 && id / 2 - 1 < process->exceptions->len)
+    // It goes on with the traceback of the exception that quotes it.
+    if (id && id % 2 == 0 && id / 2 < process->exceptions->len) {
         add_quoted(frames, process->exceptions->pdata[id / 2 - 1]);
+        id = read_event_exception(process->exceptions->pdata[id / 2]).stack;
+    }
     for (unsigned i = 0; id && i <= MOST_PARENTS;
          i++, id = process_stack_origin(process, id).parent)
         add_python(frames, process, id);

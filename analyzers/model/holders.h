@@ -20,6 +20,8 @@ struct growth {
     uint64_t last_round; // in which it allocated
     uint64_t rises;      // how many rounds since `from` began with more allocations than any before
     struct remainder from, to;
+    // How many rounds in a row began with more bytes than the one before, as a cache's do.
+    uint64_t swellings, last_bytes;
 };
 
 // All that one call site has allocated, of one kind, on one device.

@@ -61,13 +61,54 @@ static bool made_non_finite(const struct objects *objects, const struct call *ca
     return made && !may_come_from_elsewhere(call, operands, count, made);
 }
 
+static void note_input(struct state *state, const struct call *call, const struct operand *operand,
+                       uint64_t offset) {
+    struct numerics *numerics = &state->numerics;
+    const struct allocation *memory = memory_find(&state->memory, operand->address);
+    const struct call_mark *seen =
+        g_hash_table_lookup(numerics->seen_finite, KEY(operand->address));
+    struct call_mark since = memory ? memory->made : (struct call_mark){0};
+    if (seen && seen->time_ns > since.time_ns)
+        since = *seen;
+    numerics->input = (struct non_finite_input){
+        {call_keep(call), NULL, operand->name, offset / format_bytes(operand->format),
+         operand->format},
+        since,
+        streams_launched_since(&state->streams, since.track ? since.time_ns + 1 : INT64_MIN)};
+}
+
+static void follow_inputs(struct state *state, const struct call *call) {
+    enum { MOST_ADDRESSES = 1 << 16 };
+    struct numerics *numerics = &state->numerics;
+    struct operand operands[MAX_OPERANDS];
+    unsigned count = call_operands(state->objects, call, operands);
+    if (g_hash_table_size(numerics->seen_finite) > MOST_ADDRESSES)
+        g_hash_table_remove_all(numerics->seen_finite);
+    for (const struct operand *operand = operands; operand < operands + count; operand++) {
+        uint64_t before;
+        uint64_t after;
+        if (numerics->input.found.call || !is_floating(operand->format) ||
+            operand->may_be_on_host || !read_scans(call, operand, &before, &after))
+            continue;
+        struct call_mark mark = call_mark(call);
+        if (before < operand->bytes && operand->is_read)
+            note_input(state, call, operand, before);
+        else if (after >= operand->bytes)
+            g_hash_table_insert(numerics->seen_finite, KEY(operand->address),
+                                g_memdup2(&mark, sizeof mark));
+    }
+}
+
 static void review(struct step *step) {
     const struct call *call = step->root;
     struct non_finite *first = &step->state->numerics.non_finite;
     if (!call_is_work(call) || call_is_core(call) || !step->state->is_checked || first->call ||
-        !call_note(call, NOTE_NON_FINITE, &(struct event){0}) ||
-        !made_non_finite(step->state->objects, call, first))
+        !call_note(call, NOTE_NON_FINITE, &(struct event){0}))
         return;
+    if (!made_non_finite(step->state->objects, call, first)) {
+        follow_inputs(step->state, call);
+        return;
+    }
     first->call = call_keep(call);
     first->descriptors = descriptors_of(step->state, call);
 }
@@ -96,10 +137,14 @@ static void free_reduced_precision(void *data) {
 
 static void init(struct state *state) {
     state->numerics.reduced_precision = g_ptr_array_new_with_free_func(free_reduced_precision);
+    state->numerics.seen_finite = g_hash_table_new_full(hash_number, NULL, NULL, g_free);
 }
 
 static void clear(struct state *state) {
     g_ptr_array_unref(state->numerics.reduced_precision);
+    g_hash_table_unref(state->numerics.seen_finite);
+    call_release(state->numerics.input.found.call);
+    g_clear_pointer(&state->numerics.input.launches, g_ptr_array_unref);
     call_release(state->numerics.non_finite.call);
     g_clear_pointer(&state->numerics.non_finite.descriptors, g_ptr_array_unref);
 }

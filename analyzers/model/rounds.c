@@ -68,6 +68,8 @@ void rounds_note_allocation(struct step *step, struct holder *holder) {
     if (round <= growth->last_round)
         return;
     growth->last_round = round;
+    growth->swellings = holder->bytes > growth->last_bytes ? growth->swellings + 1 : 0;
+    growth->last_bytes = holder->bytes;
     struct remainder now = {holder->bytes, holder->count, rounds_unrefused(rounds),
                             call_time_ns(step->root)};
     if (now.count > growth->to.count) {
@@ -75,7 +77,8 @@ void rounds_note_allocation(struct step *step, struct holder *holder) {
         growth->to = now;
     } else if (now.count - growth->from.count <= (growth->to.count - growth->from.count) / 2 ||
                now.count < growth->from.count) {
-        *growth = (struct growth){round, 0, now, now};
+        growth->rises = 0;
+        growth->from = growth->to = now;
     }
 }
 

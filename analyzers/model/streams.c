@@ -338,10 +338,12 @@ static int compare_launches(const void *a, const void *b) {
     return COMPARE((*(struct launch **)a)->call.time_ns, (*(struct launch **)b)->call.time_ns);
 }
 
-GPtrArray *streams_unfinished(const struct streams *streams) {
+static GPtrArray *copy_launches(const struct streams *streams, int64_t since_ns,
+                                bool only_unfinished) {
     GPtrArray *launches = g_ptr_array_new_with_free_func(free_launch);
     FOR_EACH_VALUE (const struct launch, launch, streams->launches.all) {
-        if (streams_have_finished(streams, launch))
+        if (launch->call.time_ns < since_ns ||
+            (only_unfinished && streams_have_finished(streams, launch)))
             continue;
         g_ptr_array_add(launches, g_memdup2(launch, sizeof *launch));
         if (launch->nodes)
@@ -349,4 +351,12 @@ GPtrArray *streams_unfinished(const struct streams *streams) {
     }
     g_ptr_array_sort(launches, compare_launches);
     return launches;
+}
+
+GPtrArray *streams_unfinished(const struct streams *streams) {
+    return copy_launches(streams, INT64_MIN, true);
+}
+
+GPtrArray *streams_launched_since(const struct streams *streams, int64_t time_ns) {
+    return copy_launches(streams, time_ns, false);
 }

@@ -57,3 +57,4 @@ bool streams_have_finished(const struct streams *streams, const struct launch *l
 
 // Copies of the launches that are not known to have finished, oldest first.
 GPtrArray *streams_unfinished(const struct streams *streams);
+GPtrArray *streams_launched_since(const struct streams *streams, int64_t time_ns);

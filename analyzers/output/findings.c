@@ -29,6 +29,11 @@ GPtrArray *inner_failures(const struct call *call) {
     return inner;
 }
 
+// A pool's refusal is recorded as a call, but the program made none by that name.
+bool finding_shows_call(const struct finding *finding) {
+    return finding->call && !finding->suspects && !pool_that_refused(finding->call);
+}
+
 static void print_place(FILE *out, const struct finding *finding, const char *margin) {
     const char *place = stack_place_in_context(finding->process, finding->stack, finding->kernel);
     struct call_mark call =
@@ -56,8 +61,7 @@ static void print_finding(FILE *out, const struct finding *finding, bool has_col
     print_place(out, finding, painted(has_colour, "34", "-->"));
     if (finding->launch_text)
         fprintf(out, "   %s %s\n", bar, text_safe(finding->launch_text));
-    // A pool's refusal is recorded as a call, but the program made none by that name.
-    if (finding->call && !finding->suspects && !pool_that_refused(finding->call)) {
+    if (finding_shows_call(finding)) {
         g_autoptr(GPtrArray) calls = inner_failures(finding->call);
         g_ptr_array_insert(calls, 0, (void *)finding->call);
         FOR_EACH (const struct call, call, calls) {

@@ -25,3 +25,5 @@ void append_stack_json(GString *out, const struct process *process, uint64_t sta
 const char *severity_name(enum severity severity);
 // The first few calls inside this one that failed, and say more than it does.
 GPtrArray *inner_failures(const struct call *call);
+// Whether its call is printed under its headline.
+bool finding_shows_call(const struct finding *finding);

@@ -15,9 +15,9 @@ struct finding {
     enum severity severity;
     GPtrArray *evidence;
     uint64_t count;
-    int64_t time_ns;  // of the cause
-    bool is_forecast; // a note about trouble to come
-    bool is_minor;    // a note about something that the program got past
+    int64_t time_ns; // of the cause
+    bool is_notable; // a note that is shown after a run that succeeded too
+    bool is_minor;   // a note about something that the program got past
 
     bool waits_for_peers;          // its GPU stands in one of NCCL's kernels
     bool is_about_a_group;         // of ranks; `process` is then one of those that wait

@@ -135,7 +135,7 @@ static void add_forecast(struct finding *finding, const struct state *state,
                 "at this rate the card's %s are full in %s, or %s, if nothing else limits it",
                 text_bytes(total), text_duration((int64_t)MIN(step_ns * (double)steps, 1e18)),
                 text_plural(steps, "step"));
-    finding->is_forecast = true;
+    finding->is_notable = true;
 }
 
 // By the end, a program has usually let go of everything, so this goes by the last step.

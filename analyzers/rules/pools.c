@@ -6,7 +6,7 @@
 #include "analyzers/rules/frameworks.h"
 #include "analyzers/rules/lines.h"
 
-enum { MOST_LINES = 3 };
+enum { MOST_LINES = 3, FEW_STEPS = 4 };
 
 static bool is_capped(const struct failure *failure, uint64_t asked) {
     return pool_that_refused(failure->call) && !failure->memory.card_refusal &&
@@ -17,9 +17,13 @@ static void add_lines(struct finding *finding, const GArray *holders, const stru
     g_autoptr(GPtrArray) lines = lines_of(holders, is_block_of, use, 0);
     for (guint i = 0; i < MIN(lines->len, MOST_LINES); i++) {
         const struct line *line = lines->pdata[i];
+        uint64_t steps = line->holder->growth.swellings;
         if (line->bytes > use->live / 50)
-            finding_add(finding, "%s in %s made at %s", text_bytes(line->bytes),
-                        text_plural(line->count, framework_of_pool(use->pool)->block), line->place);
+            finding_add(finding, "%s in %s made at %s%s", text_bytes(line->bytes),
+                        text_plural(line->count, framework_of_pool(use->pool)->block), line->place,
+                        steps >= FEW_STEPS ? text_format(", which grew in each of the last %s",
+                                                         text_plural(steps, "step"))
+                                           : "");
     }
 }
 

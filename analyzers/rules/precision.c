@@ -43,9 +43,41 @@ void examine_precision(const struct model *model, const struct state *state, GPt
     g_ptr_array_add(findings, finding);
 }
 
+// A note, since a mask holds -Inf on purpose.
+static struct finding *finding_of_input(const struct non_finite_input *input) {
+    enum { MOST_KERNELS = 12 };
+    const struct non_finite *found = &input->found;
+    struct finding *finding =
+        finding_of_call(RULE_NON_FINITE, found->call,
+                        "%s was given a NaN or Inf in %s, which no library call had made",
+                        call_name(found->call), found->operand);
+    finding->severity = SEVERITY_NOTE;
+    finding->is_notable = true;
+    finding_add(finding, "the first is element %s of %s, which holds %s",
+                text_count(found->element), found->operand, format_title(found->format));
+    if (input->since.track)
+        finding_add(finding, "it appeared after %s", mark_text(&input->since));
+    unsigned listed = 0;
+    FOR_EACH (const struct launch, launch, input->launches) {
+        const char *name = launch->kernel ? launch->kernel->name : NULL;
+        const char *place = stack_place(finding->process, launch->call.stack, name);
+        if (function_is_core(launch->call.function) && listed++ < MOST_KERNELS)
+            finding_add(finding, "launched in between: %s%s%s",
+                        launch->kernel ? kernel_title(launch->kernel) : "a graph",
+                        place ? " at " : "", place ? place : "");
+    }
+    if (listed > MOST_KERNELS)
+        finding_add(finding, "and %u more", listed - MOST_KERNELS);
+    finding->fix = "One of those kernels made it or passed it on, or it was copied in. Look for a "
+                   "division by zero, a logarithm or an exponential, and check the data.";
+    return finding;
+}
+
 void examine_numerics(const struct model *model, const struct state *state, GPtrArray *findings) {
     (void)model;
     const struct non_finite *made = &state->numerics.non_finite;
+    if (state->numerics.input.found.call)
+        g_ptr_array_add(findings, finding_of_input(&state->numerics.input));
     if (!made->call) {
         decline("no scan found a call that made a NaN or Inf");
         return;

@@ -39,7 +39,7 @@ static void report(const struct program *program, bool has_failed, const struct 
     g_autoptr(GPtrArray) shown = g_ptr_array_new();
     FOR_EACH (struct finding, finding, findings)
         if (finding->severity != SEVERITY_NOTE ||
-            (!has_alarms && (has_failed || finding->is_forecast)))
+            (!has_alarms && (has_failed || finding->is_notable)))
             g_ptr_array_add(shown, finding);
     if (shown->len) {
         fputc('\n', stderr);

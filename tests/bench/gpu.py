@@ -2,13 +2,14 @@
 
 import contextlib
 import functools
+import math
 import os
 import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
-from statistics import mean, median
+from statistics import mean, median, stdev
 
 from measure import BENCH, CUDA, bytes_a_call, say, timed
 
@@ -75,16 +76,33 @@ def warm_up(workers):
         worker.pin()
 
 
+def standard_error(samples):
+    return stdev(samples) / math.sqrt(len(samples)) if len(samples) > 1 else 0
+
+
+def margin_of(error, count):
+    """Half of a 95% confidence interval, by Student's t for this many samples."""
+    by_count = {2: 12.71, 3: 4.30, 4: 3.18, 5: 2.78, 6: 2.57, 7: 2.45, 8: 2.36}
+    return error * by_count.get(count, 2.31)
+
+
 def compare(workers, rounds, steps):
     """Prints and returns what each variant adds to the mean of the first one's copies."""
     times = [{worker: worker.turn(steps) for worker in everyone(workers)} for _ in range(rounds)]
     bare = [mean(each[worker] for worker in next(iter(workers.values()))) for each in times]
     say(f"  a step takes {median(bare) * 1e3:.2f} ms")
-    added = {}
+    added, errors = {}, []
     for name, copies in workers.items():
         shares = [median(t[w] / b - 1 for t, b in zip(times, bare, strict=True)) for w in copies]
         added[name] = mean(shares)
-        say(f"  {name:18}{added[name]:+7.2%}  copies:", *(f"{s:+.1%}" for s in sorted(shares)))
+        errors.append(standard_error(shares))
+        # Copies differ more than turns do, so they are the samples.
+        margin = margin_of(math.hypot(errors[0], errors[-1]), len(copies))
+        interval = f"±{margin:.2%}" if len(errors) > 1 and len(copies) > 1 else ""
+        say(
+            f"  {name:18}{added[name]:+7.2%} {interval:7} copies:",
+            *(f"{s:+.1%}" for s in sorted(shares)),
+        )
     return added
 
 

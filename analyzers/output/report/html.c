@@ -61,7 +61,7 @@ static void write_finding(FILE *out, const struct finding *finding) {
     if (finding->launch_text)
         fprintf(out, "<div class=\"code\"><div>%s</div></div>\n",
                 html_text(finding->launch_text, MOST_LETTERS));
-    if (finding->call && !finding->suspects) {
+    if (finding_shows_call(finding)) {
         g_autoptr(GPtrArray) inner = inner_failures(finding->call);
         fprintf(out, "<div class=\"code\"><div>%s</div>", call_html(finding->call));
         FOR_EACH (const struct call, call, inner)
