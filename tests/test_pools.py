@@ -1,4 +1,4 @@
-"""The tensors inside a pool, on the simulated GPU. In a script, WRONG tells a mistake from its fix."""
+"""The tensors inside a pool, on the simulated GPU. WRONG tells a mistake from its fix."""
 
 import json
 import re
@@ -90,7 +90,8 @@ Tensor(200 * MiB)""",
     ),
     "fragments": (
         "fragmentation error 4",
-        r"largest free piece is 14.0 MiB.*around 60 tensors \(120.0 MiB\) made at p.py:2.*expandable",
+        r"largest free piece is 14.0 MiB.*"
+        r"around 60 tensors \(120.0 MiB\) made at p.py:2.*expandable",
         """small = [Tensor(2 * MiB) for _ in range(480)]
 small = small[::8] if WRONG else small[:60]
 Tensor(200 * MiB)""",

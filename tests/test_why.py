@@ -1,4 +1,4 @@
-"""`replay --why`, with real cuDNN where it needs no GPU, and with a library that has secret rules."""
+"""`replay --why`, with real cuDNN where it needs no GPU, and with a library of secret rules."""
 
 import re
 
@@ -11,7 +11,8 @@ LIBRARY = """#include <stdio.h>
 int cublasCreate_v2(long *handle) { *handle = 64; return 0; }
 static int mode;
 int cublasSetMathMode(long handle, int to) { mode = to; return 0; }
-int cublasSdgmm(long handle, int side, int m, int n, long a, int lda, long x, int incx, long c, int ldc) {
+int cublasSdgmm(long handle, int side, int m, int n, long a, int lda, long x, int incx,
+                long c, int ldc) {
     puts("noise");
     return (RULE) ? 0 : 7;
 }"""

@@ -176,11 +176,12 @@ static void plan_table(struct planner *planner, uint64_t address, const char *na
     const struct call *call = planner->step->call;
     uint64_t need = (uintptr_t)g_hash_table_lookup(planner->needs, KEY(address));
     uint64_t size = MIN(captured_size(call, false, address), need ? need : UINT64_MAX) / 8 * 8;
-    g_autofree uint64_t *words = g_try_malloc(size);
+    uint64_t *words = g_try_malloc(size);
     if (!words || size < need ||
         !blobs_read_memory(planner->blobs, call, false, address, size, (uint8_t *)words)) {
         refuse(planner, "%s is a table of pointers in device memory; %s", name,
                capture_advice(call));
+        g_free(words);
         return;
     }
     struct table_entry entry = {.place = map_pointer(planner, address, name)};
@@ -191,6 +192,7 @@ static void plan_table(struct planner *planner, uint64_t address, const char *na
         entry.value = map_pointer(planner, words[i], name);
         g_array_append_val(planner->plan->table_entries, entry);
     }
+    g_free(words);
 }
 
 static struct argument plan_argument(struct planner *planner, unsigned index) {
