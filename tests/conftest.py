@@ -25,9 +25,14 @@ def prefix(request):
     return Path(request.config.getoption("--prefix")).resolve()
 
 
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    """No test writes into the checkout."""
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture
 def cutrace(prefix, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
     for name in [name for name in os.environ if name.startswith("CUTRACE_")]:
         monkeypatch.delenv(name)
     return Cutrace(prefix, tmp_path)
