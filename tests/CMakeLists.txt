@@ -1,6 +1,6 @@
 # Programs that tests need and that use cutrace's own libraries. They are not installed.
 add_custom_target(test_programs)
-foreach(name cut_trace plain_blocks round_trip)
+foreach(name cut_trace follow_trace plain_blocks round_trip)
   add_executable(${name} EXCLUDE_FROM_ALL programs/${name}.c)
   target_link_libraries(${name} PRIVATE analyzers write)
   add_dependencies(test_programs ${name})

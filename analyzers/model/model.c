@@ -1,5 +1,6 @@
 #include "analyzers/model/tracker.h"
 #include "tracer/read/cursor.h"
+#include "tracer/read/selection.h"
 #include "tracer/read/workers.h"
 
 static const struct tracker *const trackers[] = {
@@ -22,6 +23,8 @@ struct state *state_new(const struct process *process, enum history_use history)
     struct state *state = g_new0(struct state, 1);
     state->process = process;
     state->histories.use = history;
+    state->removed_calls = process->removed_calls;
+    state->followed = g_array_new(FALSE, TRUE, sizeof(uint64_t));
     state->threads = g_hash_table_new_full(hash_number, NULL, NULL, free_thread);
     state->tracks_in_gap = g_ptr_array_new();
     state->has_gap = (process->removed_calls && !process->saved_state) || process->lost_calls;
@@ -37,10 +40,25 @@ struct state *state_new(const struct process *process, enum history_use history)
 void state_free(struct state *state) {
     FOR_EACH_TRACKER (i, clear)
         trackers[i]->clear(state);
+    g_array_unref(state->followed);
     g_ptr_array_unref(state->tracks_in_gap);
     g_hash_table_unref(state->threads);
     g_hash_table_unref(state->checkable);
     g_free(state);
+}
+
+bool state_resume(struct state *state) {
+    bool can_go_on = true;
+    FOR_EACH_TRACKER (i, resume)
+        can_go_on &= trackers[i]->resume(state);
+    return can_go_on;
+}
+
+struct cursor *state_cursor(const struct state *state) {
+    FOR_EACH (struct track, track, state->process->call_tracks)
+        if (state_has_followed(state, track->index, 1))
+            select_after(track, g_array_index(state->followed, uint64_t, track->index));
+    return cursor_new(state->process->call_tracks, ORDER_OF_EFFECT);
 }
 
 static struct thread_state *thread_of(struct state *state, uint32_t tid) {
@@ -184,8 +202,10 @@ struct building {
 static void follow_process(void *process, void *data) {
     const struct building *building = data;
     struct state *state = model_state(building->model, process);
-    struct cursor *cursor = cursor_new(state->process->call_tracks, ORDER_OF_EFFECT);
+    struct cursor *cursor = state_cursor(state);
     for (const struct call *call; (call = cursor_next(cursor));) {
+        if (state_has_followed(state, call->track->index, call->number))
+            continue;
         if (building->watch)
             building->watch(state, call, building->context);
         state_follow(state, call);
@@ -198,21 +218,35 @@ static void follow_process(void *process, void *data) {
         failures_lose_outcomes(state);
 }
 
+static struct model *build(struct trace *trace, GHashTable *states, model_watcher *watch,
+                           void *context) {
+    struct model *model = g_new0(struct model, 1);
+    model->trace = trace;
+    model->states = states;
+    FOR_EACH (const struct process, process, trace->processes)
+        if (!g_hash_table_contains(states, process))
+            g_hash_table_insert(states, (void *)process, state_new(process, HISTORY_NONE));
+    workers_share(trace->processes, follow_process, &(struct building){model, watch, context});
+    FOR_EACH_VALUE (const struct state, state, model->states)
+        model->calls += state->calls + state->removed_calls;
+    job_gather(model);
+    return model;
+}
+
+GHashTable *states_new(void) {
+    return g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)state_free);
+}
+
 struct model *model_build(struct trace *trace) {
-    return model_build_watching(trace, NULL, NULL);
+    return build(trace, states_new(), NULL, NULL);
 }
 
 struct model *model_build_watching(struct trace *trace, model_watcher *watch, void *context) {
-    struct model *model = g_new0(struct model, 1);
-    model->trace = trace;
-    model->states = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)state_free);
-    FOR_EACH (const struct process, process, trace->processes)
-        g_hash_table_insert(model->states, (void *)process, state_new(process, HISTORY_NONE));
-    workers_share(trace->processes, follow_process, &(struct building){model, watch, context});
-    FOR_EACH_VALUE (const struct state, state, model->states)
-        model->calls += state->calls + state->process->removed_calls;
-    job_gather(model);
-    return model;
+    return build(trace, states_new(), watch, context);
+}
+
+struct model *model_complete(struct trace *trace, GHashTable *states) {
+    return build(trace, states, NULL, NULL);
 }
 
 struct state *model_state(const struct model *model, const struct process *process) {

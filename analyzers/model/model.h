@@ -37,7 +37,8 @@ struct state {
 
     GHashTable *threads;
     struct thread_state *last_thread;
-    uint64_t calls;
+    uint64_t calls, removed_calls; // the second by --max-size, before it began
+    GArray *followed;        // uint64_t, by track: its last call in an earlier turn; see follower.h
     int64_t last_attempt_ns; // when the last call began that was not a release
 
     bool has_gap;             // calls are missing, so it knows only of what came after
@@ -66,6 +67,15 @@ void state_follow(struct state *state, const struct call *call);
 // Likewise, but the call is neither checked nor taken for one that --max-size has kept.
 void state_follow_unchecked(struct state *state, const struct call *call);
 
+// After its trace has been woken again. Returns false if it cannot go on.
+bool state_resume(struct state *state);
+static inline bool state_has_followed(const struct state *state, uint64_t track, uint64_t number) {
+    return track < state->followed->len &&
+           number <= g_array_index(state->followed, uint64_t, track);
+}
+// A cursor that passes over most of the calls that it has followed.
+struct cursor *state_cursor(const struct state *state);
+
 // For --max-size: see struct tracker. The JSON is part of the trace format.
 void state_keep(const struct state *state, GHashTable *keys);
 bool state_is_undone_by(const struct state *state, const struct call *call);
@@ -77,6 +87,9 @@ struct model *model_build(struct trace *trace);
 // Processes are followed in parallel.
 typedef void model_watcher(const struct state *state, const struct call *call, void *context);
 struct model *model_build_watching(struct trace *trace, model_watcher *watch, void *context);
+// A table of states by process, and a model that takes it and goes on from those that it has.
+GHashTable *states_new(void);
+struct model *model_complete(struct trace *trace, GHashTable *states);
 void model_free(struct model *model);
 
 struct state *model_state(const struct model *model, const struct process *process);

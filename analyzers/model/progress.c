@@ -69,6 +69,26 @@ static bool may_overlap(const struct call *call) {
     return all.is_truncated;
 }
 
+// The reports are others now, and may name some of the same calls.
+static bool resume(struct state *state) {
+    struct progress before = state->progress;
+    state->progress = (struct progress){0};
+    init(state);
+    GHashTableIter each;
+    void *key;
+    void *entry;
+    g_hash_table_iter_init(&each, state->progress.entries);
+    while (g_hash_table_iter_next(&each, &key, NULL))
+        if (g_hash_table_steal_extended(before.entries, key, NULL, &entry) && entry)
+            g_hash_table_iter_replace(&each, entry);
+        else if (key)
+            state->progress.has_missed_entries |= state_has_followed(
+                state, call_key_track((uintptr_t)key), call_key_number((uintptr_t)key));
+    g_ptr_array_unref(before.streams);
+    g_hash_table_unref(before.entries);
+    return true;
+}
+
 static void follow(struct step *step, const struct call *call) {
     struct state *state = step->state;
     if (G_LIKELY(!state->progress.streams->len) ||
@@ -101,6 +121,7 @@ const struct tracker progress_tracker = {
     .clear = clear,
     .clauses = CLAUSES(LAUNCHES) | CLAUSES(LAUNCHES_GRAPH) | CLAUSES(JOINS) | CLAUSES(WORKS),
     .follow = follow,
+    .resume = resume,
     .keep = keep,
 };
 

@@ -29,8 +29,9 @@ struct progress {
     GPtrArray *streams;  // that were busy at the fault, or else that stood still at the end
     GHashTable *entries; // by the call's key; NULL for one that has not been followed
     struct event_fault fault;
-    const char *assertion;  // or NULL
-    const char *off_reason; // or NULL
+    const char *assertion;   // or NULL
+    const char *off_reason;  // or NULL
+    bool has_missed_entries; // they were followed before a report named them
 };
 
 // One of the first `calls_count`; NULL if the trace lacks it.

@@ -1,11 +1,22 @@
 #include "analyzers/model/tracker.h"
 
-static void init(struct state *state) {
-    state->rounds.signs = g_ptr_array_new();
-    index_init(&state->rounds.activities, NULL);
+static void read_signs(struct state *state) {
+    g_ptr_array_set_size(state->rounds.signs, 0);
     FOR_EACH (struct event, event, state->process->events)
         if (event->kind == EVENT_ACTIVITY)
             g_ptr_array_add(state->rounds.signs, event);
+}
+
+static void init(struct state *state) {
+    state->rounds.signs = g_ptr_array_new();
+    index_init(&state->rounds.activities, NULL);
+    read_signs(state);
+}
+
+static bool resume(struct state *state) {
+    guint known = state->rounds.signs->len;
+    read_signs(state);
+    return state->rounds.signs->len == known;
 }
 
 static void clear(struct state *state) {
@@ -92,4 +103,5 @@ const struct tracker round_tracker = {
     .clear = clear,
     .clauses = CLAUSES(WAITS),
     .follow = follow,
+    .resume = resume,
 };

@@ -39,6 +39,10 @@ struct tracker {
     // Calls before this one are lost, so nothing that was known can be relied on.
     void (*forget)(struct state *state, const struct call *call);
 
+    // The catalog has been read again, and may say more. Returns false if that changes what
+    // earlier calls meant.
+    bool (*resume)(struct state *state);
+
     // --max-size keeps the calls that `keep` names, and then each that `is_undone_by` says ends
     // what kept ones began. What those cannot tell, such as counts, is saved beside them, and is
     // loaded after the last of them.

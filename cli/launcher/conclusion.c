@@ -99,12 +99,11 @@ static void say_failures(const struct program *program, const struct packing *pa
 }
 
 json_t *conclude(const struct program *program, const struct outcome *outcome,
-                 const struct packing *packing) {
-    g_autofree char *error = NULL;
+                 const struct packing *packing, struct follower *follower) {
     bool is_shared = run_is_shared(program->run);
-    struct trace *trace =
-        trace_open_part(program->destination.directory, is_shared ? packing->stems : NULL, &error);
-    if (!trace) {
+    struct trace *trace = follower->trace;
+    g_autofree char *error = follower_wake(follower, is_shared ? packing->stems : NULL);
+    if (error) {
         if (!packing->was_said)
             complain("%s", error);
         return NULL;
@@ -112,7 +111,7 @@ json_t *conclude(const struct program *program, const struct outcome *outcome,
     say_failures(program, packing, trace);
     if (!program->is_quiet)
         progress_begin(trace, NULL, 1);
-    struct model *model = model_build(trace);
+    struct model *model = follower_finish(follower);
     g_autoptr(GPtrArray) findings = diagnose(model);
     progress_end();
     if (!program->is_quiet && is_shared)

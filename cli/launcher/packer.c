@@ -4,6 +4,7 @@
 #include "analyzers/text/text.h"
 #include "cli/common/cli.h"
 #include "cli/launcher/conclusion.h"
+#include "cli/launcher/head_start.h"
 #include "cli/launcher/launcher_file.h"
 #include "cli/launcher/live.h"
 #include "cli/launcher/signals.h"
@@ -24,11 +25,13 @@ static bool receive(struct outcome *outcome) {
 }
 
 // Returns whether the launcher is still there. If it was killed, so was the program.
-static bool pack_until_over(struct packer *packer, struct outcome *outcome) {
+static bool pack_until_over(struct packer *packer, struct head_start *head_start,
+                            struct outcome *outcome) {
     struct pollfd launcher = {.fd = HELPER_SOCKET, .events = POLLIN};
     bool is_there = true;
     while (is_there && !outcome->is_over) {
         struct timespec pause = {.tv_nsec = packer_poll(packer) * 1000};
+        head_start_poll(head_start, packer);
         is_there = ppoll(&launcher, 1, &pause, NULL) != 1 || receive(outcome);
     }
     if (is_there)
@@ -60,7 +63,8 @@ static _Noreturn void serve(struct program program) {
     pid_t watcher = program.watch_ns && !outcome.is_over ? watch_begin(&program) : -1;
     struct packer *packer = packer_new(trace, program.rings, program.packer, compact_packs);
     struct live *live = program.is_live && !outcome.is_over ? live_begin(trace) : NULL;
-    bool has_launcher = pack_until_over(packer, &outcome);
+    struct head_start head_start = {.follower = follower_new(trace)};
+    bool has_launcher = pack_until_over(packer, &head_start, &outcome);
     watch_end(watcher);
     g_clear_pointer(&live, live_end);
     json_t *launch = launch_file_new(&outcome);
@@ -76,7 +80,8 @@ static _Noreturn void serve(struct program program) {
     if (!has_launcher || getppid() != launcher)
         _exit(0);
     signals_release();
-    json_object_set(launch, "facts", conclude(&program, &outcome, &packing));
+    head_start_end(&head_start);
+    json_object_set(launch, "facts", conclude(&program, &outcome, &packing, head_start.follower));
     launcher_file_write(&program.destination, launch);
     exit(0);
 }

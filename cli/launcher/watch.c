@@ -1,5 +1,6 @@
 #include "cli/launcher/watch.h"
 
+#include "analyzers/model/follower.h"
 #include "analyzers/output/findings.h"
 #include "analyzers/rules/rules.h"
 #include "analyzers/rules/suspects.h"
@@ -17,18 +18,19 @@
 #define SAID_FILE "watched-" // then the tag
 #define SECOND_NS INT64_C(1000000000)
 
-// Each of its two tasks rests this many times as long as it took, which makes 4% of a core.
-enum { REST = 50 };
+// Each task rests this many times as long as it worked, which makes under 5% of a core in all.
+enum { LOOK_REST = 70, DIAGNOSIS_REST = 30 };
 
 struct watch {
-    const char *trace;
+    struct follower *follower;
     int said; // a file with the keys of the findings that have been printed
     int64_t limit_ns;
+    int64_t followed_ns; // how long all of the follower's turns have taken
 };
 
 struct task {
-    bool (*run)(const struct watch *watch, struct trace *trace);
-    int64_t due_ns, took_ns;
+    bool (*run)(const struct watch *watch);
+    int64_t rest, due_ns, took_ns;
 };
 
 static pid_t fork_bound(void) {
@@ -44,8 +46,8 @@ static int64_t now_ns(void) {
 }
 
 // This reads no calls, so it is quick however long the run is.
-static bool has_stall(const struct watch *watch, struct trace *trace) {
-    FOR_EACH (const struct process, process, trace->processes) {
+static bool has_stall(const struct watch *watch) {
+    FOR_EACH (const struct process, process, watch->follower->trace->processes) {
         struct state *state = state_new(process, HISTORY_NONE);
         bool has = state->progress.fault.status;
         FOR_EACH (const struct busy_stream, stream, state->progress.streams)
@@ -72,9 +74,9 @@ static const char *key_of(const struct finding *finding) {
                        finding->rule == RULE_UNFINISHED_CALL ? finding->launch.number : 0);
 }
 
-static bool say_news(const struct watch *watch, struct trace *trace) {
+static bool say_news(const struct watch *watch) {
     g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(watch->said, FALSE, NULL);
-    g_autoptr(GPtrArray) findings = diagnose(model_build(trace));
+    g_autoptr(GPtrArray) findings = diagnose(follower_finish(watch->follower));
     g_autoptr(GPtrArray) news = g_ptr_array_new();
     FOR_EACH (struct finding, finding, findings) {
         const char *key = key_of(finding);
@@ -94,33 +96,45 @@ static bool say_news(const struct watch *watch, struct trace *trace) {
     return news->len;
 }
 
-// It runs in a process of its own, so that days of it leave nothing behind.
-static bool run_task(struct task *task, const struct watch *watch) {
+static int64_t processor_ns(void) {
+    struct rusage own, children;
+    getrusage(RUSAGE_SELF, &own);
+    getrusage(RUSAGE_CHILDREN, &children);
+    const struct timeval parts[] = {own.ru_utime, own.ru_stime, children.ru_utime,
+                                    children.ru_stime};
+    int64_t sum = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+        sum += parts[i].tv_sec * SECOND_NS + parts[i].tv_usec * 1000;
+    return sum;
+}
+
+// A diagnosis follows calls that are not settled yet, so it gets a copy of the follower: it runs in
+// a process of its own.
+static bool run_task(struct task *task, struct watch *watch) {
     int64_t start_ns = now_ns();
-    struct rusage usage = {0};
+    int64_t used_ns = processor_ns();
     int status = 0;
-    pid_t pid = fork_bound();
-    if (pid == 0) {
-        char *error = NULL;
-        struct trace *trace = trace_open(watch->trace, &error);
-        _exit(trace && task->run(watch, trace));
+    if (task->run == say_news) {
+        follower_advance(watch->follower, NULL);
+        watch->followed_ns += now_ns() - start_ns;
     }
+    pid_t pid = fork_bound();
+    if (pid == 0)
+        _exit(!follower_wake(watch->follower, NULL) && task->run(watch));
     if (pid > 0)
-        wait4(pid, &status, 0, &usage);
-    int64_t used_ns = (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND_NS +
-                      (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000;
+        waitpid(pid, &status, 0);
     task->took_ns = now_ns() - start_ns;
-    task->due_ns = now_ns() + MAX(used_ns * REST, SECOND_NS / 2);
+    task->due_ns = now_ns() + MAX((processor_ns() - used_ns) * task->rest, SECOND_NS / 2);
     return WIFEXITED(status) && WEXITSTATUS(status);
 }
 
 static _Noreturn void keep_watch(const struct program *program) {
     const char *path =
         text_format("%s/" SAID_FILE "%s", program->destination.directory, program->destination.tag);
-    struct watch watch = {program->destination.directory,
-                          open(path, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW, 0600), 0};
-    struct task look = {has_stall, 0, 0};
-    struct task diagnosis = {say_news, now_ns() + SECOND_NS, 0};
+    struct watch watch = {follower_new(program->destination.directory),
+                          .said = open(path, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW, 0600)};
+    struct task look = {has_stall, LOOK_REST, 0, 0};
+    struct task diagnosis = {say_news, DIAGNOSIS_REST, now_ns() + SECOND_NS, 0};
     if (watch.said < 0) {
         complain("--watch is off: cannot write %s", path);
         _exit(0);
@@ -130,8 +144,8 @@ static _Noreturn void keep_watch(const struct program *program) {
     for (bool had_stall = false;;
          g_usleep((gulong)MAX(MIN(look.due_ns, diagnosis.due_ns) - now_ns(), 0) / 1000)) {
         // The diagnosis is begun so early that it is ready at the limit.
-        watch.limit_ns =
-            MAX(program->watch_ns - diagnosis.took_ns, MAX(program->watch_ns / 2, SECOND_NS));
+        int64_t takes_ns = MAX(diagnosis.took_ns, watch.follower->must_reread * watch.followed_ns);
+        watch.limit_ns = MAX(program->watch_ns - takes_ns, MAX(program->watch_ns / 2, SECOND_NS));
         bool has_stalled = now_ns() >= look.due_ns ? run_task(&look, &watch) : had_stall;
         if ((has_stalled && !had_stall) || now_ns() >= diagnosis.due_ns)
             run_task(&diagnosis, &watch);

@@ -4,9 +4,19 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum { CALL_NUMBER_BITS = 48 };
+
+static inline uint64_t call_key_track(uint64_t key) {
+    return key >> CALL_NUMBER_BITS;
+}
+
+static inline uint64_t call_key_number(uint64_t key) {
+    return key & ((UINT64_C(1) << CALL_NUMBER_BITS) - 1);
+}
+
 // Names a call within its process.
 static inline uint64_t call_key_of(uint64_t track_index, uint64_t number) {
-    return track_index << 48 | (number & ((UINT64_C(1) << 48) - 1));
+    return track_index << CALL_NUMBER_BITS | call_key_number(number);
 }
 
 enum { FINISHED_CALLS = 8 }; // of a progress event

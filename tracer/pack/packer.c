@@ -41,6 +41,7 @@ struct packer {
     compactor *compact;
     GHashTable *sources; // by file name
     GHashTable *stems;
+    uint64_t chunks;
     gint64 surveyed_us;
     long pause_us;
     int error;
@@ -80,6 +81,7 @@ static bool has_room(struct source *source) {
 // Appends `packer->chunk`.
 static bool append(struct packer *packer, struct source *source, enum block_kind kind,
                    uint32_t track) {
+    packer->chunks += kind == BLOCK_CHUNK;
     return packs_append(source->packs, source->ring.header, kind, track, &packer->chunk);
 }
 
@@ -299,6 +301,20 @@ long packer_poll(struct packer *packer) {
     long pause_us = packer->pause_us;
     pause_us = waiting >= RING_CHUNKS / 2 ? pause_us / 4 : waiting ? pause_us : pause_us * 2;
     return packer->pause_us = CLAMP(pause_us, SHORTEST_PAUSE_US, LONGEST_PAUSE_US);
+}
+
+uint64_t packer_count_chunks(const struct packer *packer) {
+    return packer->chunks;
+}
+
+GHashTable *packer_copy_stems(const struct packer *packer) {
+    GHashTable *stems = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    FOR_EACH_VALUE (const char, stem, packer->stems)
+        g_hash_table_add(stems, g_strdup(stem));
+    FOR_EACH_VALUE (const struct source, source, packer->sources)
+        if (source->packs)
+            g_hash_table_add(stems, g_strdup(source->stem));
+    return stems;
 }
 
 // Readers take a description whether it is compressed or not.

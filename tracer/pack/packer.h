@@ -18,6 +18,10 @@ void packer_attend(const char *ring_link, compactor *compact);
 // pass until the next round.
 long packer_poll(struct packer *packer);
 
+// How many chunks it has packed; and a new set of the stems of their processes.
+uint64_t packer_count_chunks(const struct packer *packer);
+GHashTable *packer_copy_stems(const struct packer *packer);
+
 struct packing {
     int error;         // the errno of a write that failed, or zero
     bool was_said;     // a process has said that its recording stopped

@@ -33,16 +33,18 @@ static void add_chunk(struct process *process, struct chunk_location location) {
                        location);
 }
 
-struct process *process_new(struct trace *trace, const char *stem) {
-    struct process *process = g_new0(struct process, 1);
-    process->trace = trace;
-    process->stem = g_strdup(stem);
-    process->status = -1;
-    process->lacks_end = true;
-    process->tracks = g_ptr_array_new_with_free_func(free_track);
+static void begin_reading(struct process *process, struct trace *trace, char *stem,
+                          GPtrArray *tracks) {
+    *process = (struct process){.trace = trace, .status = -1, .lacks_end = true, .tracks = tracks};
+    process->stem = stem;
     process->call_tracks = g_ptr_array_new();
     process->storage = g_ptr_array_new_with_free_func(g_free);
     process->files = g_array_new(FALSE, FALSE, sizeof(struct block_file));
+}
+
+struct process *process_new(struct trace *trace, const char *stem) {
+    struct process *process = g_new(struct process, 1);
+    begin_reading(process, trace, g_strdup(stem), g_ptr_array_new_with_free_func(free_track));
     return process;
 }
 
@@ -231,10 +233,10 @@ bool chunk_read(const struct process *process, const struct chunk_location *loca
     return is_read;
 }
 
-void process_free(struct process *process) {
-    GPtrArray *arrays[] = {process->tracks,      process->events,    process->libraries,
-                           process->searches,    process->devices,   process->storage,
-                           process->call_tracks, process->exceptions};
+static void free_contents(struct process *process) {
+    GPtrArray *arrays[] = {process->events,    process->libraries, process->searches,
+                           process->devices,   process->storage,   process->call_tracks,
+                           process->exceptions};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_clear_pointer(&arrays[i], g_ptr_array_unref);
     g_clear_pointer(&process->stacks, g_hash_table_unref);
@@ -254,6 +256,18 @@ void process_free(struct process *process) {
     g_array_unref(process->files);
     json_decref(process->saved_state);
     g_free(process->counted);
+}
+
+void process_empty(struct process *process) {
+    free_contents(process);
+    FOR_EACH (struct track, track, process->tracks)
+        *track = (struct track){process, 0, g_array_set_size(track->chunks, 0), track->index, 0, 0};
+    begin_reading(process, process->trace, process->stem, process->tracks);
+}
+
+void process_free(struct process *process) {
+    free_contents(process);
+    g_ptr_array_unref(process->tracks);
     g_free(process->stem);
     g_free(process);
 }

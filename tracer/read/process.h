@@ -10,6 +10,8 @@ void process_add_blocks(struct process *process, const char *path);
 // After its last file.
 void process_check_end(struct process *process);
 void track_order_chunks(struct track *track);
+// Leaves it as it was new, but with its tracks, which have no chunks.
+void process_empty(struct process *process);
 void process_free(struct process *process);
 
 void process_add_damage(const struct process *process);

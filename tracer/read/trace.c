@@ -102,7 +102,8 @@ static GHashTable *index_files(struct trace *trace, GHashTable *only) {
                 continue;
             struct process *process = g_hash_table_lookup(processes, stem);
             if (!process) {
-                process = process_new(trace, stem);
+                process = g_hash_table_lookup(trace->pinned, stem);
+                process = process ? process : process_new(trace, stem);
                 g_hash_table_insert(processes, process->stem, process);
             }
             FOR_EACH (const char, path, paths)
@@ -110,6 +111,12 @@ static GHashTable *index_files(struct trace *trace, GHashTable *only) {
         }
     }
     return processes;
+}
+
+static void put_away(void *data) {
+    struct process *process = data;
+    (g_hash_table_contains(process->trace->pinned, process->stem) ? process_empty
+                                                                  : process_free)(process);
 }
 
 static void read_processes(struct trace *trace, GHashTable *only) {
@@ -123,7 +130,7 @@ static void read_processes(struct trace *trace, GHashTable *only) {
         if (process->tracks->len > 1 || process->files->len)
             trace_add_problem(trace, "%s cannot be read: its start is missing",
                               base_name(process->stem));
-        process_free(process);
+        put_away(process);
     }
     g_ptr_array_sort(trace->processes, compare_starts);
 }
@@ -155,25 +162,34 @@ static void find_ranks(struct trace *trace) {
     }
 }
 
-static struct trace *open_processes(const char *path, GHashTable *only) {
+struct trace *trace_new(const char *path) {
     struct trace *trace = g_new0(struct trace, 1);
     trace->path = g_strdup(path);
-    trace->processes = g_ptr_array_new_with_free_func((GDestroyNotify)process_free);
+    trace->processes = g_ptr_array_new_with_free_func(put_away);
+    trace->pinned =
+        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)process_free);
     trace->tracks = g_ptr_array_new();
     trace->problems = g_ptr_array_new_with_free_func(g_free);
     trace->known_problems = g_hash_table_new(g_str_hash, g_str_equal);
     trace->incidents = g_ptr_array_new_with_free_func(g_free);
     trace->survivors = g_ptr_array_new_with_free_func(g_free);
-    name_read_tag(path, trace->tag);
     trace->remarks = g_ptr_array_new_with_free_func(g_free);
     trace->descriptions =
         g_hash_table_new_full(hash_number, NULL, NULL, (GDestroyNotify)description_free);
     trace->facts = json_object();
+    return trace;
+}
+
+static void open_processes(struct trace *trace, GHashTable *only) {
+    name_read_tag(trace->path, trace->tag);
     // First, so that a run which is seen to have ended is seen whole.
-    g_autoptr(GHashTable) launches = files_by_stem(path, LAUNCHER_SUFFIX);
+    g_autoptr(GHashTable) launches = files_by_stem(trace->path, LAUNCHER_SUFFIX);
     read_processes(trace, only);
-    if (trace->processes->len)
-        trace->unix_ns = ((struct process *)trace->processes->pdata[0])->unix_ns;
+    // A pinned process keeps its times when an earlier one, which had nothing to tell, goes.
+    const struct process *first = trace->processes->len ? trace->processes->pdata[0] : NULL;
+    if (first)
+        trace->unix_ns =
+            g_hash_table_size(trace->pinned) ? MIN(trace->unix_ns, first->unix_ns) : first->unix_ns;
     FOR_EACH (struct process, process, trace->processes) {
         process->start_ns = process->unix_ns - trace->unix_ns;
         catalog_interpret(process);
@@ -210,27 +226,55 @@ static struct trace *open_processes(const char *path, GHashTable *only) {
         ((struct track *)trace->tracks->pdata[i])->number = i + 1;
     endings_read(trace, launches, !only);
     find_ranks(trace);
-    return trace;
 }
 
-struct trace *trace_open_part(const char *path, GHashTable *stems, char **error) {
-    *error = check_version(path);
-    return *error ? NULL : open_processes(path, stems);
+char *trace_wake(struct trace *trace, GHashTable *stems) {
+    char *error = check_version(trace->path);
+    if (!error)
+        open_processes(trace, stems);
+    return error;
+}
+
+void trace_pin(struct process *process) {
+    if (!g_hash_table_contains(process->trace->pinned, process->stem))
+        g_hash_table_insert(process->trace->pinned, process->stem, process);
+}
+
+void trace_rest(struct trace *trace) {
+    GPtrArray *lists[] = {trace->processes, trace->tracks,    trace->problems,
+                          trace->incidents, trace->survivors, trace->remarks};
+    g_hash_table_remove_all(trace->known_problems);
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+        g_ptr_array_set_size(lists[i], 0);
+    // One that could not be read may have been half written.
+    FOR_EACH_VALUE (const struct description, description, trace->descriptions)
+        if (!description)
+            g_hash_table_iter_steal(&description_at);
+    json_object_clear(trace->facts);
+    trace->has_unrecorded = trace->has_ranks = trace->has_hosts = false;
+    trace->has_ended = trace->has_failed = false;
+    trace->chunks_read = 0;
 }
 
 struct trace *trace_open(const char *path, char **error) {
-    return trace_open_part(path, NULL, error);
+    struct trace *trace = trace_new(path);
+    if ((*error = trace_wake(trace, NULL)))
+        g_clear_pointer(&trace, trace_close);
+    return trace;
 }
 
 struct trace *trace_open_process(const char *stem) {
     g_autofree char *path = g_strndup(stem, (size_t)(base_name(stem) - 1 - stem));
     g_autoptr(GHashTable) stems = g_hash_table_new(g_str_hash, g_str_equal);
     g_hash_table_add(stems, (void *)stem);
-    return open_processes(path, stems);
+    struct trace *trace = trace_new(path);
+    open_processes(trace, stems);
+    return trace;
 }
 
 void trace_close(struct trace *trace) {
     g_ptr_array_unref(trace->processes);
+    g_hash_table_unref(trace->pinned);
     g_ptr_array_unref(trace->tracks);
     g_ptr_array_unref(trace->problems);
     g_hash_table_unref(trace->known_problems);

@@ -130,6 +130,7 @@ struct trace {
     GPtrArray *incidents; // of struct incident: those that are about no process of the trace
     GPtrArray *survivors; // of struct survivor
     GHashTable *descriptions;
+    GHashTable *pinned;         // processes, by their stems
     json_t *facts;              // about the recording machine; see analyzers/machine/facts.h
     bool has_unrecorded;        // a process has said that its recording stopped
     bool has_ranks, has_hosts;  // more than one
@@ -140,10 +141,18 @@ struct trace {
 
 // Returns NULL and sets `error` if this is no trace that can be read.
 struct trace *trace_open(const char *path, char **error);
-// Only the processes whose files have these stems, or this one.
-struct trace *trace_open_part(const char *path, GHashTable *stems, char **error);
+// Only the process whose files have this stem.
 struct trace *trace_open_process(const char *stem);
 void trace_close(struct trace *trace);
+
+// A trace that grows is read in turns. A new one is at rest, and holds no file and no records. Only
+// its descriptions, and the structs of its pinned processes and their tracks, outlast a rest.
+struct trace *trace_new(const char *path);
+// Reads the processes whose files have these stems, or all for NULL. Returns why it cannot, or
+// NULL.
+char *trace_wake(struct trace *trace, GHashTable *stems);
+void trace_pin(struct process *process);
+void trace_rest(struct trace *trace);
 
 // The newest trace in a directory, or NULL.
 char *trace_find_newest(const char *directory);
