@@ -119,6 +119,22 @@ hang()""")
     assert finding["summary"] == "rank 2 never reached the ncclAllReduce that ranks 0, 1 waited in"
 
 
+@pytest.mark.parametrize("stuck", ["time.sleep(99)", "while True: len([str(i) for i in range(9)])"])
+def test_what_a_rank_that_never_came_was_doing(job, stuck):
+    (finding,) = job(
+        f"""def load():
+    {stuck}
+def step():
+    if rank: load()
+    reduce(world)
+reduce(world); HANGS = True; signal.alarm(5 + (rank == 0)); step(); time.sleep(99)""",
+        size=2,
+    )
+    evidence = " ".join(finding["evidence"])
+    assert "rank 1's main thread was at p.py:14 in " in evidence, evidence
+    assert "p.py:14 in load, from p.py:16 in step, from p.py:18 in <module>" in evidence
+
+
 @pytest.mark.parametrize("is_rebuilt", [False, True])
 def test_a_communicator_that_was_aborted(job, is_rebuilt):
     found = job(f"""rank or reduce(world); nccl.ncclCommAbort(world)
@@ -162,6 +178,24 @@ def test_the_end_of_a_thinned_run_is_matched(cutrace, job, test_program, last, b
     assert list(cutrace.trace.glob("*.kept"))
     (finding,) = cutrace.alarms()
     assert finding["summary"].startswith(begins)
+
+
+@pytest.mark.parametrize("cuts", [[60], [30, 80]], ids=str)
+def test_graphs_of_a_thinned_run_still_count(cutrace, job, test_program, cuts):
+    before = job(
+        """ON = stream(); cu.cuStreamBeginCapture_v2(ON, 0)
+for _ in range(5): reduce(world); send(1 - rank); receive(1 - rank)
+graph = made(lambda result: cu.cuStreamEndCapture(ON, result))
+ours, other = (made(cu.cuGraphInstantiateWithFlags, g, 0) for g in (graph, captured([done] * 5)))
+for _ in range(3000 + rank): cu.cuGraphLaunch(other, ON); cu.cuGraphLaunch(ours, ON)
+hang()""",
+        size=2,
+    )
+    for percent in cuts:
+        must(test_program("cut_trace"), cutrace.trace, percent)
+    assert [each["summary"] for each in cutrace.alarms()] == [each["summary"] for each in before]
+    assert "rank 0 never reached the ncclAllReduce" in str(before)
+    assert "operation 15001 of" in str(cutrace.alarms())
 
 
 @pytest.mark.parametrize("late", ["1", "step % SIZE"])

@@ -218,6 +218,15 @@ static inline struct form form_of(const struct call *call, const struct clause *
         .is_collective = !is_transfer};
 }
 
+static void add_to_graph(struct communicators *communicators, GPtrArray *nodes,
+                         const struct captured *operation) {
+    if (!g_hash_table_contains(communicators->graphs, nodes))
+        g_hash_table_insert(communicators->graphs, g_ptr_array_ref(nodes),
+                            g_array_new(FALSE, FALSE, sizeof *operation));
+    g_array_append_vals(g_hash_table_lookup(communicators->graphs, nodes), operation, 1);
+    operation->communicator->is_in_graphs = true;
+}
+
 static void operate(struct step *step, const struct call *call, const struct clause *clause) {
     struct communicators *communicators = &step->state->communicators;
     struct communicator *communicator = find(communicators, operand_word(NULL, call, clause, 0));
@@ -236,11 +245,7 @@ static void operate(struct step *step, const struct call *call, const struct cla
                            ? streams_captured_into(step, call, works)
                            : NULL;
     if (nodes) {
-        if (!g_hash_table_contains(communicators->graphs, nodes))
-            g_hash_table_insert(communicators->graphs, g_ptr_array_ref(nodes),
-                                g_array_new(FALSE, FALSE, sizeof operation));
-        g_array_append_val(g_hash_table_lookup(communicators->graphs, nodes), operation);
-        communicator->is_in_graphs = true;
+        add_to_graph(communicators, nodes, &operation);
         return;
     }
     add(communicators, operation.sequence, &operation.form, call);
@@ -299,13 +304,62 @@ static void keep(const struct state *state, GHashTable *keys) {
     }
 }
 
-// The rows are in the order of creation, which the kept calls repeat. Captures are not kept, so
-// the launches of their graphs cannot be counted after this.
+// Captures are not kept, so what each graph was given is saved: a row for each operation, with the
+// graph's handle, the places of its communicator and function, its channel, and its form.
+static void save_graph(const struct state *state, uint64_t handle, const GArray *operations,
+                       json_t *saved) {
+    const struct api *api = state->process->description->api;
+    for (guint i = 0; operations && i < operations->len; i++) {
+        const struct captured *each = &g_array_index(operations, struct captured, i);
+        const struct channel *channel = (const struct channel *)each->sequence;
+        bool is_transfer = !each->form.is_collective;
+        guint place = 0;
+        g_ptr_array_find(state->communicators.all, each->communicator, &place);
+        save_row(saved, "graph_operations",
+                 json_pack("[Iiibo]", (json_int_t)handle, place, is_transfer ? channel->peer : -1,
+                           is_transfer && channel->sends,
+                           row_save((uint64_t)(each->form.function - api_function(api, 0)),
+                                    &each->form, SAVED(form))));
+    }
+}
+
+static void load_operation(struct state *state, json_t *row, GHashTable *nodes_by_handle) {
+    struct communicators *communicators = &state->communicators;
+    const struct api *api = state->process->description->api;
+    json_int_t handle;
+    int place, peer, sends;
+    json_t *form;
+    if (json_unpack(row, "[Iiibo]", &handle, &place, &peer, &sends, &form) != 0 ||
+        (guint)place >= communicators->all->len ||
+        row_key(form) >= api_count(api, SECTION_FUNCTIONS))
+        return;
+    struct captured operation = {.communicator = communicators->all->pdata[place],
+                                 .form.function = api_function(api, (uint32_t)row_key(form))};
+    row_load(form, &operation.form, SAVED(form));
+    operation.sequence = operation.form.is_collective
+                             ? &operation.communicator->collectives
+                             : transfers_of(operation.communicator, peer, sends);
+    if (!g_hash_table_contains(nodes_by_handle, KEY(handle)))
+        g_hash_table_insert(nodes_by_handle, KEY(handle),
+                            streams_restore_graph(&state->streams, (uint64_t)handle));
+    add_to_graph(communicators, g_hash_table_lookup(nodes_by_handle, KEY(handle)), &operation);
+}
+
+// The rows are in the order of creation, which the kept calls repeat.
 static void save(const struct state *state, json_t *saved) {
+    GHashTable *graphs = state->communicators.graphs;
+    // What a capture that is under way has been given is not saved.
+    bool splits_a_capture = state->streams.captures->len;
+    GHashTableIter graph;
+    void *handle;
+    void *nodes;
+    g_hash_table_iter_init(&graph, state->streams.graphs);
+    while (g_hash_table_iter_next(&graph, &handle, &nodes))
+        save_graph(state, (uintptr_t)handle, g_hash_table_lookup(graphs, nodes), saved);
     json_object_set_new(saved, "channels", json_array());
     for (guint i = 0; i < state->communicators.all->len; i++) {
         struct communicator each = *(struct communicator *)state->communicators.all->pdata[i];
-        each.is_lost |= each.is_in_graphs;
+        each.is_lost |= splits_a_capture && each.is_in_graphs;
         save_row(saved, "communicators", row_save(key_of(&each), &each, SAVED(communicator)));
         if (each.channels)
             FOR_EACH_VALUE (const struct channel, channel, each.channels)
@@ -336,6 +390,10 @@ static void load(struct state *state, const json_t *saved) {
             (guint)place < communicators->all->len)
             transfers_of(communicators->all->pdata[place], peer, sends)->count = (uint64_t)count;
     }
+    g_autoptr(GHashTable) nodes_by_handle = g_hash_table_new(hash_number, NULL);
+    const json_t *operations = json_object_get(saved, "graph_operations");
+    for (size_t i = 0; i < json_array_size(operations); i++)
+        load_operation(state, json_array_get(operations, i), nodes_by_handle);
     forget_forms(communicators);
 }
 

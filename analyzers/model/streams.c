@@ -286,6 +286,13 @@ GPtrArray *streams_captured_into(const struct step *step, const struct call *cal
     return capture ? capture->nodes : NULL;
 }
 
+GPtrArray *streams_restore_graph(struct streams *streams, uint64_t handle) {
+    GPtrArray *nodes = g_ptr_array_new_with_free_func(free_launch);
+    g_ptr_array_add(nodes, g_new0(struct launch, 1)); // no call made it
+    g_hash_table_insert(streams->graphs, KEY(handle), nodes);
+    return nodes;
+}
+
 static void follow(struct step *step, const struct call *call) {
     struct state *state = step->state;
     struct streams *streams = &state->streams;
@@ -323,6 +330,26 @@ static bool is_undone_by(const struct state *state, const struct call *call) {
     return call_has_clause(call, CLAUSE_ENDS_GRAPH) && state->streams.captures->len;
 }
 
+static void save(const struct state *state, json_t *saved) {
+    GHashTableIter each;
+    void *handle;
+    const GPtrArray *nodes;
+    g_hash_table_iter_init(&each, state->streams.graphs);
+    while (g_hash_table_iter_next(&each, &handle, (void **)&nodes))
+        save_row(saved, "graphs", json_pack("[Ii]", (json_int_t)(uintptr_t)handle, nodes->len));
+}
+
+// The kept calls may show only some of a graph's nodes.
+static void load(struct state *state, const json_t *saved) {
+    const json_t *rows = json_object_get(saved, "graphs");
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        const GPtrArray *nodes = g_hash_table_lookup(state->streams.graphs, KEY(row_key(row)));
+        if (!nodes || nodes->len != json_integer_value(json_array_get(row, 1)))
+            streams_restore_graph(&state->streams, row_key(row));
+    }
+}
+
 const struct tracker stream_tracker = {
     .init = init,
     .clear = clear,
@@ -332,6 +359,8 @@ const struct tracker stream_tracker = {
     .follow = follow,
     .forget = forget,
     .is_undone_by = is_undone_by,
+    .save = save,
+    .load = load,
 };
 
 static int compare_launches(const void *a, const void *b) {

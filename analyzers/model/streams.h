@@ -50,6 +50,8 @@ struct launch streams_queued_by(const struct step *step, const struct call *call
 // The nodes of the graph that captures the clause's stream, or NULL.
 GPtrArray *streams_captured_into(const struct step *step, const struct call *call,
                                  const struct clause *works);
+// For a graph whose capture --max-size has removed: its nodes, which are not known.
+GPtrArray *streams_restore_graph(struct streams *streams, uint64_t handle);
 // The handle of a launch's stream, with the default ones by their own.
 uint64_t stream_handle(uint64_t stream);
 // Whether the program has waited for it.

@@ -78,6 +78,27 @@ const struct call *last_open_call(const struct state *state) {
     return found;
 }
 
+static void add_whereabouts(struct finding *finding, const struct state *state, const char *rank) {
+    enum { MOST_FRAMES = 6 };
+    const struct process *process = state->process;
+    struct event_idle idle = {0};
+    FOR_EACH (const struct event, event, process->events)
+        if (event->kind == EVENT_IDLE)
+            idle = read_event_idle(event);
+    const char *place = stack_place_in_context(process, idle.stack, NULL);
+    if (!idle.stack || !place || idle.time_ns < state->last_attempt_ns)
+        return;
+    finding_add(finding, "%s after its last GPU call, rank %s's main thread was at %s",
+                text_duration(idle.time_ns - state->last_attempt_ns), rank, place);
+    g_autoptr(GArray) frames = stack_frames(process, idle.stack);
+    const char *chain = frames->len > MOST_FRAMES ? ", ..." : "";
+    for (guint i = MIN(frames->len, MOST_FRAMES); i-- > 0;)
+        chain = text_format("%s%s%s", i ? ", from " : "",
+                            frame_text(&g_array_index(frames, struct frame, i), false), chain);
+    if (frames->len > 1)
+        finding_add(finding, "its stack: %s", chain);
+}
+
 void finding_add_fate(struct finding *finding, const struct state *state, const char *rank) {
     const struct process *process = state->process;
     finding_add(finding, "rank %s (process %d on %s) %s", rank, process->pid, process->host,
@@ -95,4 +116,5 @@ void finding_add_fate(struct finding *finding, const struct state *state, const 
     if (last.track)
         finding_add(finding, "rank %s %s %s", rank,
                     open ? "is itself inside" : "last gave its GPU work in", mark_text(&last));
+    add_whereabouts(finding, state, rank);
 }

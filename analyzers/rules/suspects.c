@@ -40,7 +40,8 @@ static struct suspect *add(struct inquiry *inquiry, const struct busy_stream *st
 // Each of a graph's nodes, as far as its capture shows them.
 static void add_launch(struct inquiry *inquiry, const struct busy_stream *stream,
                        const struct launch *launch) {
-    if (launch->kernel || !launch->nodes) {
+    const struct launch *first = launch->nodes && launch->nodes->len ? *launch->nodes->pdata : NULL;
+    if (launch->kernel || !launch->nodes || (first && !first->call.track)) {
         add(inquiry, stream, launch, launch->kernel ? "a kernel" : "a graph");
         return;
     }

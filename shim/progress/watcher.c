@@ -3,6 +3,7 @@
 #include "shim/base/program_libc.h"
 #include "shim/progress/cuda.h"
 #include "shim/progress/graph.h"
+#include "shim/progress/idle.h"
 #include "shim/progress/report.h"
 #include "tracer/api/status.h"
 #include "tracer/write/clock.h"
@@ -30,7 +31,7 @@ int watcher_is_asleep = GONE;
 
 static struct {
     struct spin lock; // for a round
-    bool has_started, is_over;
+    bool has_started, is_over, has_seen_work;
     int pauses;
     struct queue *queues;
     uint64_t queries; // in this round
@@ -117,6 +118,7 @@ static bool make_round(void) {
         watcher.queues = queue;
     }
     watcher.queries = 0;
+    watcher.has_seen_work |= watcher.queues != NULL;
     for (struct queue **link = &watcher.queues, *queue; (queue = *link);) {
         uint64_t now = clock_monotonic_ns();
         struct queue *next = queue->next;
@@ -152,10 +154,13 @@ static bool is_paused(void) {
 // Returns false if the thread is to end, so that it never keeps an idle process alive.
 static bool doze(void) {
     bool is_idle = !watcher.queues;
+    if (__atomic_exchange_n(&watcher.has_seen_work, false, __ATOMIC_RELAXED))
+        idle_end();
+    bool stays = !is_idle || idle_look();
     syscall(SYS_futex, &watcher_is_asleep, FUTEX_WAIT_PRIVATE, ASLEEP,
             &(struct timespec){.tv_nsec = is_idle ? LINGER_NS : DOZE_NS});
-    return !is_idle || !__atomic_compare_exchange_n(&watcher_is_asleep, &(int){ASLEEP}, GONE, false,
-                                                    __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+    return stays || !__atomic_compare_exchange_n(&watcher_is_asleep, &(int){ASLEEP}, GONE, false,
+                                                 __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 }
 
 static void *watch(void *unused) {
@@ -186,6 +191,7 @@ static void at_exit(int status, void *unused) {
 }
 
 bool watcher_wake(void) {
+    idle_meet_thread();
     if (__atomic_exchange_n(&watcher_is_asleep, AWAKE, __ATOMIC_SEQ_CST) != GONE) {
         syscall(SYS_futex, &watcher_is_asleep, FUTEX_WAKE_PRIVATE, 1);
         return true;
@@ -244,4 +250,5 @@ void watcher_report_fault(int status) {
 void watcher_forget(void) {
     memset(&watcher, 0, sizeof watcher);
     watcher_is_asleep = GONE;
+    idle_forget();
 }

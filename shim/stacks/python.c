@@ -3,11 +3,13 @@
 
 #include "shim/stacks/python.h"
 
+#include "shim/base/spin.h"
 #include "shim/stacks/python_object.h"
 #include "tracer/write/peek.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum { FIRST_MINOR = 9, LAST_MINOR = 15 };
 
@@ -97,6 +99,8 @@ static struct {
     int (*is_initialized)(void);
 } python;
 
+struct spin python_loading;
+
 // A program that uses a variable of libpython has the copy of it that counts.
 void *python_symbol(const char *name) {
     void *copy = object_address(objects, name);
@@ -117,9 +121,11 @@ void python_loaded(const struct object *object) {
 void python_unloaded(const struct object *object) {
     if (python.object != object)
         return;
+    spin_lock(&python_loading);
     python_layout = NULL;
     memset(&python, 0, sizeof python);
     python_watch_code(NULL);
+    spin_unlock(&python_loading);
 }
 
 static void examine(void) {
@@ -178,7 +184,7 @@ __attribute__((noinline)) static intptr_t copy_of_instructions(const char *code,
 }
 
 __attribute__((always_inline)) static inline size_t
-walk(const char *state, struct python_frame *frames, bool is_verified) {
+walk(const char *state, struct python_frame *frames, bool is_verified, bool is_own) {
     enum { MOST_STEPS = 4 * MAX_PYTHON_FRAMES };
     const struct python_layout *layout = python_layout;
     const char *frame = field(state, layout->thread_frame, is_verified);
@@ -196,7 +202,7 @@ walk(const char *state, struct python_frame *frames, bool is_verified) {
             continue;
         const char *code = (const char *)((uintptr_t)field(frame, layout->frame_code, is_verified) &
                                           ~(uintptr_t)REFERENCE_TAG);
-        uint64_t id = code ? python_code_id(code) : 0;
+        uint64_t id = !code ? 0 : is_own ? python_code_id(code) : python_hash_code(code);
         if (!id && !is_verified)
             return 0;
         intptr_t at = (intptr_t)field(frame, layout->frame_instruction, is_verified);
@@ -220,13 +226,37 @@ size_t python_frames(struct python_frame *frames) {
     if (!state)
         return 0;
     if (__builtin_expect(python.is_verified, 1))
-        return walk(state, frames, true);
-    size_t count = walk(state, frames, false);
+        return walk(state, frames, true, true);
+    size_t count = walk(state, frames, false, true);
     python.is_verified = count > 0;
     return count;
 }
 
 size_t python_frames_at_crash(struct python_frame *frames) {
     const char *state = python_layout ? python.thread_state() : NULL;
-    return state ? walk(state, frames, false) : 0;
+    return state ? walk(state, frames, false, true) : 0;
+}
+
+const char *python_thread_state(void) {
+    return python_is_running() ? python.thread_state() : NULL;
+}
+
+// The thread may be running, and a walk torn. What two walks agree on, from the outermost frame in,
+// was there; of the frame that has moved on, the second has the later line.
+size_t python_frames_of(const char *state, struct python_frame *frames) {
+    struct python_frame before[MAX_PYTHON_FRAMES];
+    size_t before_count = walk(state, before, false, false);
+    size_t count = walk(state, frames, false, false);
+    size_t agreed = 0;
+    while (agreed < MIN(count, before_count)) {
+        const struct python_frame *first = &before[before_count - 1 - agreed];
+        const struct python_frame *second = &frames[count - 1 - agreed];
+        if (first->code_id != second->code_id)
+            break;
+        agreed++;
+        if (first->offset != second->offset)
+            break;
+    }
+    memmove(frames, frames + count - agreed, agreed * sizeof *frames);
+    return agreed;
 }

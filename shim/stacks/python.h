@@ -21,3 +21,10 @@ bool python_call_soon(int (*function)(void *));
 size_t python_frames(struct python_frame *frames);
 // The same, where they may be half made.
 size_t python_frames_at_crash(struct python_frame *frames);
+
+// For a thread that the interpreter does not wait for. While it holds this lock, the interpreter's
+// library stays loaded.
+extern struct spin python_loading;
+// The calling thread's state, or NULL; and the frames of the thread that has that state.
+const char *python_thread_state(void);
+size_t python_frames_of(const char *state, struct python_frame *frames);

@@ -93,7 +93,7 @@ static int32_t first_line(const char *code) {
     return (int32_t)(uintptr_t)python_field(code, python_layout->code_first_line);
 }
 
-uint64_t python_identify_code(const char *code) {
+uint64_t python_hash_code(const char *code) {
     if (python_field(code, OBJECT_TYPE) != code_type)
         return 0;
     struct items items = {0};
@@ -103,8 +103,13 @@ uint64_t python_identify_code(const char *code) {
     open_text(&items, python_field(code, python_layout->code_name));
     id = hash_items(id, &items);
     open_bytes(&items, python_field(code, python_layout->code_lines));
-    id = hash_items(id, &items) | 1;
-    cache_put(&python_code_ids, (uintptr_t)code, id);
+    return hash_items(id, &items) | 1;
+}
+
+uint64_t python_identify_code(const char *code) {
+    uint64_t id = python_hash_code(code);
+    if (id)
+        cache_put(&python_code_ids, (uintptr_t)code, id);
     return id;
 }
 
@@ -163,7 +168,9 @@ __attribute__((noinline)) static void record_code(const struct python_frame *fra
     char name[256];
     python_copy_text(python_field(frame->code, python_layout->code_file), file, sizeof file);
     python_copy_text(python_field(frame->code, python_layout->code_name), name, sizeof name);
-    CATALOG(event_code, .id = frame->code_id, .file = file, .function = name);
+    // The frame may be another thread's, and its code freed meanwhile.
+    if (python_hash_code(frame->code) == frame->code_id)
+        CATALOG(event_code, .id = frame->code_id, .file = file, .function = name);
 }
 
 unsigned python_describe_frame(const struct python_frame *frame) {

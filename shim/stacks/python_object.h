@@ -14,11 +14,13 @@ void python_copy_text(const char *object, char *text, size_t size);
 // Has `type`, which is PyCode_Type, report each code object that is freed. NULL forgets them all.
 void python_watch_code(char *type);
 
-extern struct cache python_code_ids;
-uint64_t python_identify_code(const char *code);
-
 // A hash of the code's file, name and lines, since another soon gets the address of a freed one.
 // Zero if it is no code object.
+uint64_t python_hash_code(const char *code);
+
+// The same, remembered. The code must stay alive meanwhile.
+extern struct cache python_code_ids;
+uint64_t python_identify_code(const char *code);
 static inline uint64_t python_code_id(const char *code) {
     uint64_t id;
     return cache_find(&python_code_ids, (uintptr_t)code, &id) ? id : python_identify_code(code);
