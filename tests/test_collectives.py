@@ -240,3 +240,27 @@ def test_a_unique_id_that_is_used_again(job):
 def test_ranks_that_agree_and_hang_are_one_finding(job):
     (finding,) = job("HANGS = True; reduce(world); hang()")
     assert finding["fix"].startswith("No rank is known to be behind")
+
+
+def test_a_rank_that_is_stuck_and_exits_with_zero(job):
+    script = "for i in range(3 - rank): HANGS = i == 2; reduce(world)\ntime.sleep(2)"
+    (finding,) = job(script, size=2)
+    assert finding["summary"] == "rank 1 never reached the ncclAllReduce that rank 0 waited in"
+
+
+@pytest.mark.parametrize("ends", [False, True])
+def test_a_group_that_is_not_ended(job, ends):
+    (finding,) = job(
+        f"""answer("ncclAllReduce", 0); answer("ncclGroupEnd", lambda: launch(spin))
+nccl.ncclGroupStart(); reduce(world)
+if rank == 0 or {ends}: nccl.ncclGroupEnd()
+hang()""",
+        size=2,
+    )
+    assert finding["summary"].startswith("rank 1 has an ncclGroupStart without") != ends
+    assert ends or finding["place"].startswith("p.py:14")
+
+
+def test_a_receive_from_the_wrong_peer(job):
+    (finding,) = job("HANGS = True; [lambda: send(1), lambda: receive(2), int][rank](); hang()")
+    assert "ncclRecv" in str(finding) and "ncclSend" in str(finding)

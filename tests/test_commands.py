@@ -4,6 +4,7 @@ import re
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from support import TESTS, compile_c, run
@@ -179,3 +180,31 @@ def test_every_rule_has_its_page(cutrace):
         assert (
             cutrace("explain", rule).stdout == (TESTS.parent / f"docs/rules/{rule}.md").read_text()
         )
+
+
+@pytest.mark.parametrize(
+    ("words", "hint"),
+    [
+        (["help"], "cutrace --help"),
+        (["train.py"], "cutrace python train.py"),
+        (["./train.py"], "cutrace python ./train.py"),
+        (["A=1", "true"], "in front of cutrace"),
+        (["python3 -c pass"], "without quotes"),
+        (["./trace1"], "cutrace diagnose ./trace1"),
+        (["--limit-memory", "6", "true"], "such as 6G"),
+    ],
+)
+def test_a_slip_of_the_command_line_gets_a_hint(cutrace, words, hint):
+    cutrace.record("true")
+    Path("train.py").touch()
+    done = cutrace(*words)
+    assert done.returncode and hint in done.stderr
+
+
+def test_input_as_it_is_typed_or_pasted(cutrace):
+    assert cutrace("--watch", "1m30s", "echo", "hi").stdout == "hi\n"
+    assert cutrace("explain", "error[leak]: GPU 0 filled up").stdout.startswith("# leak")
+    assert "CUDA_ERROR_OUT_OF_MEMORY is 2" in cutrace("explain", "CUDA out of memory.").stdout
+    pasted = "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"
+    assert "CUBLAS_STATUS_ALLOC_FAILED is 3" in cutrace("explain", pasted).stdout
+    assert "<html" in cutrace("report", "-o", "-").stdout and not Path("-").exists()

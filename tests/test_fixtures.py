@@ -50,7 +50,7 @@ def test_tf32_is_not_reported_when_it_is_off(cutrace, traces):
     [
         ("empty_grid", "cutrace --capture _Z5scalePfi PROGRAM"),
         ("handle_after_destroy", "handle had been destroyed"),
-        ("host_matrix_to_cublas", "A points at memory whose extent is not known"),
+        ("host_matrix_to_cublas", "A points at memory that no recorded call allocated"),
         ("buffer_after_reset", "had been freed"),
         ("cupy_arrays", "--call"),
         ("index_from_data", "cutrace --capture _Z12follow_linksPKiPf PROGRAM"),

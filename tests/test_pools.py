@@ -39,7 +39,7 @@ for step in range(9):
     ),
     "server": (
         "leak warning 4",
-        r"handled 1\d\d refusals",
+        r"outlived 1\d\d refusals",
         """cache = {}
 for request in range(300):
     try: cache[request if WRONG else 0] = Tensor(8 * MiB); wait()
@@ -64,6 +64,28 @@ forward(lambda: [layer() for _ in range(100)])""",
 for step in range(20): kept.append(Tensor(8 * MiB)); wait()
 for step in range(200): Tensor(MiB); wait()
 Tensor((1000 if WRONG else 500) * MiB)""",
+    ),
+    "data-then-a-model": (
+        "oom error 4",
+        "forward pass's tensors do not fit.*320.0 MiB in 20 tensors made at p.py:3.*piled up over",
+        """data = []
+for batch in range(20): data.append(Tensor(16 * MiB)); wait()
+forward(lambda: [Tensor(100 * MiB, True) for _ in range(8 if WRONG else 4)])""",
+    ),
+    "data-then-a-larger-batch": (
+        "oom error 4",
+        "ran out of memory on GPU 0: 500.0 MiB more",
+        """data = []
+for batch in range(40): data.append(Tensor(16 * MiB)); wait()
+for size in [9] * 6 + [500 if WRONG else 9]: Tensor(size * MiB); wait()""",
+    ),
+    "kept-now-and-then": (
+        "leak error 4",
+        ", 1.6 MiB more each step",
+        """kept = []
+for step in range(700):
+    result = Tensor(16 * MiB)
+    WRONG and step % 10 == 0 and kept.append(result); del result; wait()""",
     ),
     "results-joined": (
         "oom error 2",

@@ -265,3 +265,10 @@ def test_ctf_names_a_launchs_kernel(cutrace, simulate):
     simulate("start(); launch(kernel('fill'))")
     must(cutrace.binary, "export", "--format", "ctf", "-o", "events", cutrace.trace)
     assert 'kernel_name = "fill"' in must("babeltrace2", "events")
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_hang_is_said_though_the_program_exits_with_zero(simulate, waits):
+    work = "launch(kernel('spin', 1.5)); wait()" if waits else "launch(kernel('spin', hangs=True))"
+    said = simulate(f"import time; start(); {work}; time.sleep({0 if waits else 1.5})").stderr
+    assert ("note[unfinished-call]: spin had been running" in said) != waits

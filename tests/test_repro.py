@@ -47,3 +47,19 @@ import time; time.sleep(0.2); cu.cuMemsetD8_v2(x, 0, 8)"""
     done = cutrace("repro", "-o", "bug.c", cutrace.trace)
     assert done.returncode == 2 and "cutrace --capture bad PROGRAM" in done.stderr
     assert not Path("bug.c").exists()
+
+
+@pytest.mark.parametrize(
+    ("script", "reason"),
+    [
+        ("launch_with(bad, 4, 2, 1, 1)", "size of its clusters"),
+        ("launch_with(bad, 2, 1)", "cooperative"),
+        ("launch_with(bad, 4, 1, 1, 1)", "cutrace --capture bad"),
+        ("cu.cuGraphLaunch(made(cu.cuGraphInstantiateWithFlags, captured([bad]), 0), 0)", "graphs"),
+        ("from pool import *; Tensor(2 * GiB)", "cutrace memory"),
+    ],
+)
+def test_what_no_capture_would_help_is_refused_with_its_reason(cutrace, simulate, script, reason):
+    simulate(f"start(); bad = kernel('bad', 0.01, 700); {script}; wait()")
+    done = cutrace("repro", "-o", "bug.c", cutrace.trace)
+    assert done.returncode == 2 and reason in done.stderr

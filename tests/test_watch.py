@@ -52,6 +52,12 @@ def test_a_stall_is_said_at_its_limit(watched):
     assert float(said().split("running for ")[1].split()[0]) >= 2
 
 
+def test_growth_is_said_before_the_card_is_full(watched):
+    script = "start(); from pool import *; kept = [(Tensor(8 * MiB), wait()) for _ in range(40)]"
+    said = watched(script, "--watch")
+    wait_until(lambda: "note[leak]" in said() and "are full in" in said())
+
+
 def test_one_of_a_jobs_launchers_speaks(watched):
     script = "start(); all_reduce(communicator(), alloc(64), 1 + (os.environ['RANK'] == '1'))"
     said = watched(script, "--watch=1", ranks=3)

@@ -277,6 +277,12 @@ static void follow(struct step *step, const struct call *call) {
         struct communicator *ending;
         if (clause->kind == CLAUSE_COMMUNICATES) {
             create(communicators, call, clause);
+        } else if (clause->kind == CLAUSE_GROUPS) {
+            struct thread_group *group = &step->thread->group;
+            if (!operand(NULL, call, clause, 0))
+                group->depth -= group->depth > 0;
+            else if (!group->depth++)
+                group->begun = call_mark(call);
         } else if (call_failed(call)) {
             continue;
         } else if (clause->kind == CLAUSE_COLLECTIVE || clause->kind == CLAUSE_TRANSFERS) {
@@ -369,7 +375,15 @@ static void save(const struct state *state, json_t *saved) {
     }
 }
 
+// The starts and ends that are left need not balance.
+static void forget_groups(struct state *state, const struct call *call) {
+    (void)call;
+    FOR_EACH_VALUE (struct thread_state, thread, state->threads)
+        thread->group.depth = 0;
+}
+
 static void load(struct state *state, const json_t *saved) {
+    forget_groups(state, NULL);
     struct communicators *communicators = &state->communicators;
     const json_t *rows = json_object_get(saved, "communicators");
     json_t *channels = json_object_get(saved, "channels");
@@ -401,8 +415,9 @@ const struct tracker communicator_tracker = {
     .init = init,
     .clear = clear,
     .clauses = CLAUSES(COMMUNICATES) | CLAUSES(COLLECTIVE) | CLAUSES(TRANSFERS) | CLAUSES(LEAVES) |
-               CLAUSES(LAUNCHES_GRAPH),
+               CLAUSES(GROUPS) | CLAUSES(LAUNCHES_GRAPH),
     .follow = follow,
+    .forget = forget_groups,
     .keep = keep,
     .save = save,
     .load = load,

@@ -27,6 +27,12 @@ struct communicator {
     bool lacks_transfers;
 };
 
+// The outermost ncclGroupStart that a thread has not ended.
+struct thread_group {
+    unsigned depth;
+    struct call_mark begun;
+};
+
 struct communicators {
     GPtrArray *all;
     struct index by_handle, by_form;

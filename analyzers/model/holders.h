@@ -14,11 +14,13 @@ struct remainder {
     uint64_t bytes, count;
     uint64_t round; // not counting those in which memory was refused
     int64_t time_ns;
+    uint64_t turn; // how many rounds the holder had allocated in
 };
 
 struct growth {
     uint64_t last_round; // in which it allocated
-    uint64_t rises;      // how many rounds since `from` began with more allocations than any before
+    uint64_t turns;
+    uint64_t rises; // how many rounds since `from` began with more allocations than any before
     struct remainder from, to;
     // How many rounds in a row began with more bytes than the one before, as a cache's do.
     uint64_t swellings, last_bytes;

@@ -16,6 +16,7 @@ struct thread_state {
     uint64_t context; // or a device's number, for its primary one
     uint64_t last_call;
     struct thread_round round;
+    struct thread_group group;
     struct thread_failures failures;
 };
 

@@ -1,3 +1,4 @@
+#include "analyzers/model/attributes.h"
 #include "analyzers/model/tracker.h"
 
 static void free_entry(void *data) {
@@ -58,17 +59,6 @@ static void clear(struct state *state) {
     g_hash_table_unref(state->progress.entries);
 }
 
-static bool may_overlap(const struct call *call) {
-    // CUlaunchConfig and CUlaunchAttribute
-    enum { ATTRIBUTES_AT = 40, ATTRIBUTE_BYTES = 72, VALUE_AT = 8, PROGRAMMATIC_SERIALIZATION = 6 };
-    struct pointee all = {0};
-    call_pointee(call, 0, ATTRIBUTES_AT + 1, &all);
-    for (size_t at = 0; all.bytes && at + ATTRIBUTE_BYTES <= all.size; at += ATTRIBUTE_BYTES)
-        if (all.bytes[at] == PROGRAMMATIC_SERIALIZATION && all.bytes[at + VALUE_AT])
-            return true;
-    return all.is_truncated;
-}
-
 // The reports are others now, and may name some of the same calls.
 static bool resume(struct state *state) {
     struct progress before = state->progress;
@@ -104,7 +94,7 @@ static void follow(struct step *step, const struct call *call) {
         call->result ? call_end_ns(call) : INT64_MAX,
         call->number > call->track->cut && !state->has_gap ? state->streams.launch_count : 0,
         call_failed(call),
-        may_overlap(call),
+        launch_may_have(call, ATTRIBUTE_MAY_OVERLAP),
     };
     g_hash_table_insert(state->progress.entries, KEY(key_of_call(call)),
                         g_memdup2(&entry, sizeof entry));

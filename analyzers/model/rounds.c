@@ -82,7 +82,7 @@ void rounds_note_allocation(struct step *step, struct holder *holder) {
     growth->swellings = holder->bytes > growth->last_bytes ? growth->swellings + 1 : 0;
     growth->last_bytes = holder->bytes;
     struct remainder now = {holder->bytes, holder->count, rounds_unrefused(rounds),
-                            call_time_ns(step->root)};
+                            call_time_ns(step->root), ++growth->turns};
     if (now.count > growth->to.count) {
         growth->rises++;
         growth->to = now;

@@ -1,5 +1,7 @@
 #include "analyzers/replay/data.h"
 
+#include "analyzers/model/attributes.h"
+
 #include "analyzers/replay/reference.h"
 
 int plan_find_buffer(const struct plan *plan, uint64_t address) {
@@ -155,6 +157,19 @@ const struct call *captured_launch(const struct call *call) {
     return NULL;
 }
 
+const char *launch_obstacle(const struct call *call) {
+    FOR_EACH_CALL (each, call) {
+        if (!call_has_clause(each, CLAUSE_LAUNCHES))
+            continue;
+        if (call_has_clause(each, CLAUSE_COOPERATES) ||
+            launch_may_have(each, ATTRIBUTE_COOPERATIVE))
+            return "a cooperative launch cannot be made again";
+        if (launch_may_have(each, ATTRIBUTE_CLUSTER))
+            return "a launch that is given the size of its clusters cannot be made again";
+    }
+    return NULL;
+}
+
 void collect_images(GArray *images, const struct call *call) {
     struct event note;
     FOR_EACH_CALL (each, call)
@@ -203,9 +218,8 @@ GBytes *plan_add_launch(struct plan *plan, struct state *state, const struct cal
     }
     for (const char *letter = kernel->name; is_whole && *letter; letter++)
         is_whole = g_ascii_isalnum(*letter) || strchr("_$.", *letter);
-    if (!is_whole || call_has_clause(inner, CLAUSE_COOPERATES)) {
-        *refusal = is_whole ? "a cooperative launch cannot be made again"
-                            : "the kernel's code, name or arguments are not in the trace";
+    if (!is_whole) {
+        *refusal = "the kernel's code, name or arguments are not in the trace";
         return NULL;
     }
     launch->name = g_strdup(kernel->name);

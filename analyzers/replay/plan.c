@@ -4,6 +4,7 @@
 #include "analyzers/replay/data.h"
 
 #include "analyzers/rules/rules.h"
+#include "analyzers/rules/suspects.h"
 #include "tracer/read/cursor.h"
 
 #include <inttypes.h>
@@ -71,8 +72,9 @@ static struct value map_pointer(struct planner *planner, uint64_t address, const
         wanted.is_stand_in = true;
     } else if (!need || !g_hash_table_contains(planner->on_host, KEY(address))) {
         refuse(planner, "%s points at %s", name,
-               allocation && allocation->freed.track ? "memory that had been freed"
-                                                     : "memory whose extent is not known");
+               allocation && allocation->freed.track
+                   ? "memory that had been freed"
+                   : "memory that no recorded call allocated, such as the host's");
         return (struct value){0};
     }
     void *key = KEY(allocation ? allocation->address : address);
@@ -248,6 +250,10 @@ static bool reads_indexes(const struct call *call) {
 static const char *why_not(const struct call *call) {
     if (call_process(call)->description->built_in[call->index] < 0)
         return "this cutrace does not know the function";
+    if (library_has(call->function->library, LIBRARY_POOLS))
+        return "it is a pool's own bookkeeping; `cutrace memory` shows what the pool held";
+    if (call_has_clause(call, CLAUSE_LAUNCHES) && launch_obstacle(call))
+        return launch_obstacle(call);
     if (call_has_clause(call, CLAUSE_LAUNCHES))
         return captured_launch(call)
                    ? NULL
@@ -408,6 +414,10 @@ static struct plan *plan_call(struct state *state, const GArray *images, const s
         planner.step = plan->steps->pdata[i];
         plan_step(&planner);
     }
+    if (call_has_clause(call, CLAUSE_LAUNCHES) && state->streams.captures->len &&
+        !captured_launch(call))
+        planner.refusal = "launches cannot be saved while a graph is being captured; run once "
+                          "without graphs";
     if (!planner.refusal && planner.step && captured_launch(call))
         plan_launch(&planner, state, blobs, images);
     make_offsets(plan);
@@ -438,13 +448,23 @@ static const char *find_failing_call(struct trace *trace, unsigned *track, uint6
         *track = mark.track->number;
         *number = mark.number;
     } else {
-        refusal = first && first->suspects
-                      ? "the diagnosis names no single launch outside a graph; record with "
-                        "--capture KERNEL, and choose its launch with --call ID"
-                      : "the diagnosis names no call; choose one with --call ID";
+        const struct suspect *only = first && first->launch_text ? *first->suspects->pdata : NULL;
+        refusal = only && only->graph.track
+                      ? "that launch is inside a graph; run once without graphs to capture it"
+                  : first && first->suspects
+                      ? "the diagnosis names no single launch; record with --capture KERNEL, and "
+                        "choose its launch with --call ID"
+                  : first ? "the first finding is not about one call; choose one with --call ID"
+                          : "there is no finding; choose a call with --call ID";
     }
     model_free(model);
     return refusal;
+}
+
+// By the runtime's symbol, or by its name in a module.
+static bool reaches_a_variable(const struct call *call) {
+    return call_has_clause(call, CLAUSE_SYMBOL) ||
+           (call_has_clause(call, CLAUSE_ALLOCATES) && call_text(call, "name"));
 }
 
 struct plan *plan_make(struct trace *trace, unsigned track, uint64_t number, const char **refusal) {
@@ -458,10 +478,11 @@ struct plan *plan_make(struct trace *trace, unsigned track, uint64_t number, con
 
     struct cursor *cursor = cursor_new(process->call_tracks, ORDER_OF_EFFECT);
     g_autoptr(GArray) images = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    bool has_set_variables = false;
     const struct call *call;
     while ((call = cursor_next(cursor)) && !call_contains(call, track, number)) {
         state_follow(state, call);
-
+        has_set_variables |= reaches_a_variable(call);
         collect_images(images, call);
     }
     // The runtime loads a kernel inside its first launch.
@@ -470,6 +491,8 @@ struct plan *plan_make(struct trace *trace, unsigned track, uint64_t number, con
         objects_size_factors(state->objects, call);
     }
     struct plan *plan = call ? plan_call(state, images, call, refusal) : NULL;
+    if (plan)
+        plan->launch.may_lack_variables = plan->launch.name && has_set_variables;
     cursor_free(cursor);
 
     state_free(state);

@@ -70,11 +70,12 @@ struct table_entry {
 };
 
 struct planned_launch {
-    char *name;        // NULL unless the last call launches one of the program's kernels
-    GPtrArray *images; // of GBytes; one of them has the kernel
-    unsigned shape[7]; // grid, block, shared memory
-    GArray *words;     // the arguments, as values
-    GArray *offsets;   // of each parameter among them
+    char *name;              // NULL unless the last call launches one of the program's kernels
+    GPtrArray *images;       // of GBytes; one of them has the kernel
+    unsigned shape[7];       // grid, block, shared memory
+    GArray *words;           // the arguments, as values
+    GArray *offsets;         // of each parameter among them
+    bool may_lack_variables; // the program had reached for a __device__ variable
 };
 
 struct plan {

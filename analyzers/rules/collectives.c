@@ -144,11 +144,11 @@ static struct finding *describe(GPtrArray *sides, uint64_t number, bool is_trans
                               : text_format("the %s of %s", subjects[difference],
                                             is_transfer ? "a send and its receive" : name_of(odd));
     const struct exchange *operation = sequence_from(odd->sequence, number);
-    struct finding *finding = finding_new(RULE_COLLECTIVE_MISMATCH, odd->member->state->process,
-                                          operation ? operation->call.time_ns : 0,
-                                          "ranks disagree on %s: %s in %s, and %s in %s", subject,
-                                          value_of(odd, difference), ranks_text(odd->ranks),
-                                          value_of(usual, difference), ranks_text(usual->ranks));
+    struct finding *finding = finding_new(
+        RULE_COLLECTIVE_MISMATCH, odd->member->state->process,
+        operation ? operation->call.time_ns : 0, "ranks disagree on %s: %s in %s, and %s in %s%s",
+        subject, value_of(odd, difference), ranks_text(odd->ranks), value_of(usual, difference),
+        ranks_text(usual->ranks), sides->len > 2 ? "; the other ranks differ from both" : "");
     finding->is_about_a_group = true;
     finding->stack = odd->form->stack;
     if (operation && operation->number == number)

@@ -43,7 +43,11 @@ static bool fold(GHashTable *kept, struct finding *finding) {
         return false;
     }
     bool is_other_call = finding->call != earlier->call || finding->process != earlier->process;
-    if (is_other_call && finding->severity == earlier->severity)
+    // A pool's refusal follows those that it got from the card.
+    bool is_alike = !finding->call || !earlier->call ||
+                    library_has(finding->call->function->library, LIBRARY_POOLS) ==
+                        library_has(earlier->call->function->library, LIBRARY_POOLS);
+    if (is_other_call && is_alike && finding->severity == earlier->severity)
         earlier->count += finding->count;
     return true;
 }

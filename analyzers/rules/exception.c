@@ -168,6 +168,7 @@ static enum report report_of(const struct event *exception, struct stack_pair pa
     bool is_likely = (ran_out && topics & TOPIC_OUT_OF_MEMORY && !is_hosts_shortage(type)) ||
                      (ran_out && is_by_hand && strcmp(type, "MemoryError") == 0) ||
                      (is_by_hand && reads_like_a_check && is_near(pair)) ||
+                     (is_by_hand && is_general && follows(pair, 0, 0, 0)) ||
                      (is_by_hand && is_general && topics & TOPIC_GPU && !is_clean_up(call));
     return is_likely ? REPORT_LIKELY : REPORT_NONE;
 }

@@ -172,7 +172,7 @@ static struct finding *judge_survived(const struct model *model, const struct fa
                                                               finding_has(finding, ABOUT_SETUP))));
     finding->time_ns = is_live ? call_time_ns(call) : finding->time_ns;
     if (is_starved) {
-        finding_add(finding, "the program handled %s, and %s",
+        finding_add(finding, "the program outlived %s, and %s",
                     text_plural(failure->count, "refusal"), ending_text(finding->process));
         return finding;
     }

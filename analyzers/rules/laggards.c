@@ -1,6 +1,7 @@
 // unfinished-call: the rank that the others wait for.
 
 #include "analyzers/rules/blame.h"
+#include "analyzers/rules/exception.h"
 #include "analyzers/rules/outcome.h"
 #include "analyzers/rules/ranks.h"
 #include "analyzers/rules/rules.h"
@@ -75,11 +76,11 @@ static struct finding *describe(const struct wait *wait, bool is_transfer) {
     finding->stack = stuck->form ? stuck->form->stack : stuck->call.stack;
     finding->is_about_a_group = true;
     uint64_t number = stuck->number - !is_transfer;
-    finding_add(finding, "it %swas begun %s before %s: %s",
+    finding_add(finding, "it %swas begun %s %s: %s",
                 number ? text_format("is operation %" PRIu64 " %s, and ", number,
                                      is_transfer ? "between those two" : "of its group")
                        : "",
-                text_duration(waited), process->is_running ? "now" : "the end",
+                text_duration(waited), process->is_running ? "ago" : "before the end",
                 mark_text(&stuck->call));
     finding->fix = "Every rank must make the same collectives in the same order, and each send "
                    "needs its receive. Look at what the "
@@ -98,6 +99,9 @@ static void add_laggard(struct finding *finding, const struct member *member,
                     mark_text(&last->call));
     finding_add_fate(finding, member->state, rank_of_member(member));
     finding->awaited = member->state->process;
+    if (exception_is_own(finding->awaited))
+        finding->fix = text_format("Begin with rank %s's exception, which kept it from that call.",
+                                   rank_of_member(member));
 }
 
 static void add_absentee(struct finding *finding, const struct model *model, int rank) {
@@ -157,6 +161,29 @@ static struct finding *examine_collectives(const struct model *model, const stru
     return finding;
 }
 
+// It may have named the wrong peer.
+static void add_other_transfer(struct finding *finding, const struct group *group,
+                               const struct member *member) {
+    const struct communicator *own = member->communicator;
+    unsigned shown = 0;
+    if (!own->channels)
+        return;
+    FOR_EACH_VALUE (const struct channel, channel, own->channels) {
+        const struct member *peer = channel_peer(group, own, channel);
+        const struct exchange *lone =
+            peer ? sequence_from(
+                       &channel->transfers,
+                       communicator_transfers(peer->communicator, own->rank, !channel->sends)
+                               ->count +
+                           1)
+                 : NULL;
+        if (lone && shown++ < MOST_SHOWN)
+            finding_add(finding, "rank %s itself %s rank %s, with no other half: %s",
+                        rank_of_member(member), channel->sends ? "sends to" : "receives from",
+                        rank_of_member(peer), mark_text(&lone->call));
+    }
+}
+
 // The send or receive that has lacked its other half for longest.
 static struct finding *examine_transfers(const struct group *group) {
     struct wait wait = {0};
@@ -189,13 +216,55 @@ static struct finding *examine_transfers(const struct group *group) {
     g_ptr_array_add(behind, (void *)rank_of_member(laggard));
     g_ptr_array_add(waiting, (void *)rank_of_member(wait.longest));
     struct finding *finding = describe(&wait, true);
+    add_other_transfer(finding, group, laggard);
     add_laggard(finding, laggard, lacking);
     return finding;
 }
 
+// NCCL begins none of the operations after an ncclGroupStart until its ncclGroupEnd.
+static struct finding *examine_open_groups(const struct group *group) {
+    FOR_EACH (const struct member, member, group->whole) {
+        const struct sequence *own = &member->communicator->collectives;
+        const struct exchange *last = sequence_from(own, own->count);
+        const struct thread_state *thread =
+            last ? g_hash_table_lookup(member->state->threads, KEY(last->call.tid)) : NULL;
+        if (!thread || !thread->group.depth || thread->group.begun.time_ns > last->call.time_ns ||
+            member->state->process->end_ns - member->state->last_attempt_ns < WAITED_NS)
+            continue;
+        g_autoptr(GPtrArray) waiting = g_ptr_array_new();
+        FOR_EACH (const struct member, other, group->whole) {
+            const struct exchange *same =
+                sequence_from(&other->communicator->collectives, own->count);
+            const struct thread_state *its =
+                same ? g_hash_table_lookup(other->state->threads, KEY(same->call.tid)) : NULL;
+            if (its && other != member && !its->group.depth && waited_ns(other, same) >= WAITED_NS)
+                g_ptr_array_add(waiting, (void *)rank_of_member(other));
+        }
+        if (!waiting->len)
+            continue;
+        const struct process *process = member->state->process;
+        struct finding *finding =
+            finding_new(RULE_UNFINISHED_CALL, process, last->call.time_ns,
+                        "rank %s has an ncclGroupStart without its ncclGroupEnd, so the %s that "
+                        "%s made cannot finish",
+                        rank_of_member(member), mark_name(&last->call), ranks_text(waiting));
+        finding->stack = thread->group.begun.stack;
+        finding->is_about_a_group = true;
+        finding->fix = "End the group on every path, after an exception or an early return too.";
+        if (process->is_running)
+            finding->severity = process->end_ns - last->call.time_ns > SURELY_HUNG_NS
+                                    ? SEVERITY_WARNING
+                                    : SEVERITY_NOTE;
+        finding_add_fate(finding, member->state, rank_of_member(member));
+        return finding;
+    }
+    return NULL;
+}
+
 void examine_groups(const struct model *model, GPtrArray *findings) {
     FOR_EACH (const struct group, group, model->job.groups) {
-        struct finding *found[] = {examine_collectives(model, group), examine_transfers(group)};
+        struct finding *found[] = {examine_collectives(model, group), examine_transfers(group),
+                                   examine_open_groups(group)};
         for (size_t i = 0; i < G_N_ELEMENTS(found); i++)
             if (found[i])
                 g_ptr_array_add(findings, found[i]);

@@ -68,12 +68,20 @@ static const char *noun_of(const struct pile *pile) {
 
 static void describe(struct finding *finding, const struct pile *pile) {
     finding->stack = pile->top->piling->site.stack;
-    for (guint i = 1; i < MIN(pile->lines->len, MOST_LINES); i++) {
+    uint64_t unlisted = 0;
+    unsigned unlisted_lines = 0;
+    for (guint i = 1; i < pile->lines->len; i++) {
         const struct line *line = pile->lines->pdata[i];
-        if (line->piled > pile->bytes / 50)
+        bool is_listed = i < MOST_LINES && line->piled > pile->bytes / 50;
+        if (is_listed)
             finding_add(finding, "%s more has piled up from %s, %s each step",
                         text_bytes(line->piled), line->place, text_bytes(line->each_round));
+        unlisted += is_listed ? 0 : line->piled;
+        unlisted_lines += !is_listed;
     }
+    if (unlisted > pile->bytes / 50)
+        finding_add(finding, "and %s from %s, which `cutrace memory` lists", text_bytes(unlisted),
+                    text_plural(unlisted_lines, "other line"));
     // A result that was detached would pile up alone.
     const struct holder *top = pile->top->piling;
     if (pile->in_graphs < 2 || !is_for_backward(top) || !pile->pool ||
@@ -108,6 +116,15 @@ struct finding *finding_of_piled_blocks(const struct failure *failure, uint64_t 
     if (alive < asked ||
         alive < MAX(use.live, memory->held / 2) / (pile.top->rises < FEW_STEPS ? 2 : 10))
         return NULL;
+    // A pile that is followed by other work may be a data set that was loaded for it.
+    uint64_t newer = 0;
+    for (unsigned i = 0; i < memory->holders->len; i++) {
+        const struct holder *holder = &g_array_index(memory->holders, struct holder, i);
+        if (is_block_of(holder, &use) && holder->site.time_ns > pile.top->piling->growth.to.time_ns)
+            newer += holder->bytes;
+    }
+    if (!holder_grows_on(pile.top->piling, memory->round) || newer > alive / 4)
+        return NULL;
     struct finding *finding =
         finding_of_call(RULE_LEAK, failure->call, "GPU %d filled up with %ss made at %s",
                         memory->device, noun_of(&pile), pile.top->place);
@@ -129,8 +146,8 @@ static void add_forecast(struct finding *finding, const struct state *state,
     if (total <= used || !pile->each_round)
         return;
     uint64_t steps = (total - used) / pile->each_round;
-    double step_ns =
-        (double)(top->growth.to.time_ns - top->growth.from.time_ns) / (double)top->growth.rises;
+    double step_ns = (double)(top->growth.to.time_ns - top->growth.from.time_ns) /
+                     (double)holder_growth_steps(top);
     finding_add(finding,
                 "at this rate the card's %s are full in %s, or %s, if nothing else limits it",
                 text_bytes(total), text_duration((int64_t)MIN(step_ns * (double)steps, 1e18)),
@@ -158,8 +175,8 @@ void examine_growth(const struct model *model, const struct state *state, GPtrAr
                         pile.top->place, device, text_bytes(pile.top->each_round));
         finding->severity = SEVERITY_NOTE;
         finding_add(finding, "after %s, %s of them were alive: %s",
-                    text_plural(pile.top->rises, "step"), text_count(pile.top->piled_count),
-                    text_bytes(pile.top->piled));
+                    text_plural(holder_growth_steps(pile.top->piling), "step"),
+                    text_count(pile.top->piled_count), text_bytes(pile.top->piled));
         add_forecast(finding, state, &pile);
         describe(finding, &pile);
         finding->fix =

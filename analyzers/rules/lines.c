@@ -10,6 +10,17 @@ bool holder_is_growing(const struct holder *holder, uint64_t round) {
            round <= growth->to.round + span / 4 + 2 * (span / growth->rises) + 1;
 }
 
+bool holder_grows_on(const struct holder *holder, uint64_t round) {
+    const struct growth *growth = &holder->growth;
+    return holder_is_growing(holder, round) &&
+           round <=
+               growth->to.round + 2 * ((growth->to.round - growth->from.round) / growth->rises) + 1;
+}
+
+uint64_t holder_growth_steps(const struct holder *holder) {
+    return MAX(holder->growth.to.turn - holder->growth.from.turn, holder->growth.rises);
+}
+
 static uint64_t piled_by(const struct holder *holder) {
     return holder->growth.to.bytes - holder->growth.from.bytes;
 }
@@ -17,7 +28,7 @@ static uint64_t piled_by(const struct holder *holder) {
 static void add_growth(struct line *line, const struct holder *holder) {
     line->piled += piled_by(holder);
     line->piled_count += holder->growth.to.count - holder->growth.from.count;
-    line->each_round += piled_by(holder) / holder->growth.rises;
+    line->each_round += piled_by(holder) / holder_growth_steps(holder);
     if (!line->piling || piled_by(holder) > piled_by(line->piling)) {
         line->piling = holder;
         line->rises = holder->growth.rises;

@@ -21,6 +21,10 @@ GPtrArray *lines_of(const GArray *holders, holder_filter *is_wanted, const void 
 
 // Whether it had more allocations round after round, until lately.
 bool holder_is_growing(const struct holder *holder, uint64_t round);
+// And it has not stopped, as the loading of a data set would have.
+bool holder_grows_on(const struct holder *holder, uint64_t round);
+// For one that is growing: in how many rounds it allocated meanwhile.
+uint64_t holder_growth_steps(const struct holder *holder);
 
 // One pool on one GPU.
 struct pool_use {

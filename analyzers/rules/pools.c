@@ -13,17 +13,25 @@ static bool is_capped(const struct failure *failure, uint64_t asked) {
            failure->memory.total && failure->memory.free > asked + FULL_CARD_BYTES;
 }
 
-static void add_lines(struct finding *finding, const GArray *holders, const struct pool_use *use) {
-    g_autoptr(GPtrArray) lines = lines_of(holders, is_block_of, use, 0);
+static const char *growth_text(const struct line *line) {
+    uint64_t steps = line->holder->growth.swellings;
+    if (line->rises >= FEW_STEPS)
+        return text_format(", which piled up over %s",
+                           text_plural(holder_growth_steps(line->piling), "step"));
+    return steps >= FEW_STEPS
+               ? text_format(", which grew in each of the last %s", text_plural(steps, "step"))
+               : "";
+}
+
+static void add_lines(struct finding *finding, const struct memory_snapshot *memory,
+                      const struct pool_use *use) {
+    g_autoptr(GPtrArray) lines = lines_of(memory->holders, is_block_of, use, memory->round);
     for (guint i = 0; i < MIN(lines->len, MOST_LINES); i++) {
         const struct line *line = lines->pdata[i];
-        uint64_t steps = line->holder->growth.swellings;
         if (line->bytes > use->live / 50)
             finding_add(finding, "%s in %s made at %s%s", text_bytes(line->bytes),
                         text_plural(line->count, framework_of_pool(use->pool)->block), line->place,
-                        steps >= FEW_STEPS ? text_format(", which grew in each of the last %s",
-                                                         text_plural(steps, "step"))
-                                           : "");
+                        growth_text(line));
     }
 }
 
@@ -46,7 +54,7 @@ const char *finding_add_pools(struct finding *finding, const struct failure *fai
                                   : "");
 
         if (finding->rule != RULE_LEAK && finding->rule != RULE_FRAGMENTATION)
-            add_lines(finding, memory->holders, &use);
+            add_lines(finding, memory, &use);
         // A pool gives its cache back by itself before it refuses.
         bool is_own = pool == pool_that_refused(failure->call) ||
                       framework_of_stack(finding->process, call_stack(failure->call)) == framework;

@@ -1,6 +1,7 @@
 #include "analyzers/rules/ranks.h"
 
 #include "analyzers/rules/outcome.h"
+#include "analyzers/rules/suspects.h"
 
 enum { MOST_LISTED = 8 };
 
@@ -66,7 +67,8 @@ const char *form_text(const struct process *process, const struct form *form) {
 int64_t waited_ns(const struct member *member, const struct exchange *operation) {
     const struct process *process = member->state->process;
     bool has_finished =
-        member->communicator->was_left || (!process->is_running && !ended_badly(process));
+        member->communicator->was_left ||
+        (!process->is_running && !ended_badly(process) && !left_work_stuck(member->state));
     return has_finished ? 0 : MAX(process->end_ns - operation->call.time_ns, 1);
 }
 
@@ -114,7 +116,7 @@ void finding_add_fate(struct finding *finding, const struct state *state, const 
     const struct call *open = last_open_call(state);
     struct call_mark last = open ? call_mark(open) : state->failures.last_work;
     if (last.track)
-        finding_add(finding, "rank %s %s %s", rank,
-                    open ? "is itself inside" : "last gave its GPU work in", mark_text(&last));
+        finding_add(finding, "rank %s%s %s", rank,
+                    open ? " is itself inside" : "'s last GPU work was", mark_text(&last));
     add_whereabouts(finding, state, rank);
 }

@@ -331,3 +331,18 @@ int64_t stall_ns(const struct process *process, const struct busy_stream *stream
     // look.
     return seen_ns + CLAMP(process->end_ns - report->time_ns, 0, seen_ns + LATE_REPORT_NS);
 }
+
+bool left_work_stuck(const struct state *state) {
+    enum { LEAST_NS = 1000000000 };
+    const struct process *process = state->process;
+    if (process->is_running || process->status != 0)
+        return false;
+    struct suspects suspects = suspects_of_stall(state, LEAST_NS);
+    g_autoptr(GPtrArray) all = suspects.all;
+    // The work may have ended after the shim's last look. Then the program had waited for it.
+    FOR_EACH (const struct suspect, suspect, all)
+        if (state->streams.last_wait_ns >=
+            (suspect->graph.track ? suspect->graph : suspect->launch.call).time_ns)
+            return false;
+    return all->len;
+}

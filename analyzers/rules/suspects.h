@@ -34,3 +34,6 @@ struct suspects suspects_of_fault(const struct state *state, bool goes_by_time);
 // On the streams that had stood still for at least this long at the end.
 struct suspects suspects_of_stall(const struct state *state, int64_t least_ns);
 int64_t stall_ns(const struct process *process, const struct busy_stream *stream);
+
+// Whether it exited with status 0, as a handler of SIGTERM may, while its GPU had long stood still.
+bool left_work_stuck(const struct state *state);

@@ -177,6 +177,7 @@ static struct finding *describe_stall(const struct state *state) {
     // A program that exits by itself may have had any other reason.
     finding->severity =
         process->called_exit && !process->signal ? SEVERITY_NOTE : severity_of(process, ns);
+    finding->is_notable = true;
     return finding;
 }
 
@@ -184,7 +185,7 @@ static bool may_have_stalled(const struct state *state) {
     const struct process *process = state->process;
     return state->progress.streams->len && !process_breaks_off(process) && !fatal_failure(state) &&
            (process->is_running || (ended_badly(process) && !signal_is_crash(process->signal)) ||
-            process->signal == SIGABRT);
+            process->signal == SIGABRT || left_work_stuck(state));
 }
 
 void examine_unfinished(const struct model *model, const struct state *state, GPtrArray *findings) {

@@ -78,15 +78,26 @@ static void print_status(const struct status *status) {
     }
 }
 
-static bool explain_status(const char *library, const char *word) {
+// A pasted message may have the status's name, or the words at its end, as in "out of memory".
+static bool is_mentioned(const char *message, const char *name) {
+    const char *end = strstr(name, "_ERROR_") ? strstr(name, "_ERROR_") + strlen("_ERROR_") : "";
+    const char *words =
+        strchr(end, '_') ? g_strdelimit((char *)text_format("%s", end), "_", ' ') : name;
+    return g_regex_match_simple(text_format("\\b(%s|%s)\\b", name, words), message,
+                                G_REGEX_CASELESS | G_REGEX_RAW, 0);
+}
+
+static bool explain_status(const char *library, const char *word, const char *message) {
     g_autoptr(GArray) statuses = all_statuses();
     gint64 number;
     bool is_number = g_ascii_string_to_signed(word, 10, INT32_MIN, INT32_MAX, &number, NULL);
     bool is_found = false;
     for (unsigned i = 0; i < statuses->len; i++) {
         const struct status *status = &g_array_index(statuses, struct status, i);
-        if (is_library(library, status) &&
-            (is_number ? status->value == number : g_ascii_strcasecmp(word, status->name) == 0)) {
+        bool is_asked =
+            is_number ? status->value == number : g_ascii_strcasecmp(word, status->name) == 0;
+        if (message ? is_mentioned(message, status->name)
+                    : is_asked && is_library(library, status)) {
             print_status(status);
             is_found = true;
         }
@@ -106,14 +117,19 @@ int command_explain(int argc, char **argv) {
         if (argc == 1)
             printf("%-19s %.*s\n", rule->id, (int)strcspn(meaning, "\n"), meaning);
         if (g_ascii_strcasecmp(g_strdelimit((char *)text_format("%s", question), "_ ", '-'),
-                               rule->id) == 0) {
+                               rule->id) == 0 ||
+            strstr(question, text_format("[%s]", rule->id))) {
             fputs(rule->page, stdout);
             return finish_command(NULL, 0);
         }
     }
     if (argc == 1 ||
-        (count && count <= 2 && explain_status(count == 2 ? words[0] : NULL, words[count - 1])))
+        (count && count <= 2 &&
+         explain_status(count == 2 ? words[0] : NULL, words[count - 1], NULL)) ||
+        explain_status(NULL, "", question))
         return finish_command(NULL, 0);
-    complain("%s is no rule or status; `cutrace explain` lists the rules", question);
+    complain("%s is no rule or status; `cutrace explain` lists the rules, and `cutrace PROGRAM` "
+             "finds the cause of a message",
+             question);
     return finish_command(NULL, EXIT_USAGE);
 }

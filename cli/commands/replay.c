@@ -39,6 +39,9 @@ static const char *verdict(const struct plan *plan, const struct replay *alone,
     bool has_overrun =
         alone->overrun_bytes &&
         !g_array_index(plan->buffers, struct buffer, alone->overrun_buffer).is_stand_in;
+    if (plan->launch.may_lack_variables && (has_failed(alone) || alone->with_captured.is_mismatch))
+        return "not known: it fails or differs here, but the program had used __device__ "
+               "variables, and those have their initial values here";
     // A kernel's fault comes after its call has returned.
     if (alone->work_status && !plan->has_outputs && plan->may_have_faulted)
         return plan->contents->len

@@ -12,15 +12,20 @@ static bool is_size(const char *option, const char *text) {
 
 #define DEFAULT_WATCH "60"
 
-// "90", "90s", "5m" or "1h". Returns zero for anything else.
+// "90", "90s", "5m", "1h" or "1m30s". Returns zero for anything else.
 static int64_t duration_ns(const char *text) {
-    char *unit;
-    double seconds = g_ascii_strtod(text, &unit);
-    unit += strspn(unit, " ");
-    seconds *= !*unit || !strcasecmp(unit, "s")                     ? 1
-               : !strcasecmp(unit, "m") || !strcasecmp(unit, "min") ? 60
-               : !strcasecmp(unit, "h")                             ? 3600
-                                                                    : 0;
+    double seconds = 0;
+    for (char *unit; *text; text = unit + strspn(unit, " ")) {
+        double number = g_ascii_strtod(text, &unit);
+        if (unit == text)
+            return 0;
+        unit += strspn(unit, " ");
+        char letter = g_ascii_tolower(*unit);
+        if (letter && !strchr("hms", letter))
+            return 0;
+        seconds += number * (letter == 'h' ? 3600 : letter == 'm' ? 60 : 1);
+        unit += !letter ? 0 : !strncasecmp(unit, "min", 3) || !strncasecmp(unit, "sec", 3) ? 3 : 1;
+    }
     return seconds >= 1 && seconds < 1e9 ? (int64_t)(seconds * 1e9) : 0;
 }
 
@@ -64,8 +69,8 @@ int command_run(int argc, char **argv) {
     const GOptionEntry options[] = {
         {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output,
          "Where the trace goes (./cutrace-PROGRAM-DATE-TIME)", "DIR"},
-        {"quiet", 'q', 0, G_OPTION_ARG_NONE, &is_quiet, "Print nothing but cutrace's own failures",
-         NULL},
+        {"quiet", 'q', 0, G_OPTION_ARG_NONE, &is_quiet,
+         "Print no diagnosis at the end, only cutrace's own failures", NULL},
         {"live", 0, 0, G_OPTION_ARG_NONE, &is_live, "Print the calls on stderr as they happen",
          NULL},
         {"watch", 0, 0, G_OPTION_ARG_STRING, &watch,
@@ -120,6 +125,11 @@ int command_run(int argc, char **argv) {
     }
     if (!is_size("--limit-memory", limit) || !is_size("--capture-budget", budget))
         return EXIT_USAGE;
+    if (limit && *limit && setting_size(limit) < 1024) {
+        complain("--limit-memory %s is in bytes; add a unit, such as %" G_GUINT64_FORMAT "G", limit,
+                 setting_size(limit));
+        return EXIT_USAGE;
+    }
     if (watch && *watch && strcmp(watch, "0") != 0 && !duration_ns(watch)) {
         complain("--watch takes a time of a second or more, such as 90 or 5m, not %s", watch);
         return EXIT_USAGE;
@@ -129,7 +139,7 @@ int command_run(int argc, char **argv) {
         return EXIT_USAGE;
     }
     if (capture && (strlen(capture) >= MAX_GLOB_BYTES || strpbrk(capture, "[{,|"))) {
-        complain("--capture takes one name of under %d letters, in which * and ? are wild",
+        complain("--capture takes one name of under %d letters, in which * and ? are wildcards",
                  MAX_GLOB_BYTES);
         return EXIT_USAGE;
     }

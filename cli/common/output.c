@@ -17,7 +17,9 @@ static bool is_a_stream(const char *path) {
 struct output output_open(const char *path) {
     struct output output = {.path = path};
     int file = -1;
-    if (is_a_stream(path)) {
+    if (strcmp(path, "-") == 0) {
+        file = dup(STDOUT_FILENO);
+    } else if (is_a_stream(path)) {
         file = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
     } else if (access(path, W_OK) == 0 || errno == ENOENT) {
         // A link stays one.

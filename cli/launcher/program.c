@@ -183,6 +183,24 @@ static _Noreturn void supervise(const struct program *program, struct relay *rel
     imitate_end(outcome.status);
 }
 
+// For a name that could not be run.
+static const char *hint_for(const char *name, int error) {
+    if (access(text_format("%s/" RUN_FILE, name), F_OK) == 0)
+        return text_format("; to read a trace: cutrace diagnose %s", text_shell(name));
+    if (g_str_has_suffix(name, ".py") && access(name, F_OK) == 0)
+        return text_format("; did you mean `cutrace python %s`?", text_shell(name));
+    if (error != ENOENT)
+        return "";
+    if (g_regex_match_simple("^\\w+=", name, G_REGEX_RAW, 0))
+        return "; set variables in front of cutrace, or run: cutrace env NAME=VALUE PROGRAM";
+    if (strchr(name, ' ') && !strchr(name, '/'))
+        return "; give the program and its arguments without quotes around them all";
+    if (strcmp(name, "help") == 0 || strcmp(name, "version") == 0)
+        return text_format("; did you mean `cutrace --%s`?", name);
+    return command_near(name) ? text_format("; did you mean `cutrace %s`?", command_near(name))
+                              : "";
+}
+
 int program_run(struct program *program) {
     const char *shim = find_shim();
     const char *name = program->arguments[0];
@@ -201,9 +219,7 @@ int program_run(struct program *program) {
                      &(struct incident){INCIDENT_UNTRACED, obstacle, .program = name});
     if (!error)
         supervise(program, &relay, packer, outcome);
-    const char *near = error == ENOENT ? command_near(name) : NULL;
-    complain("%s: %s%s", name, strerror(error),
-             near ? text_format("; did you mean `cutrace %s`?", near) : "");
+    complain("%s: %s%s", name, strerror(error), hint_for(name, error));
     relay.watched->program = 0;
     relay_end(&relay);
     if (packer.pid > 0 && kill(packer.pid, SIGKILL) == 0)

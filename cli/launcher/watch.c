@@ -59,9 +59,13 @@ static bool has_stall(const struct watch *watch) {
     return false;
 }
 
+static bool is_forecast(const struct finding *finding) {
+    return finding->rule == RULE_LEAK && finding->severity == SEVERITY_NOTE && finding->is_notable;
+}
+
 static bool is_worth_saying(const struct watch *watch, const struct finding *finding) {
     if (finding->rule != RULE_UNFINISHED_CALL || !finding->process->is_running)
-        return finding->severity != SEVERITY_NOTE;
+        return finding->severity != SEVERITY_NOTE || is_forecast(finding);
     return finding->process->end_ns - finding->time_ns >= watch->limit_ns;
 }
 
@@ -71,7 +75,8 @@ static const char *key_of(const struct finding *finding) {
     return text_format("%s %s %x %" G_GUINT64_FORMAT "\n", rules[finding->rule].id,
                        finding->is_about_a_group ? "job" : base_name(finding->process->stem),
                        g_str_hash(place ? place : ""),
-                       finding->rule == RULE_UNFINISHED_CALL ? finding->launch.number : 0);
+                       finding->rule == RULE_UNFINISHED_CALL ? finding->launch.number
+                                                             : is_forecast(finding));
 }
 
 static bool say_news(const struct watch *watch) {
@@ -85,7 +90,8 @@ static bool say_news(const struct watch *watch) {
              memmem(g_mapped_file_get_contents(file), g_mapped_file_get_length(file), key,
                     strlen(key))))
             continue;
-        finding->severity = MIN(finding->severity, SEVERITY_WARNING);
+        if (!is_forecast(finding))
+            finding->severity = MIN(finding->severity, SEVERITY_WARNING);
         // On a full disk it would be said again and again.
         if (write(watch->said, key, strlen(key)) == (ssize_t)strlen(key))
             g_ptr_array_add(news, finding);

@@ -109,10 +109,14 @@ def launch(function, stream=0, grid=1, block=32, shared=0, driver=cu):
     return driver.cuLaunchKernel(function, grid, 1, 1, block, 1, 1, shared, stream, 0, 0)
 
 
-def launch_overlapping(function, stream=0):
-    attribute = c.create_string_buffer(struct.pack("QQ", 6, 1), 72)
+def launch_with(function, attribute, *values, stream=0):
+    attribute = c.create_string_buffer(struct.pack(f"Q{len(values)}I", attribute, *values), 72)
     config = struct.pack("7IPPQ", 1, 1, 1, 32, 1, 1, 0, stream, c.addressof(attribute), 1)
     cu.cuLaunchKernelEx(config, function, 0, 0)
+
+
+def launch_overlapping(function, stream=0):
+    launch_with(function, 6, 1, stream=stream)
 
 
 def captured(kernels):

@@ -40,9 +40,9 @@ static char *check_version(const char *path) {
         return g_strdup_printf("cannot read %s: %s", path, strerror(errno));
     if (!g_file_test(run, G_FILE_TEST_IS_REGULAR) || !read_small_file(run, text, sizeof text) ||
         !run_file_version(text))
-        return g_strdup_printf("%s is not a trace: that is a directory with a file named " RUN_FILE
-                               " from cutrace",
-                               path);
+        return g_strdup_printf(
+            "%s is not a trace, which would be a directory with cutrace's file named " RUN_FILE,
+            path);
     unsigned long version = run_file_version(text);
     if (version > TRACE_VERSION)
         return g_strdup_printf("%s has trace format %lu and this cutrace reads formats up to %d; "

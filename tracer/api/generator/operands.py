@@ -54,6 +54,7 @@ SIGNATURES = {
     "collective": "handle number number number number number",
     "transfers": "handle number number number number number",
     "leaves": "handle",
+    "groups": "number",
 }
 BUFFERS = ("device", "host", "memory")
 OPTIONS = {
