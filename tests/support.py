@@ -164,7 +164,7 @@ def stand_ins(directory, status):
     for path in sorted(LIBRARIES.glob("*/signatures.jsonl")):
         entries = [json.loads(line) for line in path.read_text().splitlines()]
         names = sorted({entry["function"] for entry in entries if "function" in entry})
-        file = manifest(path.parent.name).get("files", "libnvtx").split()[0]
+        file = manifest(path.parent.name).get("files", f"lib{path.parent.name}").split()[0]
         answers = "".join(f"long {name}() {{ return {status}; }}\n" for name in names)
         links.append(compile_library(directory / f"{file}.so", answers))
         functions += names

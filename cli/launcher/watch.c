@@ -19,7 +19,7 @@
 #define SECOND_NS INT64_C(1000000000)
 
 // Each task rests this many times as long as it worked, which makes under 5% of a core in all.
-enum { LOOK_REST = 70, DIAGNOSIS_REST = 30 };
+enum { LOOK_REST = 90, DIAGNOSIS_REST = 35 };
 
 struct watch {
     struct follower *follower;

@@ -1,6 +1,6 @@
 // Makes many cheap library calls, and prints the nanoseconds that each took, then the program's
 // peak KiB and CPU seconds.
-// usage: calls CALLS THREADS [THE ONE THAT FAILS]
+// usage: calls CALLS THREADS [THE ONE THAT FAILS [MICROSECONDS OF PAUSE A THOUSAND CALLS]]
 
 #include <cudnn.h>
 #include <pthread.h>
@@ -8,10 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { MAX_THREADS = 64 };
 
-static long count, failing = -1;
+static long count, failing = -1, pause_us;
 
 static double thread_ns(void) {
     struct timespec now;
@@ -23,9 +24,12 @@ static void *call_many(void *took) {
     cudnnTensorDescriptor_t tensor;
     cudnnCreateTensorDescriptor(&tensor);
     double start = thread_ns();
-    for (long i = 0; i < count; i++)
+    for (long i = 0; i < count; i++) {
         cudnnSetTensor4dDescriptor(tensor, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, 1 + (int)(i % 64),
                                    i == failing ? -1 : 128, 6, 7);
+        if (pause_us && i % 1000 == 0)
+            usleep((useconds_t)pause_us);
+    }
     *(double *)took = (thread_ns() - start) / (double)count;
     return NULL;
 }
@@ -51,6 +55,8 @@ int main(int argc, char **argv) {
         return 2;
     if (argc > 3)
         failing = strtol(argv[3], NULL, 10);
+    if (argc > 4)
+        pause_us = strtol(argv[4], NULL, 10);
     count = strtol(argv[1], NULL, 10) / thread_count;
     for (long i = 0; i < thread_count; i++)
         pthread_create(&threads[i], NULL, call_many, &took[i]);

@@ -4,6 +4,7 @@ import functools
 import shlex
 import shutil
 import subprocess
+import time
 from statistics import median
 
 from measure import BENCH, cudnn_loop, has, say, timed, uftrace_recorder
@@ -146,3 +147,26 @@ def huge_trace(setting):
     for command in [*commands, "repro --call 1.60000002 -o bug.c"]:
         seconds, mib = typical(setting.cutrace, *command.split(), "trace", repeats=1)
         say(f"{command:36}{seconds:6.2f} s {mib:4.0f} MiB")
+
+
+def wait_at_exit(setting):
+    """from the program's end to the launcher's, after 100 million calls"""
+    for pace, pause_us in ("paced", 500), ("at full speed", 0):
+        program = f"{cudnn_loop()} 100000000 1 60000000 {pause_us} >/dev/null; date +%s.%N"
+        waits = []
+        for _ in range(3):
+            run = timed(*setting.recorder(), "sh", "-c", program, keeps_output=True)
+            waits.append(time.time() - float(run.output))
+        seconds = " ".join(f"{wait:.2f}" for wait in waits)
+        say(f"{pace}, {100 / (run.seconds - waits[-1]):.1f} M calls/s: {seconds} s")
+
+
+def cost_of_watching(setting):
+    """the share of a core that --watch adds"""
+    for pause_us in 50_000, 5000:
+        calls = 60 * 10**9 // pause_us
+        program = [cudnn_loop(), calls, 1, -1, pause_us]
+        plain = timed(*setting.recorder(), *program)
+        watched = timed(*setting.recorder("trace", "--watch"), *program)
+        share = (watched.cpu_seconds - plain.cpu_seconds) / watched.seconds
+        say(f"{calls / watched.seconds:8,.0f} calls/s: {share:.1%}")

@@ -23,6 +23,8 @@ PARTS = {
     "ranks": reading.ranks,
     "collectives": reading.collectives,
     "huge": reading.huge_trace,
+    "exit": reading.wait_at_exit,
+    "watch": reading.cost_of_watching,
     "step": gpu.launch_bound,
     "debuggers": gpu.debuggers,
     "workloads": gpu.workloads,
