@@ -284,6 +284,21 @@ def test_older_nvjitlink_comes_first(cutrace, link, nvidia):
     assert str(old) in finding["summary"] and str(new) in finding["fix"]
 
 
+@pytest.mark.parametrize("driver", [11080, 12090, 13000])
+@pytest.mark.parametrize(("major", "home"), [(12, "12.9/*/cuda_runtime"), (13, "current/*/cu13")])
+def test_check_knows_a_static_runtime(cutrace, nvidia, driver, major, home):
+    (runtime,) = nvidia.glob(f"{home}/lib/libcudart_static.a")
+    compile_c("static", "int cudaFree(void *); int main() { return cudaFree(0); }", runtime, "-s")
+    compile_library(
+        "old/libcuda.so.1",
+        f"""int cuDriverGetVersion(int *version) {{ *version = {driver}; return 0; }}
+        int cuInit() {{ return 1; }} int cuDeviceComputeCapability() {{ return 1; }}""",
+    )
+    done = cutrace("check", "static", env={"LD_LIBRARY_PATH": "old"})
+    assert (f"static is of CUDA {major}," in done.stdout) == (driver // 1000 < major), done.stdout
+    assert done.returncode == (driver // 1000 < major)
+
+
 @pytest.mark.parametrize(
     ("blas", "lt", "rules"),
     [

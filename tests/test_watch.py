@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -89,3 +90,35 @@ for name in *cells, {newest!r}:
 cu.cuMemsetD8_v2(alloc(8), 0, 8) if {newest != "oom"} else None
 os.system("{cutrace.binary} diagnose --json trace1")""")
     assert json.loads(done.stdout)["findings"][0]["rule"] == newest, done.stdout
+
+
+def test_the_jupyter_recipe(cutrace, sim):
+    jupyter = pytest.importorskip("jupyter_client.manager", reason="needs ipykernel")
+    pytest.importorskip("ipykernel")
+    argv = [str(cutrace.binary), "-q", sys.executable, "-m", "ipykernel_launcher", "-f"]
+    Path("kernels/traced").mkdir(parents=True)
+    spec = {"argv": [*argv, "{connection_file}"], "display_name": "traced", "language": "python"}
+    Path("kernels/traced/kernel.json").write_text(json.dumps(spec))
+    manager = jupyter.KernelManager(kernel_name="traced", transport="ipc", ip="sockets")
+    manager.kernel_spec_manager.kernel_dirs = ["kernels"]
+    home = {"PYTHONPATH": str(sim), "LD_LIBRARY_PATH": str(sim), "IPYTHONDIR": "ipython"}
+    manager.start_kernel(env=os.environ | home)
+    client = manager.blocking_client()
+    client.start_channels()
+
+    def cell(code):
+        texts = []
+        client.execute_interactive(
+            code, timeout=60, output_hook=lambda m: texts.append(m["content"].get("text", ""))
+        )
+        return re.findall(r"(?:note|warning|error)\[([a-z-]+)\]", "".join(texts))
+
+    try:
+        client.wait_for_ready(60)
+        cell("from sim import *; start(); alloc(2 * GiB)")
+        assert cell(f"!{cutrace.binary} diagnose") == ["oom"]
+        cell("made(cu.cuDeviceGet, 5)")
+        assert cell(f"!{cutrace.binary} diagnose") == ["no-visible-device", "oom"]
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel()

@@ -167,20 +167,32 @@ static bool read_section(const void *source, uint64_t position, void *bytes, siz
     return true;
 }
 
+// NULL unless the section has that name.
+static const Elf_Data *data_if_named(const struct elf_file *file, Elf_Scn *section,
+                                     const char *name) {
+    size_t names;
+    GElf_Shdr header;
+    return elf_getshdrstrndx(file->elf, &names) == 0 && gelf_getshdr(section, &header) &&
+                   g_strcmp0(elf_strptr(file->elf, names, header.sh_name), name) == 0
+               ? elf_rawdata(section, NULL)
+               : NULL;
+}
+
+bool elf_file_has_text(const struct elf_file *file, const char *text) {
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        const Elf_Data *data = data_if_named(file, section, ".rodata");
+        if (data && data->d_buf && memmem(data->d_buf, data->d_size, text, strlen(text) + 1))
+            return true;
+    }
+    return false;
+}
+
 void elf_file_device_code(const struct elf_file *file,
                           void (*found)(const struct code_targets *targets, void *argument),
                           void *argument) {
     enum { ALIGNMENT = 8 };
-    size_t names;
-    if (!file->elf || elf_getshdrstrndx(file->elf, &names) != 0)
-        return;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-        GElf_Shdr header;
-        const Elf_Data *data =
-            gelf_getshdr(section, &header) &&
-                    g_strcmp0(elf_strptr(file->elf, names, header.sh_name), ".nv_fatbin") == 0
-                ? elf_rawdata(section, NULL)
-                : NULL;
+        const Elf_Data *data = data_if_named(file, section, ".nv_fatbin");
         for (uint64_t at = 0, word; data && read_section(data, at, &word, sizeof word);) {
             struct code_targets targets = {0};
             uint64_t end =

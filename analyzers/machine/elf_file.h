@@ -33,6 +33,9 @@ GPtrArray *elf_file_dynamic(const struct elf_file *file, int64_t tag);
 
 bool elf_file_is_program(const struct elf_file *file);
 
+// Whether its read-only data has this text, ended as in C.
+bool elf_file_has_text(const struct elf_file *file, const char *text);
+
 // Calls `found` for each fat binary in the file.
 void elf_file_device_code(const struct elf_file *file,
                           void (*found)(const struct code_targets *targets, void *argument),

@@ -1,5 +1,6 @@
 // What `cutrace check` finds in a file, from the loader's listing of it.
 
+#include "analyzers/machine/elf_file.h"
 #include "analyzers/machine/linking.h"
 #include "analyzers/rules/libraries.h"
 #include "analyzers/rules/rules.h"
@@ -27,15 +28,49 @@ static void check_symbols(const struct process *process, bool is_program, GPtrAr
     }
 }
 
+// A runtime that is linked statically has no version, but it has the names of its functions.
+static bool has_runtime_of(const struct elf_file *file, unsigned major) {
+    enum { ENOUGH = 8 };
+    const struct api *api = api_built_in;
+    unsigned tried = 0;
+    unsigned found = 0;
+    for (uint32_t i = 0; i < api_count(api, SECTION_FUNCTIONS) && tried < ENOUGH; i++) {
+        const struct api_function *function = api_function(api, i);
+        const char *name = api_string(api, function->name);
+        if (function->library != API_RUNTIME || g_bit_nth_lsf(function->majors, -1) != (int)major ||
+            api_find_function(api, name, API_RUNTIME, major - 1) >= 0)
+            continue;
+        tried++;
+        found += elf_file_has_text(file, name);
+    }
+    return found > tried / 2;
+}
+
+// The major version of the runtime that the file is or has inside it, if that is later; or zero.
+static unsigned runtime_after(const struct library *library, unsigned major) {
+    if (library->is_gpu_library)
+        return library->kind == API_RUNTIME && library->major > major ? library->major : 0;
+    struct elf_file file;
+    if (!elf_file_open(&file, library->path))
+        return 0;
+    unsigned found = api_nearest_major(api_built_in, API_RUNTIME, NO_MAJOR);
+    // Only the runtime itself has this.
+    if (found <= major || !elf_file_has_text(&file, "/cudart.shm.%x.%x.%llx"))
+        found = 0;
+    while (found > major && !has_runtime_of(&file, found))
+        found--;
+    elf_file_close(&file);
+    return found > major ? found : 0;
+}
+
 static void check_driver(const struct process *process, const struct library *library,
                          const struct gpus *gpus, GPtrArray *findings) {
-    if (!library->is_gpu_library || library->kind != API_RUNTIME || !gpus->driver_version ||
-        library->major <= gpus->driver_version / 1000)
+    unsigned major = gpus->driver_version ? runtime_after(library, gpus->driver_version / 1000) : 0;
+    if (!major)
         return;
-    struct finding *finding =
-        finding_new(RULE_DRIVER_TOO_OLD, process, 0,
-                    "%s is of CUDA %u, and the driver supports CUDA %u.%u", library->path,
-                    library->major, gpus->driver_version / 1000, gpus->driver_version % 1000 / 10);
+    struct finding *finding = finding_new(
+        RULE_DRIVER_TOO_OLD, process, 0, "%s is of CUDA %u, and the driver supports CUDA %u.%u",
+        library->path, major, gpus->driver_version / 1000, gpus->driver_version % 1000 / 10);
     finding->fix = "Use a build for the driver's major version of CUDA, or update the driver.";
     g_ptr_array_add(findings, finding);
 }
