@@ -142,9 +142,9 @@ def sim(tmp_path_factory):
 def simulate(cutrace, sim):
     """Records a Python script, p.py, that has all of sim/sim.py from its first line on."""
 
-    def record(script, **options):
+    def record(script, python=sys.executable, **options):
         Path("p.py").write_text(f"from sim import *; {script}\n")
         env = {"PYTHONPATH": sim, "LD_LIBRARY_PATH": sim} | options.pop("env", {})
-        return cutrace.record(sys.executable, "p.py", env=env, **options)
+        return cutrace.record(python, "p.py", env=env, **options)
 
     return record

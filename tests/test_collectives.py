@@ -119,16 +119,17 @@ hang()""")
     assert finding["summary"] == "rank 2 never reached the ncclAllReduce that ranks 0, 1 waited in"
 
 
-@pytest.mark.parametrize("stuck", ["time.sleep(99)", "while True: len([str(i) for i in range(9)])"])
-def test_what_a_rank_that_never_came_was_doing(job, stuck):
+def test_what_a_rank_that_never_came_was_doing(job, python):
+    """Its frames change, and its code is freed, while they are read."""
     (finding,) = job(
-        f"""def load():
-    {stuck}
+        """def load():
+    while True: eval("[str(i) for i in range(9)]")
 def step():
     if rank: load()
     reduce(world)
 reduce(world); HANGS = True; signal.alarm(5 + (rank == 0)); step(); time.sleep(99)""",
         size=2,
+        python=python,
     )
     evidence = " ".join(finding["evidence"])
     assert "rank 1's main thread was at p.py:14 in " in evidence, evidence

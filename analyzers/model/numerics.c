@@ -99,7 +99,8 @@ static void follow_inputs(struct state *state, const struct call *call) {
     }
 }
 
-static void review(struct step *step) {
+// Apart, so that the calls without a note do not pay for its frame.
+__attribute__((noinline)) static void review_notes(struct step *step) {
     const struct call *call = step->root;
     struct non_finite *first = &step->state->numerics.non_finite;
     if (!call_is_work(call) || call_is_core(call) || !step->state->is_checked || first->call ||
@@ -111,6 +112,11 @@ static void review(struct step *step) {
     }
     first->call = call_keep(call);
     first->descriptors = descriptors_of(step->state, call);
+}
+
+static void review(struct step *step) {
+    if (G_UNLIKELY(step->root->notes != step->root->notes_end))
+        review_notes(step);
 }
 
 static void follow(struct step *step, const struct call *call) {

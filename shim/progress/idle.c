@@ -37,8 +37,12 @@ static bool has_nccl(void) {
 }
 
 static void record_stack(const char *state) {
+    enum { MOST_TRIES = 64 };
     struct python_frame frames[MAX_PYTHON_FRAMES];
-    size_t count = python_frames_of(state, frames);
+    size_t count = 0;
+    // A thread that is busy tears most walks.
+    for (int i = 0; !count && i < MOST_TRIES; i++)
+        count = python_frames_of(state, frames);
     uint64_t stack = count ? stack_record_frames(frames, count, NULL, 0) : 0;
     if (stack != idle.stack)
         CATALOG(event_idle, .stack = stack);

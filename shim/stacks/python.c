@@ -251,7 +251,7 @@ size_t python_frames_of(const char *state, struct python_frame *frames) {
     while (agreed < MIN(count, before_count)) {
         const struct python_frame *first = &before[before_count - 1 - agreed];
         const struct python_frame *second = &frames[count - 1 - agreed];
-        if (first->code_id != second->code_id)
+        if (first->code_id != second->code_id || !python_describe_passing_code(second))
             break;
         agreed++;
         if (first->offset != second->offset)

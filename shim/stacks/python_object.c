@@ -163,18 +163,25 @@ __attribute__((noinline)) static unsigned line_of(const struct python_frame *fra
     return line > 0 ? (unsigned)line : 0;
 }
 
-__attribute__((noinline)) static void record_code(const struct python_frame *frame) {
+// Code that may be freed meanwhile counts as described only once it has been read whole.
+__attribute__((noinline)) static bool record_code(const struct python_frame *frame, bool may_go) {
     char file[1024];
     char name[256];
     python_copy_text(python_field(frame->code, python_layout->code_file), file, sizeof file);
     python_copy_text(python_field(frame->code, python_layout->code_name), name, sizeof name);
-    // The frame may be another thread's, and its code freed meanwhile.
-    if (python_hash_code(frame->code) == frame->code_id)
+    if (may_go && python_hash_code(frame->code) != frame->code_id)
+        return false;
+    if (!may_go || catalog_is_new(frame->code_id))
         CATALOG(event_code, .id = frame->code_id, .file = file, .function = name);
+    return true;
+}
+
+bool python_describe_passing_code(const struct python_frame *frame) {
+    return record_code(frame, true);
 }
 
 unsigned python_describe_frame(const struct python_frame *frame) {
     if (catalog_is_new(frame->code_id))
-        record_code(frame);
+        record_code(frame, false);
     return line_of(frame);
 }

@@ -28,3 +28,5 @@ static inline uint64_t python_code_id(const char *code) {
 
 // Writes the frame's file and function to the catalog if they are new, and returns its line.
 unsigned python_describe_frame(const struct python_frame *frame);
+// Only writes those, for a frame of another thread. Returns false if its code has been freed.
+bool python_describe_passing_code(const struct python_frame *frame);
