@@ -122,3 +122,10 @@ def test_a_parent_that_fails_for_a_reason_of_its_own(cutrace, build):
         "python3", "-c", f"import cu, subprocess as s; s.run('{child}'); open('/nowhere')"
     )
     assert [finding["severity"] for finding in cutrace.findings()] == ["warning"]
+
+
+@pytest.mark.parametrize(("kind", "is_blamed"), [("RuntimeError", True), ("KeyError", False)])
+def test_an_exception_on_the_calls_own_line(cutrace, simulate, kind, is_blamed):
+    call = "cu.status.cuMemAlloc_v2(c.byref(c.c_uint64()), 2 * GiB)"
+    simulate(f"start()\nif {call}: raise {kind}('x')")
+    assert [finding["rule"] for finding in cutrace.alarms()] == ["oom"] * is_blamed

@@ -264,4 +264,5 @@ hang()""",
 
 def test_a_receive_from_the_wrong_peer(job):
     (finding,) = job("HANGS = True; [lambda: send(1), lambda: receive(2), int][rank](); hang()")
-    assert "ncclRecv" in str(finding) and "ncclSend" in str(finding)
+    said = str(finding)
+    assert "rank 1 itself receives from rank 2" in said or "rank 2 never reached" in said

@@ -62,6 +62,11 @@ static bool is_near(struct stack_pair pair) {
     return false;
 }
 
+// That of the call, or of a function that only hands the status on.
+static bool is_on_its_line(struct stack_pair pair) {
+    return follows(pair, 0, 0, 0) || follows(pair, 0, 1, 0);
+}
+
 // An exception in a backward pass is raised where that was begun.
 static const struct event *stack_with_id(const struct process *process, uint64_t id) {
     if (!process_stack(process, id).python_count && process_stack_origin(process, id).parent)
@@ -168,7 +173,7 @@ static enum report report_of(const struct event *exception, struct stack_pair pa
     bool is_likely = (ran_out && topics & TOPIC_OUT_OF_MEMORY && !is_hosts_shortage(type)) ||
                      (ran_out && is_by_hand && strcmp(type, "MemoryError") == 0) ||
                      (is_by_hand && reads_like_a_check && is_near(pair)) ||
-                     (is_by_hand && is_general && follows(pair, 0, 0, 0)) ||
+                     (is_by_hand && is_general && is_on_its_line(pair)) ||
                      (is_by_hand && is_general && topics & TOPIC_GPU && !is_clean_up(call));
     return is_likely ? REPORT_LIKELY : REPORT_NONE;
 }
