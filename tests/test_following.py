@@ -28,7 +28,7 @@ def test_real_traces(cutrace, traces, tool_traces, test_program, turns):
 
 @pytest.fixture
 def follow(test_program):
-    """Follows a command's trace while it runs. Gives the diagnosis, and the calls followed early."""
+    """Follows a running command's trace. Gives the diagnosis, and the calls followed early."""
 
     def start(*command, **options):
         launcher = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options)
