@@ -169,7 +169,7 @@ static void apply_settings(struct objects *objects, const struct call *call) {
     ptrdiff_t count = call->contract->parts[PART_SETTINGS + 1] - settings;
     struct object *object = object_to_set(objects, call, settings[0]);
     bool defers = may_defer(object, call);
-    if (defers)
+    if (defers && !call_overwrite(object->deferred, 1 + (object->setter == object->deferred), call))
         hold(&object->deferred, call_keep(call));
     for (ptrdiff_t i = 0; !defers && i < count; i++) {
         if (i && settings[i]->operands[0] != settings[i - 1]->operands[0])

@@ -6,7 +6,8 @@
 
 enum {
     MAX_FREED = 16384,
-    RECENT = 4096,
+    FORGOTTEN_AT_ONCE = 64,
+    RECENT = 16384,
     SMALL_SLABS = 32,
     SMALL_SLAB_BYTES = 32 << 10,
     HUGE_PAGE_BYTES = 2 << 20
@@ -18,6 +19,7 @@ struct ranges {
     struct sorted sorted;
     GPtrArray *slabs, *unused;
     uint32_t frees;
+    uint64_t lowest, highest;   // of all the addresses that there have been
     struct index_entry *recent; // these two are made with the first allocation
     struct allocation **freed;
 };
@@ -25,6 +27,7 @@ struct ranges {
 struct ranges *ranges_new(void) {
     struct ranges *ranges = g_new0(struct ranges, 1);
     sorted_init(&ranges->sorted);
+    ranges->lowest = UINT64_MAX;
     ranges->slabs = g_ptr_array_new_with_free_func(g_aligned_free);
     ranges->unused = g_ptr_array_new();
     return ranges;
@@ -44,7 +47,7 @@ static uint64_t last_address(const struct allocation *allocation) {
 }
 
 struct allocation *ranges_last(struct ranges *ranges, uint64_t first, uint64_t last) {
-    if (!ranges->recent)
+    if (last < ranges->lowest || first > ranges->highest || !ranges->recent)
         return NULL;
     struct index_entry *recent = &ranges->recent[hash_number(KEY(first)) % RECENT];
     struct allocation *found = recent->key == first ? recent->value : NULL;
@@ -109,19 +112,23 @@ void ranges_add(struct ranges *ranges, const struct allocation *made) {
     if (!place)
         sorted_add(&ranges->sorted, made->address, place = take_unused(ranges));
     *place = *made;
+    ranges->lowest = MIN(ranges->lowest, made->address);
+    ranges->highest = MAX(ranges->highest, last_address(made));
     ranges->recent[hash_number(KEY(made->address)) % RECENT] =
         (struct index_entry){made->address, place};
 }
 
+// The oldest go in batches, since they lie near each other.
 void ranges_retire(struct ranges *ranges, struct allocation *allocation) {
-    allocation->free_number = ++ranges->frees;
-    struct allocation **oldest = &ranges->freed[ranges->frees % MAX_FREED];
-    if (*oldest && (*oldest)->address && (*oldest)->freed.track &&
-        (*oldest)->free_number == ranges->frees - MAX_FREED)
-        forget(ranges, *oldest);
-    *oldest = allocation;
-    // Its turn comes soon, and it has long left the cache.
-    const struct allocation *next = ranges->freed[(ranges->frees + 4) % MAX_FREED];
-    for (size_t at = 0; next && at < sizeof *next; at += 64)
-        __builtin_prefetch((const char *)next + at);
+    uint32_t number = allocation->free_number = ++ranges->frees;
+    for (uint32_t i = 0; number % FORGOTTEN_AT_ONCE == 0 && i < FORGOTTEN_AT_ONCE; i++) {
+        struct allocation *oldest = ranges->freed[(number + i) % MAX_FREED];
+        const struct allocation *next = ranges->freed[(number + i + 4) % MAX_FREED];
+        for (size_t at = 0; next && at < sizeof *next; at += 64)
+            __builtin_prefetch((const char *)next + at);
+        if (oldest && oldest->address && oldest->freed.track &&
+            oldest->free_number == number + i - MAX_FREED)
+            forget(ranges, oldest);
+    }
+    ranges->freed[number % MAX_FREED] = allocation;
 }

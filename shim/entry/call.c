@@ -50,8 +50,9 @@ static uint64_t stack_if_wanted(struct thread *thread, unsigned flags) {
                                         flags & FUNCTION_STACK ? STACK_WHOLE : STACK_CALL_SITE);
 }
 
-static inline void record_entry(struct thread *thread, const struct call_registers *call,
-                                uint64_t now, uint64_t stack) {
+__attribute__((always_inline)) static inline void record_entry(struct thread *thread,
+                                                               const struct call_registers *call,
+                                                               uint64_t now, uint64_t stack) {
     const struct signature *signature = &call->binding->signature;
     const uint8_t *record = record_enter(&thread->track, signature, call, now, stack);
     if (UNLIKELY(record_listener))
@@ -159,7 +160,8 @@ long call_enter(struct call_registers *call) {
     return words;
 }
 
-static inline void finish(struct thread *thread, struct call_registers *call, bool succeeded) {
+__attribute__((always_inline)) static inline void
+finish(struct thread *thread, struct call_registers *call, bool succeeded) {
     const struct signature *signature = &call->binding->signature;
     if (thread->track.depth == thread->depth) {
         const uint8_t *record =

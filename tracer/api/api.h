@@ -210,7 +210,8 @@ const struct api_member *api_find_member(const struct api *api, const struct api
                                          int64_t value);
 
 // An integer of 1, 2, 4 or 8 bytes.
-static inline int64_t api_read_integer(const void *bytes, size_t size, bool is_signed) {
+__attribute__((always_inline)) static inline int64_t api_read_integer(const void *bytes,
+                                                                      size_t size, bool is_signed) {
     uint64_t value = 0;
     if (size >= sizeof value) {
         memcpy(&value, bytes, sizeof value);

@@ -182,12 +182,17 @@ static const uint8_t *moved(const uint8_t *pointer, const uint8_t *from, const u
     return pointer ? to + (pointer - from) : NULL;
 }
 
-struct call *call_keep(const struct call *call) {
-    const uint8_t *from = call->args - sizeof(struct enter_record);
-    size_t size = (size_t)(call->notes_end - from);
-    struct kept *kept = g_malloc(sizeof *kept + call->size * sizeof *call + size);
-    const uint8_t *to = memcpy(kept->calls + call->size, from, size);
-    kept->references = 1;
+static const uint8_t *records_of(const struct call *call) {
+    return call->args - sizeof(struct enter_record);
+}
+
+static size_t record_bytes(const struct call *call) {
+    return (size_t)(call->notes_end - records_of(call));
+}
+
+static inline struct call *copy_into(struct kept *kept, const struct call *call) {
+    const uint8_t *from = records_of(call);
+    const uint8_t *to = memcpy(kept->calls + call->size, from, record_bytes(call));
     for (uint32_t i = 0; i < call->size; i++) {
         struct call *copy = memcpy(&kept->calls[i], &call[i], sizeof *call);
         copy->args = to + (call[i].args - from);
@@ -196,6 +201,17 @@ struct call *call_keep(const struct call *call) {
         copy->notes_end = moved(call[i].notes_end, from, to);
     }
     return kept->calls;
+}
+
+struct call *call_keep(const struct call *call) {
+    struct kept *kept = g_malloc(sizeof *kept + call->size * sizeof *call + record_bytes(call));
+    kept->references = 1;
+    return copy_into(kept, call);
+}
+
+bool call_overwrite(const struct call *kept, size_t references, const struct call *call) {
+    return kept && kept_around(kept)->references == references && kept->size == call->size &&
+           record_bytes(kept) == record_bytes(call) && copy_into(kept_around(kept), call);
 }
 
 const struct call *call_acquire(const struct call *kept) {

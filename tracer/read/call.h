@@ -141,6 +141,8 @@ bool call_note_within(const struct call *call, enum event_kind kind, struct even
 
 // A copy of a top-level call and all inside it, with a count of references.
 struct call *call_keep(const struct call *call);
+// Puts another call in its place, if that fits and it has only these references. It may be NULL.
+bool call_overwrite(const struct call *kept, size_t references, const struct call *call);
 // These accept NULL.
 const struct call *call_acquire(const struct call *kept);
 void call_release(const struct call *kept);
