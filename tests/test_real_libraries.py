@@ -129,6 +129,16 @@ def test_alpha_has_the_type_of_its_tensor(cutrace, cudnn, scale, alpha):
     assert alphas == [0.1, "0x100000000000"]
 
 
+def test_a_setting_that_succeeds_replaces_one_that_failed(cutrace, cudnn):
+    body = """double alpha = 0.1;
+        cudnnSetTensor4dDescriptor(t, 0, CUDNN_DATA_FLOAT, 1, 1, 1, 1);
+        cudnnSetTensor4dDescriptor(t, 0, CUDNN_DATA_FLOAT, 1, -1, 1, 1);
+        cudnnSetTensor4dDescriptor(t, 0, CUDNN_DATA_DOUBLE, 1, 1, 1, 1);
+        return !!cudnnScaleTensor(0, t, (void *)16, &alpha);"""
+    cutrace.record(cudnn(TENSOR + body))
+    assert "alpha=0.1)" in cutrace("diagnose", cutrace.trace).stdout
+
+
 def test_backend_attributes_are_decoded_and_shown_as_tensors(cutrace, cudnn):
     body = """cudnnBackendDescriptor_t d;
         cudnnDataType_t type = CUDNN_DATA_HALF;

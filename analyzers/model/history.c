@@ -73,12 +73,15 @@ bool is_stream_type(const struct api *api, const struct api_type *type) {
 
 static void add_handles(struct handles *handles, const struct call *call, bool are_outputs) {
     const struct api *api = call_api(call);
+    if (are_outputs && !call->function->pointee_count)
+        return;
     for (unsigned i = 0; i < call->function->param_count; i++) {
         const struct api_param *param = api_param(api, call->function->first_param + i);
         struct pointee values = {.type = api_type(api, param->type),
                                  .bytes = call->args + param->offset,
                                  .size = param->size};
-        bool is_output = call_pointee(call, i, 0, &values) && values.form->is_output;
+        bool is_output = call->function->pointee_count && call_pointee(call, i, 0, &values) &&
+                         values.form->is_output;
         if (values.type->kind != TYPE_HANDLE || !values.type->size || is_output != are_outputs)
             continue;
         for (size_t at = 0; at + values.type->size <= values.size && handles->count < MOST_HANDLES;

@@ -159,9 +159,17 @@ static void apply_setting(struct objects *objects, struct object *object, const 
 
 // Most properties of a descriptor are never asked for, so its last setting is kept as it is.
 static bool may_defer(const struct object *object, const struct call *call) {
-    return call->contract->can_defer && object && !object->property_count && !call->parent &&
-           call_succeeded(call) &&
+    return call->contract->can_defer && object && !call->parent && call_succeeded(call) &&
            (!object->deferred || object->deferred->contract == call->contract);
+}
+
+// Those that the call sets, which would hide its own.
+static void drop_properties(struct object *object, const struct call *call) {
+    FOR_PART (clause, call, PART_SETTINGS) {
+        struct property *property = find_property(object, constant_key(clause));
+        if (property)
+            *property = object->properties[--object->property_count];
+    }
 }
 
 static void apply_settings(struct objects *objects, const struct call *call) {
@@ -169,6 +177,8 @@ static void apply_settings(struct objects *objects, const struct call *call) {
     ptrdiff_t count = call->contract->parts[PART_SETTINGS + 1] - settings;
     struct object *object = object_to_set(objects, call, settings[0]);
     bool defers = may_defer(object, call);
+    if (defers && object->property_count)
+        drop_properties(object, call);
     if (defers && !call_overwrite(object->deferred, 1 + (object->setter == object->deferred), call))
         hold(&object->deferred, call_keep(call));
     for (ptrdiff_t i = 0; !defers && i < count; i++) {
