@@ -61,6 +61,12 @@ static bool has_fallen_silent(const struct sequence *laggard, const struct wait 
     return !last || wait->longest->state->process->end_ns - last->call.time_ns >= WAITED_NS;
 }
 
+// A job that still runs may only be slow.
+static void soften_if_running(struct finding *finding, int64_t waited) {
+    if (finding->process->is_running)
+        finding->severity = waited > SURELY_HUNG_NS ? SEVERITY_WARNING : SEVERITY_NOTE;
+}
+
 static struct finding *describe(const struct wait *wait, bool is_transfer) {
     const struct process *process = wait->longest->state->process;
     const struct exchange *stuck = wait->stuck;
@@ -86,8 +92,7 @@ static struct finding *describe(const struct wait *wait, bool is_transfer) {
                    "needs its receive. Look at what the "
                    "missing rank did after its last one: an exception, a branch on the rank, or "
                    "fewer batches than the others.";
-    if (process->is_running)
-        finding->severity = waited > SURELY_HUNG_NS ? SEVERITY_WARNING : SEVERITY_NOTE;
+    soften_if_running(finding, waited);
     return finding;
 }
 
@@ -161,6 +166,23 @@ static struct finding *examine_collectives(const struct model *model, const stru
     return finding;
 }
 
+// The first send or receive of a channel that lacks its other half, or NULL.
+struct lone_half {
+    const struct exchange *transfer;
+    const struct member *peer;
+    const struct sequence *peers; // the peer's side of the channel
+};
+
+static struct lone_half find_lone_half(const struct group *group, const struct communicator *own,
+                                       const struct channel *channel) {
+    const struct member *peer = channel_peer(group, own, channel);
+    if (!peer)
+        return (struct lone_half){0};
+    const struct sequence *peers =
+        communicator_transfers(peer->communicator, own->rank, !channel->sends);
+    return (struct lone_half){sequence_from(&channel->transfers, peers->count + 1), peer, peers};
+}
+
 // It may have named the wrong peer.
 static void add_other_transfer(struct finding *finding, const struct group *group,
                                const struct member *member) {
@@ -169,18 +191,11 @@ static void add_other_transfer(struct finding *finding, const struct group *grou
     if (!own->channels)
         return;
     FOR_EACH_VALUE (const struct channel, channel, own->channels) {
-        const struct member *peer = channel_peer(group, own, channel);
-        const struct exchange *lone =
-            peer ? sequence_from(
-                       &channel->transfers,
-                       communicator_transfers(peer->communicator, own->rank, !channel->sends)
-                               ->count +
-                           1)
-                 : NULL;
-        if (lone && shown++ < MOST_SHOWN)
+        struct lone_half lone = find_lone_half(group, own, channel);
+        if (lone.transfer && shown++ < MOST_SHOWN)
             finding_add(finding, "rank %s itself %s rank %s, with no other half: %s",
                         rank_of_member(member), channel->sends ? "sends to" : "receives from",
-                        rank_of_member(peer), mark_text(&lone->call));
+                        rank_of_member(lone.peer), mark_text(&lone.transfer->call));
     }
 }
 
@@ -194,17 +209,13 @@ static struct finding *examine_transfers(const struct group *group) {
         if (!own->channels)
             continue;
         FOR_EACH_VALUE (const struct channel, channel, own->channels) {
-            const struct member *peer = channel_peer(group, own, channel);
-            const struct sequence *other =
-                peer ? communicator_transfers(peer->communicator, own->rank, !channel->sends)
-                     : NULL;
-            const struct exchange *next =
-                other ? sequence_from(&channel->transfers, other->count + 1) : NULL;
+            struct lone_half lone = find_lone_half(group, own, channel);
+            const struct exchange *next = lone.transfer;
             if (next &&
                 (!wait.stuck || waited_ns(member, next) > waited_ns(wait.longest, wait.stuck))) {
                 wait = (struct wait){.longest = member, .stuck = next};
-                laggard = peer;
-                lacking = other;
+                laggard = lone.peer;
+                lacking = lone.peers;
             }
         }
     }
@@ -251,10 +262,7 @@ static struct finding *examine_open_groups(const struct group *group) {
         finding->stack = thread->group.begun.stack;
         finding->is_about_a_group = true;
         finding->fix = "End the group on every path, after an exception or an early return too.";
-        if (process->is_running)
-            finding->severity = process->end_ns - last->call.time_ns > SURELY_HUNG_NS
-                                    ? SEVERITY_WARNING
-                                    : SEVERITY_NOTE;
+        soften_if_running(finding, process->end_ns - last->call.time_ns);
         finding_add_fate(finding, member->state, rank_of_member(member));
         return finding;
     }

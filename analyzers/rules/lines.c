@@ -3,18 +3,16 @@
 #include "analyzers/machine/place.h"
 
 // One rise is only the last result, which a variable keeps until the next is made.
-bool holder_is_growing(const struct holder *holder, uint64_t round) {
+bool holder_grows_on(const struct holder *holder, uint64_t round) {
     const struct growth *growth = &holder->growth;
     uint64_t span = growth->to.round - growth->from.round;
     return growth->rises >= 2 && growth->to.bytes > growth->from.bytes &&
-           round <= growth->to.round + span / 4 + 2 * (span / growth->rises) + 1;
+           round <= growth->to.round + 2 * (span / growth->rises) + 1;
 }
 
-bool holder_grows_on(const struct holder *holder, uint64_t round) {
-    const struct growth *growth = &holder->growth;
-    return holder_is_growing(holder, round) &&
-           round <=
-               growth->to.round + 2 * ((growth->to.round - growth->from.round) / growth->rises) + 1;
+bool holder_is_growing(const struct holder *holder, uint64_t round) {
+    uint64_t span = holder->growth.to.round - holder->growth.from.round;
+    return holder_grows_on(holder, round - MIN(round, span / 4));
 }
 
 uint64_t holder_growth_steps(const struct holder *holder) {

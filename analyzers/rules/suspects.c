@@ -90,10 +90,10 @@ static void add_nodes(struct inquiry *inquiry, const struct busy_stream *stream,
         // --max-size may have removed the call, and a node that was added by hand is no entry.
         FOR_EACH (const struct track, track, process->call_tracks)
             if (!captured && node->call && node->function < api_count(api, SECTION_FUNCTIONS) &&
-                call_key(track, node->call) == node->call)
+                call_key_track(node->call) == track->index)
                 launch.call = (struct call_mark){track,
                                                  api_function(api, (uint32_t)node->function),
-                                                 node->call - call_key(track, 0),
+                                                 call_key_number(node->call),
                                                  node->stack,
                                                  graph->launch.call.time_ns,
                                                  0};

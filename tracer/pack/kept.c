@@ -79,7 +79,7 @@ static void add_record(struct kept_file *kept, const struct call *call, const st
 
 void kept_add_call(struct kept_file *kept, const struct call *call) {
     const struct process *process = kept->process;
-    const uint8_t *at = call->args - sizeof(struct enter_record);
+    const uint8_t *at = call_records(call);
     double ticks = ((double)(call->start_ns - process->start_ns) + 0.5) / process->ns_per_tick;
     struct resume_record resume = {{{RECORD_THREAD, 0, sizeof resume},
                                     call->tid,

@@ -147,7 +147,7 @@ static void parse_calls(struct batch *batch, struct parser *parser, size_t limit
     if (root && root < parse.next) {
         root->notes_end = at;
         if (ending == GOES_ON) {
-            parser->tail = root->args - sizeof(struct enter_record);
+            parser->tail = call_records(root);
             parser->tail_size = (size_t)(end - parser->tail);
             parser->position = before_root;
         }

@@ -182,16 +182,12 @@ static const uint8_t *moved(const uint8_t *pointer, const uint8_t *from, const u
     return pointer ? to + (pointer - from) : NULL;
 }
 
-static const uint8_t *records_of(const struct call *call) {
-    return call->args - sizeof(struct enter_record);
-}
-
 static size_t record_bytes(const struct call *call) {
-    return (size_t)(call->notes_end - records_of(call));
+    return (size_t)(call->notes_end - call_records(call));
 }
 
 static inline struct call *copy_into(struct kept *kept, const struct call *call) {
-    const uint8_t *from = records_of(call);
+    const uint8_t *from = call_records(call);
     const uint8_t *to = memcpy(kept->calls + call->size, from, record_bytes(call));
     for (uint32_t i = 0; i < call->size; i++) {
         struct call *copy = memcpy(&kept->calls[i], &call[i], sizeof *call);

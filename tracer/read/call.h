@@ -87,6 +87,10 @@ static inline bool call_succeeded(const struct call *call) {
 static inline bool call_is_work(const struct call *call) {
     return call->function->flags & FUNCTION_WORKS;
 }
+// Where its records begin.
+static inline const uint8_t *call_records(const struct call *call) {
+    return call->args - sizeof(struct enter_record);
+}
 static inline const struct call *call_root(const struct call *call) {
     while (call->parent)
         call -= call->parent;
